@@ -1,0 +1,1 @@
+"""Symbolic regression by genetic programming, as scikit-learn estimators."""

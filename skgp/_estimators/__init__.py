@@ -1,0 +1,1 @@
+"""Validation, parameters and the run loop, with a thin class per method."""
