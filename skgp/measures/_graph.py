@@ -15,6 +15,7 @@ _MOST_AUTO_PAIRS_PER_ROW = 10
 # A pair's rank holds its distance to about seven digits, and a hash in these low bits.
 _HASH_BITS = 28
 _SAMPLED_ROWS = 1000
+_NO_BOUND = 1e100  # the points are of unit scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +111,10 @@ def _closest_pairs(groups: _Groups) -> Indices:
     """The closest pairs, with those that tie with the last or, if too many do, a sample of them."""
     wanted = _AUTO_PAIRS_PER_ROW * groups.n_rows
     most = _MOST_AUTO_PAIRS_PER_ROW * groups.n_rows
-    i, j, levels = _closest_points(groups.points, most + 1)
+    guess = _likely_bound(groups.points, 1.5 * wanted)
+    i, j, levels = _closest_points(groups.points, most + 1, guess)
+    if len(levels) < wanted and guess < _NO_BOUND:
+        i, j, levels = _closest_points(groups.points, most + 1, _NO_BOUND)
     totals = np.cumsum(groups.n_row_pairs(i, j))
     if len(totals) == 0 or totals[-1] <= wanted:
         return groups.row_pairs(i, j)
@@ -123,12 +127,29 @@ def _closest_pairs(groups: _Groups) -> Indices:
     return np.hstack([closer, tied])
 
 
-def _closest_points(points: Points, count: int) -> tuple[Indices, Indices, Indices]:
-    """The `count` closest pairs of points, closest first, and a level that tied pairs share."""
-    bound, worst_rank = np.inf, np.iinfo(np.int64).max
+def _likely_bound(points: Points, count: float) -> float:
+    """A distance within which about `count` pairs lie. It saves time, and changes no result."""
+    n_points = len(points.coordinates)
+    share = count / (n_points**2 / 2)
+    if share > 0.1:
+        return _NO_BOUND
+    n_sampled = min(_SAMPLED_ROWS, n_points // 4)
+    i, j = np.random.default_rng(0).choice(n_points, (2, n_sampled), replace=False)
+    distances = points.sampled_distances(i, j).ravel()
+    position = int(share * len(distances)) + 10
+    return abs(float(np.partition(distances, position)[position]))
+
+
+def _closest_points(points: Points, count: int, bound: float) -> tuple[Indices, Indices, Indices]:
+    """Up to `count` pairs of points within `bound`, closest first, and a level that ties share."""
+    worst_rank = np.float64(bound).view(np.int64) | ((1 << _HASH_BITS) - 1)
     batches = [(np.empty(0, np.int64),) * 3]
     n_held = 0
-    for i, j, distances in points.pairs_within(lambda: bound):  # noqa: B023 (the bound shrinks)
+
+    def reach() -> float:
+        return float(np.int64(worst_rank + (1 << _HASH_BITS)).view(np.float64))
+
+    for i, j, distances in points.pairs_within(reach):
         ranks = _ranks(i, j, distances)
         better = ranks <= worst_rank
         batches.append((i[better], j[better], ranks[better]))
@@ -138,7 +159,6 @@ def _closest_points(points: Points, count: int) -> tuple[Indices, Indices, Indic
             kept = np.argpartition(ranks, count - 1)[:count]
             batches, n_held = [(i[kept], j[kept], ranks[kept])], count
             worst_rank = ranks[kept[-1]]
-            bound = float(np.int64(worst_rank + (1 << _HASH_BITS)).view(np.float64))
     i, j, ranks = map(np.concatenate, zip(*batches, strict=True))
     kept = np.argsort(ranks)[:count]
     return i[kept], j[kept], ranks[kept] >> _HASH_BITS
@@ -157,28 +177,30 @@ def _pairs_below(groups: _Groups, delta: float) -> Indices:
     """All pairs whose distance is below `delta` times the largest."""
     # Rounding must not let in a pair that lies exactly on the radius, as many do on a grid.
     squared_share = delta**2 * (1 - 1e-9)
-    if _surely_too_many(groups, squared_share * groups.points.long_distance()):
-        raise _too_many_pairs(delta, groups.n_rows)
-    bound = squared_share * groups.points.largest_distance()
+    # The first distance is a quick lower bound on the second, which can take long to find.
+    for diameter in (groups.points.long_distance, groups.points.largest_distance):
+        bound = squared_share * diameter()
+        if _surely_too_many(groups, bound):
+            raise _too_many_pairs(delta, groups.n_rows)
     batches, n_pairs = [np.empty((2, 0), np.int32)], 0
     for i, j, _ in groups.points.pairs_within(lambda: bound):
         n_pairs += int(groups.n_row_pairs(i, j).sum())
         if n_pairs > MAX_PAIRS:
             raise _too_many_pairs(delta, groups.n_rows)
         batches.append(groups.row_pairs(i, j).astype(np.int32))
-    return np.hstack(batches, dtype=np.int32)  # type: ignore[return-value]
+    return np.hstack(batches, dtype=np.int32)
 
 
 def _surely_too_many(groups: _Groups, bound: float) -> bool:
     """Judge from a sample of the rows, so that a hopeless search is never started."""
     all_pairs = groups.n_rows * (groups.n_rows - 1) // 2
-    if all_pairs <= MAX_PAIRS or groups.n_rows < 2 * _SAMPLED_ROWS:
+    if all_pairs <= MAX_PAIRS or groups.n_rows < 4 * _SAMPLED_ROWS:
         return False
     rng = np.random.default_rng(0)
-    i, j = rng.choice(np.sort(groups.point_of_row), (2, _SAMPLED_ROWS), replace=False)
+    i, j = rng.choice(np.sort(groups.point_of_row), (2, 2 * _SAMPLED_ROWS), replace=False)
     distances = groups.points.sampled_distances(i, j)
     close = (distances < bound - groups.points.largest_error) & (i[:, np.newaxis] != j)
-    return bool(close.sum() >= 50 and close.mean() * all_pairs > 3 * MAX_PAIRS)
+    return bool(close.sum() >= 50 and close.mean() * all_pairs > 1.5 * MAX_PAIRS)
 
 
 def _too_many_pairs(delta: float, n_rows: int) -> ValueError:

@@ -38,7 +38,7 @@ def peak_bytes(function):
 
 
 TABLES = {
-    "line": lambda rng: rng.normal(size=(1300, 1)),
+    "line": lambda rng: rng.standard_cauchy(size=(400, 1)),
     "several tiles": lambda rng: rng.uniform(size=(1300, 6)),
     "wide": lambda rng: rng.lognormal(size=(164, 626)) * rng.lognormal(0, 4, size=626),
     "huge": lambda rng: 1e200 * rng.normal(size=(200, 3)),
@@ -106,8 +106,8 @@ def test_memory_is_far_below_a_square_matrix(kind):
 
 
 def test_a_hopeless_delta_is_refused_without_a_search(monkeypatch):
-    monkeypatch.delattr(_graph.Points, "pairs_within")
-    monkeypatch.delattr(_graph.Points, "largest_distance")
+    monkeypatch.setattr(_graph.Points, "pairs_within", None)
+    monkeypatch.setattr(_graph.Points, "largest_distance", None)
     X = np.random.default_rng(0).uniform(size=(50_000, 3))
     with pytest.raises(ValueError, match=r"more than 10,000,000 pairs.*delta='auto'"):
         build_graph(X, 0.5)
@@ -130,3 +130,11 @@ def test_an_empty_graph_and_infinite_outputs_are_silent():
     assert np.isnan(empty.gbc(y, 0.1)) and np.isnan(empty.gbla(y, y, 0.1))
     assert empty.far_counts(y, 0.1).tolist() == [0, 0, 0]
     assert build_graph(np.eye(3), "auto").far_counts(y, 0.1).tolist() == [2, 1, 1]
+
+
+@pytest.mark.parametrize("guess", [0.0, 0.5, 1e100])
+def test_the_guess_of_the_radius_changes_nothing(monkeypatch, guess):
+    X = one_hot(np.random.default_rng(0), 1000, 30, 30)
+    expected = pair_set(build_graph(X, "auto"))
+    monkeypatch.setattr(_graph, "_likely_bound", lambda points, count: guess)
+    assert pair_set(build_graph(X, "auto")) == expected
