@@ -1,0 +1,137 @@
+"""The value of a tree in plain NumPy. This defines the operators; the kernels follow it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from skgp._kernels import opcodes as op
+from skgp.expression._primitive import Primitive
+from skgp.expression._tree import DOMAIN, GUARDS, ZERO
+
+_MAX_CHUNK = 16_384
+_MAX_LIVE_VALUES = 1 << 22
+
+
+def _div(a: Any, b: Any) -> Any:
+    quotient, zero = np.divide(a, b), np.equal(b, 0.0)
+    return np.where(zero, 1.0, quotient) if zero.any() else quotient
+
+
+def _pow(a: Any, b: Any) -> Any:
+    if np.shape(b) == (1,):
+        # NumPy rounds differently for a lone exponent, and a row must not depend on its company.
+        return np.power(np.abs(a), np.repeat(b, 2))[:1]
+    return np.power(np.abs(a), b)
+
+
+_OPERATORS: dict[int, Callable[..., Any]] = {
+    op.ADD: np.add,
+    op.SUB: np.subtract,
+    op.MUL: np.multiply,
+    op.DIV: _div,
+    op.POW: _pow,
+    op.MIN: np.minimum,
+    op.MAX: np.maximum,
+    op.SQUARE: np.square,
+    op.SQRT: lambda a: np.sqrt(np.abs(a)),
+    op.LOG: lambda a: np.log(np.abs(a) + (a == 0.0)),
+    op.EXP: np.exp,
+    op.SIN: np.sin,
+    op.COS: np.cos,
+    op.ASIN: lambda a: np.arcsin(np.clip(a, -1.0, 1.0)),
+    op.ATAN: np.arctan,
+    op.TANH: np.tanh,
+    op.ABS: np.abs,
+    op.NEG: np.negative,
+    op.LOGISTIC: lambda a: 1.0 / (1.0 + np.exp(-a)),
+}
+
+
+def apply(
+    code: int, arguments: Sequence[np.ndarray], primitives: Sequence[Primitive] = ()
+) -> np.ndarray:
+    """Return the raw value of one operator node."""
+    with np.errstate(all="ignore"):
+        if code >= op.FIRST_PRIMITIVE:
+            return primitives[op.primitive_index(code)]._call(arguments, len(arguments[0]))
+        return np.asarray(_OPERATORS[code](*arguments))
+
+
+def fold(code: int, arguments: Sequence[float]) -> float:
+    """Return the value that `evaluate` gives a built-in operator on constants."""
+    with np.errstate(all="ignore"):
+        return float(_OPERATORS[code](*arguments))
+
+
+def evaluate(
+    codes: np.ndarray,
+    consts: np.ndarray,
+    X: np.ndarray,
+    primitives: Sequence[Primitive] = (),
+    *,
+    fired: np.ndarray | None = None,
+) -> np.ndarray:
+    """Return the raw values of a tree, which may be non-finite, on a validated float64 array.
+
+    If ``fired`` is given, the bits of the guards that act at each node are set in it.
+    """
+    code_list, const_list = codes.tolist(), consts.tolist()
+    values = np.empty(len(X))
+    step = _chunk_rows(codes)
+    with np.errstate(all="ignore"):
+        for start in range(0, len(X), step):
+            rows = slice(start, start + step)
+            values[rows] = _evaluate_chunk(code_list, const_list, X[rows], primitives, fired)
+    return values
+
+
+def _chunk_rows(codes: np.ndarray) -> int:
+    """Return how many rows to take at once, so that the stack and the columns stay small."""
+    if len(codes) * _MAX_CHUNK <= _MAX_LIVE_VALUES:
+        return _MAX_CHUNK
+    # Leaves less binary nodes: at least the height of the stack, whatever the primitives.
+    growth = np.where(codes <= op.CONST, 1, np.where(codes < op.FIRST_UNARY, -1, 0))
+    live = int(np.cumsum(growth).max()) + len(np.unique(codes[codes < 0]))
+    return min(max(_MAX_LIVE_VALUES // live, 64), _MAX_CHUNK)
+
+
+def _evaluate_chunk(
+    codes: list[int],
+    consts: list[float],
+    X: np.ndarray,
+    primitives: Sequence[Primitive],
+    fired: np.ndarray | None,
+) -> Any:
+    columns: dict[int, np.ndarray] = {}
+    stack: list[Any] = []
+    for position, code in enumerate(codes):
+        if code < 0:
+            if code not in columns:
+                columns[code] = np.ascontiguousarray(X[:, ~code])
+            stack.append(columns[code])
+        elif code == op.CONST:
+            stack.append(consts[position])
+        elif code < op.FIRST_PRIMITIVE:
+            if fired is not None and code in GUARDS:
+                fired[position] |= _acting_guards(code, stack[-2 if code == op.POW else -1])
+            if code < op.FIRST_UNARY:
+                right = stack.pop()
+                stack[-1] = _OPERATORS[code](stack[-1], right)
+            else:
+                stack[-1] = _OPERATORS[code](stack[-1])
+        else:
+            first = -op.arity(code)
+            stack[first:] = [primitives[op.primitive_index(code)]._call(stack[first:], len(X))]
+    return stack[0]
+
+
+def _acting_guards(code: int, argument: Any) -> int:
+    if code == op.DIV:
+        return ZERO * bool(np.any(argument == 0))
+    if code == op.LOG:
+        return ZERO * bool(np.any(argument == 0)) | DOMAIN * bool(np.any(argument < 0))
+    if code == op.ASIN:
+        return DOMAIN * bool(np.any(np.abs(argument) > 1))
+    # -0.0 counts: its negative powers are -inf.
+    return DOMAIN * bool(np.any(np.signbit(argument) & (argument <= 0)))

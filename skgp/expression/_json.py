@@ -1,0 +1,170 @@
+"""The stored form of an expression. Loading checks everything, as the kernels check nothing."""
+
+import json
+import math
+import sys
+from typing import Any, NamedTuple
+
+from skgp._kernels import opcodes as op
+from skgp.expression._names import OPERATOR_NAMES, brief
+from skgp.expression._primitive import Primitive
+from skgp.expression._tree import GUARDS, Tree
+
+FORMAT = 1
+
+
+class Stored(NamedTuple):
+    tree: Tree
+    fallback: float
+    named: bool
+    guards_known: bool
+
+
+def dump(stored: Stored) -> str:
+    """Return strict JSON, in which numbers that are not finite are strings."""
+    tree = stored.tree
+    constants = [v for code, v in zip(tree.codes, tree.consts, strict=True) if code == op.CONST]
+    document = {
+        "format": FORMAT,
+        "feature_names": tree.feature_names,
+        "named": stored.named,
+        "primitives": [[primitive.name, primitive.arity] for primitive in tree.primitives],
+        "codes": tree.codes,
+        "constants": [_dump_number(value) for value in constants],
+        "guards": [[node, bits] for node, bits in enumerate(tree.guards) if bits],
+        "guards_known": stored.guards_known,
+        "fallback": _dump_number(stored.fallback),
+    }
+    return json.dumps(document, separators=(",", ":"))
+
+
+def load(text: str | bytes, primitives: dict[str, Primitive], max_nodes: float) -> Stored:
+    """Return the checked content of a stored form."""
+    document = _decode(text)
+    version = _field(document, "format", int)
+    if version > FORMAT:
+        raise ValueError(
+            f"This expression was saved in format {brief(version)}, and this version of skgp "
+            f"reads formats up to {FORMAT}. Upgrade skgp to load it."
+        )
+    if version < 1:
+        raise _invalid("format", f"there is no format {brief(version)}")
+    codes = _items(document, "codes", int)
+    if len(codes) > max_nodes:
+        raise _invalid("codes", f"{len(codes):,} nodes are over the limit of {max_nodes:,}")
+    names = tuple(_items(document, "feature_names", str))
+    used = _load_primitives(_pairs(document, "primitives", str), primitives)
+    _check_codes(codes, len(names), used)
+    consts = _load_constants(_field(document, "constants", list), codes)
+    guards = _load_guards(_pairs(document, "guards", int), codes)
+    return Stored(
+        Tree(codes, consts, guards, names, used),
+        _load_number(document.get("fallback"), "fallback"),
+        _field(document, "named", bool),
+        _field(document, "guards_known", bool),
+    )
+
+
+def _invalid(where: str, problem: str) -> ValueError:
+    return ValueError(f"Invalid expression JSON at {where}: {problem}.")
+
+
+def _decode(text: str | bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise _invalid(f"position {error.pos}", error.msg) from None
+    except RecursionError:
+        raise _invalid("the top level", "it is nested too deeply") from None
+    except ValueError as error:  # bytes that are not text, or an integer of thousands of digits
+        raise _invalid("the top level", str(error)) from None
+    if not isinstance(document, dict):
+        raise _invalid("the top level", f"expected an object, found {type(document).__name__}")
+    return document
+
+
+def _field(document: dict[str, Any], key: str, kind: type) -> Any:
+    if key not in document:
+        raise _invalid(key, "the field is missing")
+    if type(document[key]) is not kind:
+        raise _invalid(key, f"expected {kind.__name__}, found {type(document[key]).__name__}")
+    return document[key]
+
+
+def _items(document: dict[str, Any], key: str, kind: type) -> list[Any]:
+    items: list[Any] = _field(document, key, list)
+    for index, item in enumerate(items):
+        if type(item) is not kind:
+            found = type(item).__name__
+            raise _invalid(f"{key}[{index}]", f"expected {kind.__name__}, found {found}")
+    return items
+
+
+def _pairs(document: dict[str, Any], key: str, first: type) -> list[Any]:
+    pairs = _items(document, key, list)
+    for index, pair in enumerate(pairs):
+        if [type(item) for item in pair] != [first, int]:
+            raise _invalid(f"{key}[{index}]", f"expected a pair of {first.__name__} and int")
+    return pairs
+
+
+def _dump_number(value: float) -> float | str:
+    return value if math.isfinite(value) else str(value)
+
+
+def _load_number(value: Any, where: str) -> float:
+    fits = type(value) is int and abs(value) <= sys.float_info.max
+    if fits or type(value) is float or value in ("inf", "-inf", "nan"):
+        return float(value)
+    raise _invalid(where, "expected a number in the range of a float")
+
+
+def _load_primitives(pairs: list[Any], given: dict[str, Primitive]) -> tuple[Primitive, ...]:
+    used: list[Primitive] = []
+    for index, (name, arity) in enumerate(pairs):
+        where = f"primitives[{index}]"
+        if name not in given:
+            raise ValueError(
+                f"This expression uses the primitive {brief(name)}: pass it in `primitives=`."
+            )
+        if given[name].arity != arity:
+            problem = f"{name!r} has arity {brief(arity)} here, but {given[name].arity} as passed"
+            raise _invalid(where, problem)
+        if given[name] in used:
+            raise _invalid(where, f"{name!r} is listed twice")
+        used.append(given[name])
+    return tuple(used)
+
+
+def _check_codes(codes: list[int], n_features: int, primitives: tuple[Primitive, ...]) -> None:
+    arities = {code: op.arity(code) for code in OPERATOR_NAMES}
+    arities |= {op.primitive_code(i, p.arity): p.arity for i, p in enumerate(primitives)}
+    height = 0
+    for node, code in enumerate(codes):
+        arity = 0 if -n_features <= code <= op.CONST else arities.get(code)
+        if arity is None:
+            raise _invalid(f"codes[{node}]", f"{brief(code)} is no feature or operator")
+        if arity > height:
+            raise _invalid(f"codes[{node}]", "the operator lacks an argument")
+        height += 1 - arity
+    if height != 1:
+        raise _invalid("codes", f"expected one tree, found {height}")
+
+
+def _load_constants(values: list[Any], codes: list[int]) -> list[float]:
+    nodes = [node for node, code in enumerate(codes) if code == op.CONST]
+    if len(values) != len(nodes):
+        raise _invalid("constants", f"expected {len(nodes)} numbers, found {len(values)}")
+    consts = [0.0] * len(codes)
+    for index, node in enumerate(nodes):
+        consts[node] = _load_number(values[index], f"constants[{index}]")
+    return consts
+
+
+def _load_guards(pairs: list[Any], codes: list[int]) -> list[int]:
+    guards = [0] * len(codes)
+    for index, (node, bits) in enumerate(pairs):
+        if not 0 <= node < len(codes) or bits & ~GUARDS.get(codes[node], 0):
+            raise _invalid(f"guards[{index}]", "there is no such guard")
+        guards[node] = bits
+    return guards

@@ -1,0 +1,29 @@
+"""The spelling of operators and features in formula text."""
+
+import json
+import re
+
+from skgp._kernels import opcodes as op
+
+IDENTIFIER = r"[^\W\d]\w*"
+OPERATOR_NAMES = {code: name for name, code in op.CODES.items()}
+PROTECTED = {"protected_div": op.DIV, "protected_log": op.LOG, "protected_asin": op.ASIN}
+FUNCTIONS = op.CODES | PROTECTED
+# Other spellings that people type. A primitive may take one of these names.
+ALIASES = {"ln": op.LOG, "arcsin": op.ASIN, "arctan": op.ATAN, "Abs": op.ABS}
+
+
+def is_plain(name: str) -> bool:
+    """Tell whether a name can stand in a formula without quotes."""
+    return name.isidentifier() and re.fullmatch(IDENTIFIER, name) is not None
+
+
+def spell(name: str) -> str:
+    """Return a feature's name as formula text."""
+    return name if is_plain(name) else json.dumps(name, ensure_ascii=not name.isprintable())
+
+
+def brief(value: object) -> str:
+    """Return a repr short enough for an error message."""
+    text = repr(value)
+    return text if len(text) <= 120 else text[:117] + "..."
