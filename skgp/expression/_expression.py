@@ -3,8 +3,9 @@
 import math
 import re
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +14,13 @@ from sklearn.utils import check_array
 from skgp._kernels import opcodes as op
 from skgp.expression import _json
 from skgp.expression._evaluate import evaluate
+from skgp.expression._latex import Latex
 from skgp.expression._names import brief
+from skgp.expression._parse import parse
 from skgp.expression._primitive import Primitive, by_name
+from skgp.expression._python import to_python
+from skgp.expression._simplify import simplify
+from skgp.expression._sympy import to_sympy
 from skgp.expression._text import Text
 from skgp.expression._tree import (
     GUARDS,
@@ -115,7 +121,132 @@ class Expression:
             )
         return self._predict(rows)
 
-    #METHODS
+    @classmethod
+    def parse(
+        cls, text: str, feature_names: Iterable[str], *, primitives: Iterable[Primitive] = ()
+    ) -> Self:
+        """Read a formula. Nothing in the text is run as code.
+
+        Parameters
+        ----------
+        text : str
+            Numbers, ``pi``, ``e``, features, ``+ - * /``, ``**`` or ``^``, ``|x|``, and calls
+            such as ``sin(x)`` or ``add(x, y)``. Quote a feature that is not an identifier.
+            A whole power such as ``x**3`` becomes products, and so keeps the sign of ``x``.
+            At most 100,000,000 characters and 2,000,000 nodes.
+        feature_names : iterable of str
+            The names of the columns that :meth:`predict` will take, in order.
+        primitives : iterable of Primitive, default=()
+            Further functions that the text may call.
+
+        Returns
+        -------
+        Expression
+
+        Raises
+        ------
+        ValueError
+            If the text is malformed or too large. The message has the position, counted from 0.
+
+        Examples
+        --------
+        >>> Expression.parse('mass / "height (m)"^2', ["mass", "height (m)"])
+        <Expression mass/"height (m)"**2>
+        """
+        if not isinstance(text, str):
+            raise TypeError(f"`text` must be a string, not {type(text).__name__}.")
+        _check_length(text)
+        names = _check_names(feature_names)
+        named = any(name != f"x{column}" for column, name in enumerate(names))
+        tree = parse(text, names, by_name(primitives))
+        return cls._from_stored(_json.Stored(tree, math.nan, named, guards_known=False))
+
+    def simplify(self) -> Self:
+        """Fold constants, and collect like terms and like factors. This needs no SymPy.
+
+        Returns
+        -------
+        Expression
+            No larger, and with the same values on the training rows, up to rounding. A factor
+            cancels only against a divisor that is known never to be 0 on those rows.
+
+        Examples
+        --------
+        >>> print(Expression.parse("x*x + 2*(x*x - x) + 3/3", ["x"]).simplify())
+        3*x**2 - 2*x + 1
+        """
+        tree = simplify(self._tree(), self._guarded_tree("auto").guards)
+        return self._from_stored(
+            _json.Stored(tree, self._fallback, self._named, self._guards_known)
+        )
+
+    def to_sympy(self, *, guards: Literal["auto", "all", "none"] = "auto") -> Any:
+        """Convert to SymPy, with a plain ``Symbol(name)`` for each feature.
+
+        Parameters
+        ----------
+        guards : {"auto", "all", "none"}, default="auto"
+            Which guards of the protected operators to write out. ``"auto"`` leaves out those that
+            are known not to have fired in training. A parsed formula keeps them all.
+
+        Returns
+        -------
+        sympy.Expr
+
+        Raises
+        ------
+        ValueError
+            If the formula has over 200,000 nodes or 100 levels. A flat sum is one level.
+
+        Examples
+        --------
+        >>> root = Expression.parse("sqrt(x)", ["x"])
+        >>> root.to_sympy(), root.to_sympy(guards="none")
+        (sqrt(Abs(x)), sqrt(x))
+        """
+        return to_sympy(self._guarded_tree(guards))
+
+    def to_latex(self) -> str:
+        r"""Return LaTeX maths, without ``$`` signs. It rounds and shows guards as ``str`` does.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> print(Expression.parse("x1^2/2", ["x1"]).to_latex())
+        \frac{x_{1}^{2}}{2}
+        """
+        return str(Latex(self._tree(), _ROUNDED))
+
+    def to_python(self, *, guards: Literal["auto", "all", "none"] = "auto") -> str:
+        """Return the source of a module that defines ``predict(X)`` and needs NumPy alone.
+
+        If the formula uses primitives, the function is ``predict(X, primitives)``, and takes a
+        dict from their names to their functions.
+
+        Parameters
+        ----------
+        guards : {"auto", "all", "none"}, default="auto"
+            As in :meth:`to_sympy`. ``"all"`` also gives the training mean where the formula
+            overflows, so the function equals :meth:`predict` on every row.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> module = {}
+        >>> exec(Expression.parse("2*x + 1", ["x"]).to_python(), module)
+        >>> module["predict"]([[1], [2]])
+        array([3., 5.])
+        """
+        return to_python(
+            self._guarded_tree(guards), self._fallback if guards == "all" else math.nan
+        )
+
     def to_json(self) -> str:
         """Return the stored form, which :meth:`from_json` loads without loss.
 
@@ -179,6 +310,9 @@ class Expression:
     def __repr__(self) -> str:
         shown = self if self.size <= _MAX_SHOWN_NODES else f"of {self.size:,} nodes"
         return f"<Expression {shown}>"
+
+    def _repr_latex_(self) -> str | None:
+        return rf"$\displaystyle {self.to_latex()}$" if self.size <= _MAX_SHOWN_NODES else None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Expression):
@@ -273,6 +407,22 @@ class Expression:
         lists = self._codes.tolist(), self._consts.tolist(), self._guards.tolist()
         return Tree(*lists, self._feature_names, self._primitives)
 
+    def _guarded_tree(self, guards: str) -> Tree:
+        """Return the tree, marked with the guards that an export must write out."""
+        if guards not in ("auto", "all", "none"):
+            raise ValueError(f"`guards` must be 'auto', 'all' or 'none', not {guards!r}.")
+        tree = self._tree()
+        if guards == "none":
+            return tree._replace(guards=[0] * self.size)
+        if guards == "all" or not self._guards_known:
+            return tree._replace(guards=[GUARDS.get(code, 0) for code in tree.codes])
+        # Without its guard, a whole power of a negative number would be defined, and wrong.
+        for node in np.flatnonzero(self._codes == op.POW).tolist():
+            exponent_is_constant = tree.codes[node - 1] == op.CONST
+            if not exponent_is_constant or tree.consts[node - 1] % 2 == 1:
+                tree.guards[node] = GUARDS[op.POW]
+        return tree
+
     def _stored(self) -> _json.Stored:
         return _json.Stored(self._tree(), self._fallback, self._named, self._guards_known)
 
@@ -343,6 +493,16 @@ class Expression:
             return format(value, ".4g") if code == op.CONST else tree.operator_name(code)
 
         return list(zip(map(label, tree.codes, tree.consts), children_of(tree.codes), strict=True))
+
+
+def _check_names(feature_names: Iterable[str]) -> tuple[str, ...]:
+    is_list = isinstance(feature_names, Iterable) and not isinstance(feature_names, str)
+    names = tuple(feature_names) if is_list else ()
+    if not is_list or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`feature_names` must be a list of strings, not {brief(feature_names)}.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"`feature_names` must be distinct, but repeats {brief(repeated)}.")
+    return tuple(map(str, names))
 
 
 def _check_length(text: str | bytes) -> None:

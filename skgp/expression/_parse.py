@@ -1,0 +1,260 @@
+"""Formula text to a postfix tree, by the shunting-yard algorithm. Nothing is run as code."""
+
+import json
+import math
+import re
+from typing import NamedTuple
+
+from skgp._kernels import opcodes as op
+from skgp.expression._evaluate import fold
+from skgp.expression._names import ALIASES, FUNCTIONS, IDENTIFIER, PROTECTED, brief
+from skgp.expression._primitive import Primitive
+from skgp.expression._tree import DOMAIN, GUARDS, MAX_NODES, Tree
+
+_TOKEN = re.compile(
+    rf"""\s*+(?:
+      (?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)
+    | (?P<nonfinite>inf|nan)\(\)
+    | (?P<call>(?>{IDENTIFIER}))\s*+\(
+    | (?P<name>{IDENTIFIER})
+    | (?P<quoted>"(?:[^"\\]|\\.)*+"|'[^']*+'|`[^`]*+`)
+    | (?P<end>\Z)
+    | (?P<symbol>\*\*|.)
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_SYNONYMS = {"^": "**", "−": "-", "×": "*", "·": "*", "÷": "/", "π": "pi"}
+_CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
+_BRACKET, _SUM, _PRODUCT, _SIGN, _POWER = range(5)
+_INFIX = {
+    "+": (_SUM, op.ADD),
+    "-": (_SUM, op.SUB),
+    "*": (_PRODUCT, op.MUL),
+    "/": (_PRODUCT, op.DIV),
+    "**": (_POWER, op.POW),
+}
+_MAX_COPIED_NODES = 10 * MAX_NODES  # bounds the work of expanding nested whole powers
+
+
+class _Operand(NamedTuple):
+    start: int  # its first node
+    value: float | None = None  # known if it is made of constants
+    in_bars: bool = False
+
+
+class _Pending(NamedTuple):
+    """An operator that waits for its right side, or an open bracket."""
+
+    precedence: int
+    text: str
+    position: int
+    code: int = op.CONST
+    guards: int = 0
+    operands_before: int = 0
+
+
+def parse(text: str, feature_names: tuple[str, ...], primitives: dict[str, Primitive]) -> Tree:
+    """Return the tree of a formula, or raise a ValueError with the position of the fault."""
+    return _Parser(feature_names, primitives).read(text)
+
+
+class _Parser:
+    def __init__(self, feature_names: tuple[str, ...], primitives: dict[str, Primitive]) -> None:
+        self.tree = Tree([], [], [], feature_names, tuple(primitives.values()))
+        self.columns = self.tree[:3]
+        self.features = {name: ~index for index, name in enumerate(feature_names)}
+        self.functions = FUNCTIONS | ALIASES
+        for index, primitive in enumerate(primitives.values()):
+            self.functions[primitive.name] = op.primitive_code(index, primitive.arity)
+        self.operands: list[_Operand] = []
+        self.pending: list[_Pending] = []
+        self.position = 0
+        self.copied = 0
+
+    def read(self, text: str) -> Tree:
+        wants_operand = True
+        for match in _TOKEN.finditer(text):
+            kind = str(match.lastgroup)
+            token, self.position = match[kind], match.start(kind)
+            if kind == "symbol":
+                token = _SYNONYMS.get(token, token)
+            if wants_operand:
+                wants_operand = self.before_operand(kind, token)
+            elif kind == "end":
+                break
+            else:
+                wants_operand = self.after_operand(token)
+            self.check_size(max(len(self.tree.codes), len(self.pending)))
+        self.reduce(_SUM)
+        self.check_size(len(self.tree.codes))
+        if self.pending:
+            raise self.error(f"{self.pending[-1].text[-1]!r} is never closed", self.pending[-1])
+        return self.tree
+
+    def error(self, problem: str, at: _Pending | None = None) -> ValueError:
+        position = self.position if at is None else at.position
+        return ValueError(f"Invalid formula at position {position}: {problem}.")
+
+    def check_size(self, n_nodes: int) -> None:
+        if n_nodes > MAX_NODES or self.copied > _MAX_COPIED_NODES:
+            raise self.error(f"it passes the limit of {MAX_NODES:,} nodes")
+
+    def before_operand(self, kind: str, token: str) -> bool:
+        """Take a token where an operand must start, and tell whether one is still wanted."""
+        if kind in ("number", "nonfinite"):
+            if kind == "number" and math.isinf(float(token)):
+                raise self.error(f"{brief(token)} is too large for a float")
+            self.leaf(op.CONST, float(token))
+        elif kind == "name":
+            constant = _CONSTANTS.get(_SYNONYMS.get(token, token))
+            if constant is None or token in self.features:
+                self.feature(token)
+            else:
+                self.leaf(op.CONST, constant)
+        elif kind == "quoted":
+            self.feature(self.unquote(token))
+        else:
+            self.prefix(kind, token)
+            return True
+        return False
+
+    def prefix(self, kind: str, token: str) -> None:
+        height = len(self.operands)
+        if kind == "call":
+            if token not in self.functions:
+                raise self.error(
+                    f"unknown function {brief(token)}. The operators are {', '.join(op.CODES)}; "
+                    "pass any other in `primitives=`"
+                )
+            code = self.functions[token]
+            guards = GUARDS[code] if token in PROTECTED else 0
+            self.pending.append(
+                _Pending(_BRACKET, token + "(", self.position, code, guards, height)
+            )
+        elif token in ("(", "|"):
+            self.pending.append(_Pending(_BRACKET, token, self.position))
+        elif token == "-":
+            self.pending.append(_Pending(_SIGN, token, self.position, op.NEG))
+        elif token in ("'", '"', "`"):
+            raise self.error("the quote is never closed")
+        elif token != "+":
+            found = "the end" if kind == "end" else brief(token)
+            raise self.error(f"expected a number, a name or '(', found {found}")
+
+    def after_operand(self, token: str) -> bool:
+        """Take a token that follows an operand, and tell whether another operand must come."""
+        if token in _INFIX:
+            precedence, code = _INFIX[token]
+            # Powers group from the right, and nothing binds more tightly.
+            guards = self.absorb_bars() if code == op.POW else 0
+            self.reduce(precedence + (code == op.POW))
+            self.pending.append(_Pending(precedence, token, self.position, code, guards))
+            return True
+        if token not in (",", ")", "|"):
+            raise self.error(f"expected an operator, found {brief(token)}")
+        self.reduce(_SUM)
+        opener = self.pending[-1].text if self.pending else ""
+        if token == "," and len(opener) > 1:
+            return True
+        if opener[-1:] + token not in ("()", "||"):
+            raise self.error(f"unexpected {token!r}")
+        bracket = self.pending.pop()
+        if token == "|":
+            self.emit(op.ABS)
+            self.operands[-1] = self.operands[-1]._replace(in_bars=True)
+        elif bracket.code != op.CONST:
+            self.call(bracket)
+        return False
+
+    def unquote(self, token: str) -> str:
+        try:
+            return json.loads(token, strict=False) if token[0] == '"' else token[1:-1]
+        except ValueError:
+            raise self.error("the quoted name has an invalid escape") from None
+
+    def feature(self, name: str) -> None:
+        if name not in self.features:
+            known = brief(self.tree.feature_names)
+            raise self.error(f"unknown feature {brief(name)}. The features are {known}")
+        self.leaf(self.features[name])
+
+    def call(self, bracket: _Pending) -> None:
+        given, arity = len(self.operands) - bracket.operands_before, op.arity(bracket.code)
+        if given != arity:
+            raise self.error(f"{bracket.text}) takes {arity} argument(s), not {given}", bracket)
+        absorbed = self.absorb_bars() if bracket.code in (op.SQRT, op.LOG) else 0
+        self.emit(bracket.code, bracket.guards | absorbed)
+
+    def absorb_bars(self) -> int:
+        """Turn the bars of the last operand into the guard of an operator that has it built in."""
+        if not self.operands[-1].in_bars:
+            return 0
+        self.cut(len(self.tree.codes) - 1)
+        return DOMAIN
+
+    def reduce(self, precedence: int) -> None:
+        """Emit the waiting operators that bind at least this tightly."""
+        while self.pending and self.pending[-1].precedence >= precedence:
+            waiting, value = self.pending.pop(), self.operands[-1].value
+            if value is None:
+                self.emit(waiting.code, waiting.guards)
+            elif waiting.code == op.NEG and self.tree.codes[-1] == op.CONST:
+                self.cut(self.operands.pop().start)
+                self.leaf(op.CONST, -value)
+            elif waiting.code == op.POW and not waiting.guards and value.is_integer():
+                self.cut(self.operands.pop().start)
+                self.whole_power(int(value))
+            else:
+                self.emit(waiting.code, waiting.guards)
+
+    def whole_power(self, exponent: int) -> None:
+        """Raise the last operand by squares and products, which keep the sign that pow drops."""
+        base = self.operands[-1]
+        if exponent >= 2**53 or exponent <= -(2**53):  # even, so pow is right
+            self.leaf(op.CONST, float(exponent))
+            self.emit(op.POW)
+            return
+        steps = bin(abs(exponent))[3:]
+        copies = steps.count("1") + (exponent < 0)
+        length = len(self.tree.codes) - base.start
+        self.copied += copies * length
+        self.check_size(len(self.tree.codes) + steps.count("1") * length)
+        nodes = [column[base.start :] for column in self.columns] if copies else []
+        if exponent <= 0:
+            self.cut(self.operands.pop().start)
+            self.leaf(op.CONST, 1.0)
+        if exponent < 0:
+            self.paste(nodes, base.value)
+        for step in steps:
+            self.emit(op.SQUARE)
+            if step == "1":
+                self.paste(nodes, base.value)
+                self.emit(op.MUL)
+        if exponent < 0:
+            self.emit(op.DIV)
+
+    def leaf(self, code: int, value: float | None = None) -> None:
+        self.operands.append(_Operand(len(self.tree.codes), value))
+        self.append(code, 0.0 if value is None else value, 0)
+
+    def emit(self, code: int, guards: int = 0) -> None:
+        arguments = self.operands[-op.arity(code) :]
+        values = [argument.value for argument in arguments if argument.value is not None]
+        constant = len(values) == len(arguments) and code < op.FIRST_PRIMITIVE
+        value = fold(code, values) if constant else None
+        self.operands[-len(arguments) :] = [_Operand(arguments[0].start, value)]
+        self.append(code, 0.0, guards)
+
+    def append(self, code: int, value: float, guards: int) -> None:
+        self.tree.codes.append(code)
+        self.tree.consts.append(value)
+        self.tree.guards.append(guards)
+
+    def paste(self, nodes: list[list], value: float | None) -> None:
+        self.operands.append(_Operand(len(self.tree.codes), value))
+        for column, values in zip(self.columns, nodes, strict=True):
+            column.extend(values)
+
+    def cut(self, start: int) -> None:
+        for column in self.columns:
+            del column[start:]
