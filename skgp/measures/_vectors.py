@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import UndefinedMetricWarning
 
-from skgp.measures._validation import check_vectors
+from skgp.measures._validation import Floats, check_vectors
 
 
 def canberra(a: ArrayLike, b: ArrayLike) -> float:
@@ -28,12 +28,15 @@ def canberra(a: ArrayLike, b: ArrayLike) -> float:
     >>> canberra([0, 1, 3, -2], [0, 1, 1, 2])
     0.375
     """
-    first, second = check_vectors(a=a, b=b)
+    return float(np.mean(canberra_terms(*check_vectors(a=a, b=b))))
+
+
+def canberra_terms(first: Floats, second: Floats) -> Floats:
     # Each term is brought to unit scale, where its sums cannot overflow.
     _, exponent = np.frexp(np.maximum(np.abs(first), np.abs(second)))
     first, second = np.ldexp(first, -exponent), np.ldexp(second, -exponent)
     total = np.abs(first) + np.abs(second)
-    return float(np.mean(np.abs(first - second) / np.where(total > 0, total, 1.0)))
+    return np.abs(first - second) / np.where(total > 0, total, 1.0)
 
 
 def alignment(error_a: ArrayLike, error_b: ArrayLike) -> float:
