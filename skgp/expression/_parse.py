@@ -61,7 +61,7 @@ def parse(text: str, feature_names: tuple[str, ...], primitives: dict[str, Primi
 class _Parser:
     def __init__(self, feature_names: tuple[str, ...], primitives: dict[str, Primitive]) -> None:
         self.tree = Tree([], [], [], feature_names, tuple(primitives.values()))
-        self.columns = self.tree[:3]
+        self.columns: list[list] = [self.tree.codes, self.tree.consts, self.tree.guards]
         self.features = {name: ~index for index, name in enumerate(feature_names)}
         self.functions = FUNCTIONS | ALIASES
         for index, primitive in enumerate(primitives.values()):

@@ -75,7 +75,7 @@ class _Builder:
         return self.sympy.Add(*(-term if negative != flip else term for negative, term in terms))
 
     def number(self, value: float) -> Any:
-        if abs(value) == math.pi:
+        if abs(value) == math.pi and "pi" not in self.tree.feature_names:
             return self.sympy.pi if value > 0 else -self.sympy.pi
         if value.is_integer() and abs(value) < _MAX_EXACT:
             return self.sympy.Integer(int(value))
@@ -119,7 +119,7 @@ class _Builder:
             a = abs(a) if a.is_number else sympy.Abs(a, evaluate=False)
         match code:
             case op.MUL:
-                return self.multiply(a, b)
+                return a * b
             case op.POW | op.SQUARE:
                 return self.power(a, b if code == op.POW else sympy.Integer(2))
             case op.ABS | op.NEG:
@@ -134,13 +134,6 @@ class _Builder:
 
     def extreme(self, function: Any, a: Any, b: Any) -> Any:
         return self.sympy.nan if self.sympy.nan in (a, b) else function(a, b, evaluate=False)
-
-    def multiply(self, a: Any, b: Any) -> Any:
-        # SymPy would spread a factor over x - 1000000000.5, and lose the digits that cancel.
-        number, other = (a, b) if a.is_Number else (b, a)
-        if number.is_Number and other.is_Add and abs(other.as_coeff_Add()[0]) > 1e3:
-            return self.sympy.Mul(number, other, evaluate=False)
-        return a * b
 
     def power(self, base: Any, exponent: Any) -> Any:
         # Exact powers of a coefficient can run to billions of digits.
