@@ -1,0 +1,106 @@
+"""The plot of ``pareto_front_``."""
+
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
+
+from skgp.measures._validation import check_vectors
+from skgp.plotting._axes import add_legend, axes_or_new, label_axes
+from skgp.scorers._wrappers import unwrap
+
+
+class ParetoFrontDisplay:
+    """The lowest loss that a run reached at each size.
+
+    Parameters
+    ----------
+    sizes, losses : array-like of shape (n_formulas,)
+        The front, by rising size.
+    test_losses : array-like of shape (n_formulas,), default=None
+        The loss of the same formulas on other rows.
+    chosen : tuple of (size, loss), default=None
+        The model that the estimator returned, which is marked with a star.
+
+    Attributes
+    ----------
+    lines_ : dict of str to Line2D
+        "training", and "test" and "chosen" where they were given.
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from skgp.plotting import ParetoFrontDisplay
+    >>> list(ParetoFrontDisplay([1, 5, 9], [4.0, 2.0, 1.9], chosen=(5, 2.0)).plot().lines_)
+    ['training', 'chosen']
+    """
+
+    def __init__(
+        self,
+        sizes: ArrayLike,
+        losses: ArrayLike,
+        *,
+        test_losses: ArrayLike | None = None,
+        chosen: tuple[float, float] | None = None,
+    ) -> None:
+        self.sizes = sizes
+        self.losses = losses
+        self.test_losses = test_losses
+        self.chosen = chosen
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
+        *,
+        ax: Any = None,
+        **line_kw: Any,
+    ) -> Self:
+        """Draw the front of a fitted estimator.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted skgp estimator, or a pipeline, target transformer or search that holds one.
+        X, y : array-like, default=None
+            Test rows and their target, on which every formula is scored as well.
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, in a new figure.
+        **line_kw
+            Passed to ``Axes.plot`` for the training and test lines.
+
+        Returns
+        -------
+        ParetoFrontDisplay
+        """
+        if (X is None) != (y is None):
+            raise ValueError("Give both X and y to draw the test loss, or neither.")
+        gp, X, y = unwrap(estimator, cls.__name__, X, y)
+        front, test_losses = gp.pareto_front_, None
+        if y is not None:
+            (target,) = check_vectors(y=y)
+            test_losses = [gp._loss(target, entry.expression.predict(X)) for entry in front]
+        return cls(
+            [entry.size for entry in front],
+            [entry.loss for entry in front],
+            test_losses=test_losses,
+            chosen=(gp.expression_.size, gp.history_["best_loss"][-1]),
+        ).plot(ax, **line_kw)
+
+    def plot(self, ax: Any = None, **line_kw: Any) -> Self:
+        """Draw on `ax`, or in a new figure. `line_kw` is passed to ``Axes.plot``."""
+        ax = axes_or_new(ax)
+        self.lines_ = {}
+        for name, losses in (("training", self.losses), ("test", self.test_losses)):
+            if losses is not None:
+                style = {"label": name, "marker": ".", "drawstyle": "steps-post", **line_kw}
+                (self.lines_[name],) = ax.plot(self.sizes, losses, **style)
+        if self.chosen is not None:
+            (self.lines_["chosen"],) = ax.plot(*self.chosen, "k*", markersize=12, label="chosen")
+        label_axes(ax, "size", "loss")
+        ax.locator_params(axis="x", integer=True)
+        add_legend(ax, [])
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
