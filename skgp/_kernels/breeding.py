@@ -1,0 +1,121 @@
+"""Crossover and mutation."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import kernel, routine
+from .rng import below, uniform
+from .trees import Alphabet, arity, copy_nodes, depth_of, put_leaf, put_tree, subtree_start
+
+SUBTREE, POINT, SWAP = range(3)
+_SWAP_ATTEMPTS = 50
+
+
+class Variation(NamedTuple):
+    """How children are made, and the limits that they must keep."""
+
+    p_reproduction: float
+    p_mutation: float
+    mutation: int
+    branch_depth: int
+    branch_size: int
+    max_depth: int
+    max_size: int
+
+
+@routine
+def _replace_node(
+    state: np.ndarray, alphabet: Alphabet, codes: np.ndarray, consts: np.ndarray, at: int
+) -> None:
+    """Put another node of the same arity, if the function set has one."""
+    old, seen = codes[at], 0
+    if arity(old) == 0:
+        put_leaf(state, alphabet, codes, consts, at)
+    for code in alphabet.functions:
+        if code != old and arity(code) == arity(old):
+            seen += 1
+            if below(state, seen) == 0:
+                codes[at] = code
+
+
+@routine
+def _disjoint_roots(state: np.ndarray, codes: np.ndarray, start: int, stop: int) -> tuple[int, int]:
+    """The roots, in order, of two subtrees of which neither holds the other; or -1 twice."""
+    for _ in range(_SWAP_ATTEMPTS):
+        left, right = start + below(state, stop - start), start + below(state, stop - start)
+        if left < subtree_start(codes, right):
+            return left, right
+    return -1, -1
+
+
+@kernel
+def breed(
+    state: np.ndarray,
+    alphabet: Alphabet,
+    variation: Variation,
+    codes: np.ndarray,
+    consts: np.ndarray,
+    offsets: np.ndarray,
+    parents: np.ndarray,
+    donors: np.ndarray,
+    stack: np.ndarray,
+    new_codes: np.ndarray,
+    new_consts: np.ndarray,
+    new_offsets: np.ndarray,
+    changed: np.ndarray,
+) -> int:
+    """Make a child of each parent. Write those that differ from it and keep the limits.
+
+    Marks them in ``changed``, and returns their number.
+    """
+    new_offsets[0] = n_children = 0
+    for child in range(len(parents)):
+        changed[child] = False
+        if uniform(state) < variation.p_reproduction:
+            continue
+        start, stop = offsets[parents[child]], offsets[parents[child] + 1]
+        crossing = uniform(state) >= variation.p_mutation
+        at = new_offsets[n_children]
+        root = start + below(state, stop - start)
+        # The child is the parent with the nodes from ``cut`` up to ``rest`` replaced.
+        if crossing or variation.mutation == SUBTREE:
+            cut, rest = subtree_start(codes, root), root + 1
+        elif variation.mutation == POINT:
+            cut = rest = stop
+        else:
+            root, other = _disjoint_roots(state, codes, start, stop)
+            if root < 0:
+                continue
+            cut, rest = subtree_start(codes, root), other + 1
+        end = copy_nodes(codes, consts, start, cut, new_codes, new_consts, at)
+        if crossing:
+            first = offsets[donors[child]]
+            last = first + below(state, offsets[donors[child] + 1] - first)
+            first = subtree_start(codes, last)
+            end = copy_nodes(codes, consts, first, last + 1, new_codes, new_consts, end)
+        elif variation.mutation == SUBTREE:
+            depth, size = variation.branch_depth, variation.branch_size
+            free = np.int64(0)
+            end = put_tree(state, alphabet, free, depth, size, stack, new_codes, new_consts, end)
+        elif variation.mutation == POINT:
+            _replace_node(state, alphabet, new_codes, new_consts, at + root - start)
+        else:
+            second = subtree_start(codes, rest - 1)
+            for first, last in ((second, rest), (root + 1, second), (cut, root + 1)):
+                end = copy_nodes(codes, consts, first, last, new_codes, new_consts, end)
+        if end - at + stop - rest > variation.max_size:
+            continue
+        end = copy_nodes(codes, consts, rest, stop, new_codes, new_consts, end)
+        may_be_deep = end - at > variation.max_depth + 1
+        if may_be_deep and depth_of(new_codes, at, end, stack) > variation.max_depth:
+            continue
+        same, i = end - at == stop - start, 0
+        while same and i < stop - start:
+            same = new_codes[at + i] == codes[start + i] and new_consts[at + i] == consts[start + i]
+            i += 1
+        if not same:
+            changed[child] = True
+            n_children += 1
+            new_offsets[n_children] = end
+    return n_children

@@ -1,0 +1,66 @@
+"""Run a program over blocks of rows."""
+
+import numpy as np
+
+from .jit import inlined, kernel
+from .losses import add_moments, block_loss
+from .operators import STEP, apply
+from .program import CONSTANT, FINISH, SLOT
+from .simd import address_of, load, peek, store
+
+# What to do with a tree's outputs; they combine with |.
+MOMENTS, LOSS, OUTPUTS = 1, 2, 4
+# The rows of a block of ``targets``.
+TARGET, CENTRED, WEIGHT = range(3)
+
+
+@inlined
+def _locate(operand: int, scratch: int, features: int, pool: int, length: int) -> tuple[int, int]:
+    kind = operand & 3
+    base = scratch if kind == SLOT else features
+    if kind == CONSTANT:
+        return pool + (operand >> 2) * STEP, 0
+    return base + (operand >> 2) * length, -1
+
+
+@kernel
+def run(
+    program: np.ndarray,
+    pool: np.ndarray,
+    features: np.ndarray,
+    targets: np.ndarray,
+    start: int,
+    stop: int,
+    scratch: np.ndarray,
+    tasks: int,
+    loss_kind: int,
+    lines: np.ndarray,
+    sums: np.ndarray,
+    outputs: np.ndarray,
+) -> None:
+    """Run blocks ``start`` to ``stop`` of ``features``, of shape (blocks, features, rows).
+
+    A tree's row of ``sums`` gets its three moments, their shift, and its loss.
+    """
+    length = 8 * features.shape[2]
+    slots, constants = address_of(scratch), address_of(pool)
+    for block in range(start, stop):
+        columns, rows = address_of(features[block]), address_of(targets[block])
+        weights = rows + WEIGHT * length
+        for step in range(len(program)):
+            code, out = np.int64(program[step, 0]), np.int64(program[step, 1])
+            a, a_moves = _locate(program[step, 2], slots, columns, constants, length)
+            if code != FINISH:
+                b, b_moves = _locate(program[step, 3], slots, columns, constants, length)
+                apply(code, slots + out * length, a, a_moves, b, b_moves, length)
+                continue
+            if tasks & MOMENTS:
+                if block == start:
+                    sums[out, 3] = peek(a)
+                add_moments(a, a_moves, rows + CENTRED * length, weights, length, sums[out])
+            if tasks & LOSS:
+                sums[out, 4] += block_loss(loss_kind, a, a_moves, rows, weights, length, lines[out])
+            if tasks & OUTPUTS:
+                place = address_of(outputs[out]) + block * length
+                for i in range(0, length, STEP):
+                    store(place + i, load(a + (i & a_moves)))

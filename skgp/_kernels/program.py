@@ -1,0 +1,138 @@
+"""Turn many trees into one straight-line program that computes each distinct subtree once.
+
+Children share most of their subtrees with their siblings, so the program of a generation
+is several times shorter than its trees. An instruction is ``(code, out, a, b)``. An operand
+is ``4 * index + kind``.
+"""
+
+import numpy as np
+
+from . import opcodes as op
+from .intervals import interval
+from .jit import inlined, kernel
+from .simd import LANES
+
+SLOT, FEATURE, CONSTANT = range(3)
+# The instruction that hands operand ``a`` over as the output of tree ``out``.
+FINISH = 0
+
+
+@inlined
+def _hash(key: int, table: np.ndarray) -> int:
+    return ((key * 0x2545F4914F6CDD1D) >> 36) & (len(table) - 1)
+
+
+@kernel
+def share_subtrees(
+    codes: np.ndarray,
+    consts: np.ndarray,
+    const_bits: np.ndarray,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    stack: np.ndarray,
+    nodes: np.ndarray,
+    pool: np.ndarray,
+) -> int:
+    """Write the distinct subtrees to ``nodes``, and return their number.
+
+    Constants take a node too, with the code -1, and a row of ``pool``. ``table`` is a hash
+    table: a power of two in length, and filled with -1.
+    """
+    n_nodes = n_constants = 0
+    for tree in range(len(offsets) - 1):
+        top = 0
+        for i in range(offsets[tree], offsets[tree + 1]):
+            code = np.int64(codes[i])
+            if code < 0:
+                stack[top] = 4 * ~code + FEATURE
+                top += 1
+                continue
+            if code == op.CONST:
+                code, a, b = -1, const_bits[i] >> 32, np.int64(np.int32(const_bits[i]))
+            else:
+                b = np.int64(stack[top - 1])
+                top -= 1 + (code < op.FIRST_UNARY)
+                a = np.int64(stack[top])
+            place = _hash((a << 29) + (b << 5) + code, table)
+            node = table[place]
+            while node >= 0 and not (
+                (nodes[node, 0] == code) & (nodes[node, 2] == a) & (nodes[node, 3] == b)
+            ):
+                place = (place + 1) & (len(table) - 1)
+                node = table[place]
+            if node < 0:
+                node = table[place] = n_nodes
+                nodes[node, 0], nodes[node, 1], nodes[node, 2], nodes[node, 3] = code, -1, a, b
+                n_nodes += 1
+                if code < 0:
+                    nodes[node, 1] = n_constants
+                    for lane in range(LANES):
+                        pool[n_constants, lane] = consts[i]
+                    n_constants += 1
+            stack[top] = 4 * nodes[node, 1] + CONSTANT if code < 0 else 4 * node + SLOT
+            top += 1
+        nodes[n_nodes, 0], nodes[n_nodes, 1] = FINISH, tree
+        nodes[n_nodes, 2] = nodes[n_nodes, 3] = stack[0]
+        n_nodes += 1
+    return n_nodes
+
+
+@inlined
+def _end(operand: int, side: int, bounds: np.ndarray, box: np.ndarray, pool: np.ndarray) -> float:
+    if operand & 3 == SLOT:
+        return bounds[operand >> 2, side]
+    return box[operand >> 2, side] if operand & 3 == FEATURE else pool[operand >> 2, 0]
+
+
+@kernel
+def drop_unbounded(
+    nodes: np.ndarray, pool: np.ndarray, box: np.ndarray, bounds: np.ndarray, ranges: np.ndarray
+) -> None:
+    """Write each tree's interval over ``box`` to ``ranges``, and drop the trees without one."""
+    for node in range(len(nodes)):
+        code, a, b = np.int64(nodes[node, 0]), nodes[node, 2], nodes[node, 3]
+        if code < 0:
+            continue
+        low, high = _end(a, 0, bounds, box, pool), _end(a, 1, bounds, box, pool)
+        if code == FINISH:
+            ranges[nodes[node, 1], 0], ranges[nodes[node, 1], 1] = low, high
+            if low != low:
+                nodes[node, 0] = -1
+        else:
+            bounds[node, 0], bounds[node, 1] = interval(
+                code, low, high, _end(b, 0, bounds, box, pool), _end(b, 1, bounds, box, pool)
+            )
+
+
+@kernel
+def assign_slots(nodes: np.ndarray, free: np.ndarray, program: np.ndarray) -> int:
+    """Give each value a scratch slot while it is needed. Fill ``program`` from its end.
+
+    Returns the first instruction, and leaves the number of slots in ``free[0]``.
+    """
+    n_slots = n_free = 0
+    first = len(program)
+    for node in range(len(nodes) - 1, -1, -1):
+        code, out = nodes[node, 0], nodes[node, 1]
+        if code < 0 or out < 0:
+            continue
+        if code != FINISH:
+            free[n_free] = out
+            n_free += 1
+        first -= 1
+        program[first, 0], program[first, 1] = code, out
+        for column in range(2, 4):
+            operand = nodes[node, column]
+            if operand & 3 == SLOT:
+                source = operand >> 2
+                if nodes[source, 1] < 0:
+                    if n_free == 0:
+                        free[0] = n_slots
+                        n_slots += 1
+                    else:
+                        n_free -= 1
+                    nodes[source, 1] = free[n_free]
+                operand = 4 * nodes[source, 1] + SLOT
+            program[first, column] = operand
+    free[0] = n_slots
+    return first

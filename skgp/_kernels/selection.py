@@ -1,0 +1,57 @@
+"""Choosing parents, and ranking by Pareto dominance."""
+
+import numpy as np
+
+from .jit import kernel
+from .rng import below
+
+
+@kernel
+def tournaments(
+    state: np.ndarray, fitness: np.ndarray, tie_break: np.ndarray, size: int, winners: np.ndarray
+) -> None:
+    """Draw ``size`` entrants with replacement for each winner. Lower wins on both keys."""
+    for i in range(len(winners)):
+        best = below(state, len(fitness))
+        for _ in range(size - 1):
+            other = below(state, len(fitness))
+            tied = (fitness[other] == fitness[best]) & (tie_break[other] < tie_break[best])
+            best = other if (fitness[other] < fitness[best]) | tied else best
+        winners[i] = best
+
+
+@kernel
+def rank_fronts(
+    points: np.ndarray, last: np.ndarray, previous: np.ndarray, out: np.ndarray
+) -> None:
+    """Number the Pareto fronts of lexicographically sorted points, from 0.
+
+    Only earlier points can dominate a point, and whoever is dominated from one front is
+    dominated from all before it, so its front is found by bisection. ``last`` and ``previous``
+    are scratch that links each front's members.
+    """
+    n_fronts, n_objectives = 0, points.shape[1]
+    for i in range(len(points)):
+        repeated = i > 0
+        for k in range(n_objectives):
+            repeated = repeated and points[i, k] == points[i - 1, k]
+        if repeated:
+            out[i] = out[i - 1]
+            continue
+        low, high = 0, n_fronts
+        while low < high:
+            middle = (low + high) // 2
+            member, dominated = last[middle], False
+            while member >= 0 and not dominated:
+                dominated = True
+                for k in range(1, n_objectives):
+                    dominated &= points[member, k] <= points[i, k]
+                member = previous[member]
+            if dominated:
+                low = middle + 1
+            else:
+                high = middle
+        if low == n_fronts:
+            last[low] = -1
+            n_fronts += 1
+        out[i], previous[i], last[low] = low, last[low], i

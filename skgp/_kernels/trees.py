@@ -1,0 +1,155 @@
+"""Making, measuring and copying postfix trees. A subtree is the slice that ends at its root."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import opcodes as op
+from .jit import inlined, kernel, routine
+from .rng import below, uniform
+
+arity = inlined(op.arity)
+
+
+class Alphabet(NamedTuple):
+    """What random trees are made of."""
+
+    functions: np.ndarray
+    n_features: int
+    p_constant: float
+    const_low: float
+    const_high: float
+
+
+@inlined
+def subtree_start(codes: np.ndarray, root: int) -> int:
+    missing = arity(codes[root])
+    while missing > 0:
+        root -= 1
+        missing += arity(codes[root]) - 1
+    return root
+
+
+@routine
+def depth_of(codes: np.ndarray, start: int, stop: int, stack: np.ndarray) -> int:
+    """Walk from the root, with the depths of the nodes still to come on the stack."""
+    stack[0] = deepest = 0
+    top = 1
+    for i in range(stop - 1, start - 1, -1):
+        top -= 1
+        depth = stack[top]
+        deepest = depth if depth > deepest else deepest
+        n_children = arity(codes[i])
+        stack[top] = stack[top + 1] = depth + 1
+        for child in range(2, n_children):
+            stack[top + child] = depth + 1
+        top += n_children
+    return deepest
+
+
+@inlined
+def copy_nodes(
+    codes: np.ndarray,
+    consts: np.ndarray,
+    start: int,
+    stop: int,
+    to_codes: np.ndarray,
+    to_consts: np.ndarray,
+    at: int,
+) -> int:
+    """Copy a slice, and return where the copy ends."""
+    for i in range(stop - start):
+        to_codes[np.uint64(at + i)] = codes[np.uint64(start + i)]
+        to_consts[np.uint64(at + i)] = consts[np.uint64(start + i)]
+    return at + stop - start
+
+
+@routine
+def put_leaf(
+    state: np.ndarray, alphabet: Alphabet, codes: np.ndarray, consts: np.ndarray, at: int
+) -> None:
+    if uniform(state) < alphabet.p_constant:
+        codes[at] = op.CONST
+        share = uniform(state)
+        consts[at] = alphabet.const_low + share * (alphabet.const_high - alphabet.const_low)
+    else:
+        codes[at], consts[at] = ~below(state, alphabet.n_features), 0.0
+
+
+@routine
+def put_tree(
+    state: np.ndarray,
+    alphabet: Alphabet,
+    full_depth: int,
+    max_depth: int,
+    max_size: int,
+    stack: np.ndarray,
+    codes: np.ndarray,
+    consts: np.ndarray,
+    at: int,
+) -> int:
+    """Write a random tree, and return where it ends.
+
+    Nodes above ``full_depth`` are functions, and those from there to ``max_depth`` are
+    functions or leaves with equal chance. Where ``max_size`` leaves no room, they are leaves.
+    """
+    stack[0], top, end = 0, 1, at
+    while top > 0:
+        top -= 1
+        depth = stack[top]
+        code = alphabet.functions[below(state, len(alphabet.functions))]
+        fits = depth < max_depth and end - at + 1 + top + arity(code) <= max_size
+        if fits and (depth < full_depth or uniform(state) < 0.5):
+            codes[end], consts[end] = code, 0.0
+            for _ in range(arity(code)):
+                stack[top] = depth + 1
+                top += 1
+        else:
+            put_leaf(state, alphabet, codes, consts, end)
+        end += 1
+    for i in range((end - at) // 2):
+        left, right = at + i, end - 1 - i
+        codes[left], codes[right] = codes[right], codes[left]
+        consts[left], consts[right] = consts[right], consts[left]
+    return end
+
+
+@kernel
+def random_trees(
+    state: np.ndarray,
+    alphabet: Alphabet,
+    full_depths: np.ndarray,
+    max_depths: np.ndarray,
+    max_size: int,
+    stack: np.ndarray,
+    codes: np.ndarray,
+    consts: np.ndarray,
+    offsets: np.ndarray,
+) -> None:
+    offsets[0] = 0
+    for i in range(len(max_depths)):
+        offsets[i + 1] = put_tree(
+            state,
+            alphabet,
+            full_depths[i],
+            max_depths[i],
+            max_size,
+            stack,
+            codes,
+            consts,
+            offsets[i],
+        )
+
+
+@kernel
+def gather(
+    codes: np.ndarray,
+    consts: np.ndarray,
+    offsets: np.ndarray,
+    chosen: np.ndarray,
+    to_codes: np.ndarray,
+    to_consts: np.ndarray,
+) -> None:
+    at = np.int64(0)
+    for tree in chosen:
+        at = copy_nodes(codes, consts, offsets[tree], offsets[tree + 1], to_codes, to_consts, at)
