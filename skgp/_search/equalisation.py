@@ -1,0 +1,108 @@
+"""The acceptance rule that operator equalisation and prototype niching share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._kernels.binning import FOUNDER, REJECTED, admit
+from .population import Scored
+from .standard import StandardGP
+
+# A generation breeds at most this many children per place.
+ATTEMPTS_PER_PLACE = 10
+
+
+def capacities(bins: np.ndarray, fitness: np.ndarray, n_bins: int, n_places: int) -> np.ndarray:
+    """Share the places out, more to bins of lower mean fitness, and at least one to each."""
+    finite = np.isfinite(fitness)
+    fitness = np.where(finite, fitness, fitness[finite].max() if finite.any() else 1.0)
+    fitness = fitness / (np.abs(fitness).max(initial=0.0) or 1.0)
+    counts = np.bincount(bins, minlength=n_bins)
+    room, occupied = np.ones(n_bins, np.int64), counts > 0
+    if occupied.any():
+        means = np.bincount(bins, fitness, n_bins)[occupied] / counts[occupied]
+        # The absolute value keeps weights positive under a loss that can be negative.
+        weights = means.max() - means + max(abs(means.min()), 1e-300)
+        shares = np.round(n_places * (weights / weights.sum()), 9)
+        room[occupied] = np.maximum(1, np.floor(shares + 0.5))
+    return room
+
+
+@dataclass(kw_only=True)
+class Equalisation(StandardGP):
+    n_rejected: int = field(init=False, default=0)
+
+    @abstractmethod
+    def open_bins(self) -> np.ndarray:
+        """The capacity of each bin for the coming generation."""
+
+    @abstractmethod
+    def bins_of(self, individuals: Scored) -> np.ndarray:
+        """The bin of each; one that is not open yet is negative, or past the last."""
+
+    @abstractmethod
+    def found_bin(self, children: Scored, bins: np.ndarray, founder: int) -> None:
+        """Open a bin for a child, and correct ``bins`` for it and the children after it."""
+
+    def settle(self, population: Scored, bins: np.ndarray) -> None:
+        """Take note of the new population and the bins that it entered."""
+
+    def next_population(self, generation: int) -> Scored:
+        door, n = _Door(self.open_bins(), self.population_size), self.population_size
+        children = Scored.concatenate([self.best, self.offspring(n - 1)])
+        batches, bins, verdicts, attempts = [], [], [], 0
+        while True:
+            batches.append(children)
+            bins.append(self.bins_of(children))
+            verdicts.append(self._judge(children, bins[-1], door))
+            attempts += len(children)
+            if not door.wanted or attempts >= ATTEMPTS_PER_PLACE * n or self.evaluator.budget.spent:
+                break
+            # Places fill ever more slowly, so ask for more than the rate so far would need.
+            expected = door.wanted * attempts // max(1, n - door.wanted)
+            children = self.offspring(min(max(2 * expected, n // 4, 1), n))
+        everyone, verdict = Scored.concatenate(batches), np.concatenate(verdicts)
+        rejected = np.flatnonzero(verdict == REJECTED)
+        fillers = rejected[np.argsort(everyone.fitness[rejected], kind="stable")[: door.wanted]]
+        chosen = np.concatenate([np.flatnonzero(verdict != REJECTED), fillers])
+        population = everyone.take(chosen)
+        self.settle(population, np.concatenate(bins)[chosen])
+        self.n_rejected = len(rejected)
+        return population
+
+    def columns(self) -> dict[str, float]:
+        return {"rejected": self.n_rejected}
+
+    def _judge(self, children: Scored, bins: np.ndarray, door: "_Door") -> np.ndarray:
+        """The verdicts on the children, as far as they were needed."""
+        fitness, verdicts, done = children.fitness.copy(), np.empty(len(children), np.int64), 0
+        while done < len(children) and door.wanted:
+            done += door.admit(bins[done:], fitness[done:], verdicts[done:])
+            if verdicts[done - 1] == FOUNDER:
+                self.found_bin(children, bins, done - 1)
+                door.extend(bins[done - 1], fitness[done - 1])
+        return verdicts[:done]
+
+
+class _Door:
+    """The room left in each bin during one generation."""
+
+    def __init__(self, room: np.ndarray, wanted: int) -> None:
+        self.room, self.wanted = room, wanted
+        # The best of the run comes first and always enters, so this is the run's best after it.
+        self.bin_best, self.run_best = np.full(len(room), np.inf), np.inf
+
+    def admit(self, bins: np.ndarray, fitness: np.ndarray, verdicts: np.ndarray) -> int:
+        n = admit(bins, fitness, self.room, self.bin_best, self.run_best, self.wanted, verdicts)
+        entered = verdicts[:n] != REJECTED
+        self.wanted -= int(entered.sum())
+        self.run_best = float(fitness[:n][entered].min(initial=self.run_best))
+        return n
+
+    def extend(self, last: int, fitness: float) -> None:
+        """Open the bins up to ``last`` with one place each; a founder has taken that one's."""
+        extra = last + 1 - len(self.room)
+        self.room = np.append(self.room, np.ones(extra, np.int64))
+        self.bin_best = np.append(self.bin_best, np.full(extra, np.inf))
+        self.room[last], self.bin_best[last] = 0, fitness

@@ -1,0 +1,253 @@
+"""The semantic stochastic hill climber: a flat weighted sum that gains a term each step."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._kernels import opcodes as op
+from .._kernels.interpreter import MOMENTS
+from .evaluation import Evaluator
+from .population import FITNESS, LOSS
+from .strategy import Report, Strategy
+from .trees import Tree, Trees
+from .variation import MAX_SIZE, Breeder
+
+MUTATIONS = ("dabm", "abm", "bm")
+# R lies within [-1, 1]. If less than this of it is new, its step would be huge.
+_DEGENERATE = 1e-7
+# Every step is on the front, so it keeps a model only when the size has grown by this factor.
+_FRONT_GROWTH = 1.25
+
+
+@dataclass(frozen=True)
+class Step:
+    """The climber becomes ``intercept + carry * climber + weight * term``."""
+
+    intercept: float
+    carry: float
+    weight: float
+    term: Tree
+
+
+@dataclass(frozen=True)
+class Position:
+    """``intercept + sum(weights * terms)``. The first term is the initial model."""
+
+    intercept: float
+    weights: np.ndarray
+    outputs: np.ndarray
+    size: int
+    scores: np.ndarray
+
+
+def fit_steps(
+    parent: np.ndarray,
+    terms: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    mutation: str,
+    fixed_step: float,
+    intercept: bool,
+) -> np.ndarray:
+    """The intercept, the parent's weight and the step for each row of ``terms``; NaN to skip it.
+
+    The free ones are the weighted least-squares solution, by Gram-Schmidt.
+    """
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.einsum("...i,i->...", values, weights)
+
+    def centred(values: np.ndarray) -> np.ndarray:
+        return values - mean(values)[..., None] if intercept else values
+
+    unit = np.abs(target).max() or 1.0
+    direction, new, gap = centred(parent) / unit, centred(terms), centred(target - parent) / unit
+    length = mean(direction**2)
+    overlap, stretch = np.zeros(len(terms)), 0.0
+    if mutation == "dabm" and length > (1e-12 * np.abs(parent).max() / unit) ** 2:
+        overlap, stretch = mean(new * direction) / length, float(mean(gap * direction) / length)
+        new, gap = new - overlap[:, None] * direction, gap - stretch * direction
+    novelty = mean(new**2)
+    step = np.full(len(terms), fixed_step / unit) if mutation == "bm" else mean(new * gap) / novelty
+    step[~(novelty > _DEGENERATE**2)] = np.nan
+    carry, step = 1 + stretch - step * overlap, step * unit
+    shift = mean(target) - carry * mean(parent) - step * mean(terms) if intercept else 0 * step
+    return np.column_stack([shift, carry, step])
+
+
+@dataclass(kw_only=True)
+class HillClimber(Strategy):
+    """Climbs B, and returns the model ``anchor * A + gain * B``, where A is the initial B."""
+
+    evaluator: Evaluator
+    breeder: Breeder
+    n_neighbors: int
+    mutation: str
+    mutation_step: float
+    mutation_depth: int
+    anchor: float = 0.0
+    gain: float = 1.0
+
+    initial: Tree = field(init=False)
+    initial_outputs: np.ndarray = field(init=False)
+    # May hold one step more than ``position``, if Ctrl-C fell between the two.
+    steps: list[Step] = field(init=False, default_factory=list)
+    position: Position = field(init=False)
+
+    def start(self) -> Report:
+        depths = min(2, self.mutation_depth), self.mutation_depth
+        sample = self.breeder.ramped(self.n_neighbors, "half_and_half", depths, MAX_SIZE)
+        best = self.evaluator.spend_on(sample).fittest()
+        self._begin(best.formulas(self.evaluator.scaling)[0])
+        return self._report(self.initial)
+
+    def advance(self, generation: int) -> Report:
+        n = self.evaluator.budget.affordable(self.n_neighbors)
+        depths = np.full(2 * n, self.mutation_depth)
+        branches = self.breeder.random_trees(0 * depths, depths)
+        best, to_beat = None, self.position.scores[FITNESS]
+        for start in range(0, n, self.evaluator.outputs_per_batch):
+            stop = min(n, start + self.evaluator.outputs_per_batch)
+            terms = self._terms(branches.between(2 * start, 2 * stop))
+            fits, outputs, scores = self._neighbours(terms)
+            self.evaluator.count(scores[:, LOSS])
+            i = scores[:, FITNESS].argmin()
+            if scores[i, FITNESS] < to_beat:
+                step = Step(fits[i, 0], fits[i, 1], fits[i, 2], terms[i])
+                best, to_beat = (step, outputs[i].copy(), scores[i]), scores[i, FITNESS]
+        if best is None:
+            return self._report(None)
+        self._move(*best)
+        return self._report(self._difference(best[0]), best[0].carry)
+
+    def formula(self) -> Tree:
+        return self._formula(self.position.intercept, self.position.weights)
+
+    def front(self) -> list[Tree]:
+        models, size = [self.initial], self.initial.size
+        intercept, weights = 0.0, np.ones(1)
+        for step in self._steps_taken:
+            intercept, weights = _after(step, intercept, weights)
+            size += step.term.size + 3
+            if size >= _FRONT_GROWTH * models[-1].size:
+                models.append(self._formula(intercept, weights))
+        return models
+
+    def members(self) -> tuple[Trees, np.ndarray]:
+        return Trees.pack([self.formula()]), self.position.scores[[LOSS]]
+
+    def state(self) -> dict[str, Any]:
+        steps = self._steps_taken
+        return {
+            "trees": Trees.pack([self.initial, *(step.term for step in steps)]).to_arrays(),
+            "fits": np.array([(step.intercept, step.carry, step.weight) for step in steps]),
+        }
+
+    def resume(self, state: dict[str, Any]) -> Report:
+        initial, *terms = Trees.from_arrays(state["trees"])
+        self._begin(initial)
+        for (intercept, carry, weight), term in zip(state["fits"], terms, strict=True):
+            outputs = intercept + carry * self.position.outputs + weight * self._outputs(term)
+            self._move(Step(intercept, carry, weight, term), outputs, self.position.scores)
+        self.position = replace(self.position, scores=self._judge(self.position.outputs[None])[0])
+        return self._report(self.formula())
+
+    def columns(self) -> dict[str, float]:
+        return {}
+
+    @property
+    def _steps_taken(self) -> list[Step]:
+        return self.steps[: len(self.position.weights) - 1]
+
+    @cached_property
+    def _plain(self) -> Evaluator:
+        return replace(self.evaluator, scaling=False)
+
+    def _outputs(self, tree: Tree) -> np.ndarray:
+        return replace(self._plain, guard=False).outputs(Trees.pack([tree]), timed=False)[0]
+
+    def _judge(self, climbers: np.ndarray) -> np.ndarray:
+        return self._plain.judge(self.anchor * self.initial_outputs + self.gain * climbers)
+
+    def _begin(self, initial: Tree) -> None:
+        outputs = self._plain.outputs(Trees.pack([initial]), timed=False)[0]
+        if not np.isfinite(outputs).all():
+            initial = Tree.node(op.CONST, self.evaluator.rows.mean)
+            outputs = self._outputs(initial)
+        self.initial, self.initial_outputs = initial, outputs
+        scores = self._plain.judge(outputs[None])[0]
+        self.position = Position(0.0, np.ones(1), outputs, initial.size, scores)
+
+    def _terms(self, branches: Trees) -> Trees:
+        """``logistic(T1) - logistic(T2)`` for each two branches.
+
+        On raw features the logistic would saturate, so linear scaling standardises each T.
+        """
+        if self.evaluator.scaling:
+            sums = self.evaluator.sums(branches, MOMENTS)
+            varies = sums.variance > (1e-9 * sums.mean) ** 2
+            centre = np.where(varies, sums.mean, 0.0)
+            scale = np.where(varies, 1 / np.sqrt(sums.variance), 1.0)
+            branches = Trees.compose(scale, branches, centre, op.SUB, op.MUL)
+        evens = np.arange(0, len(branches), 2)
+        first, second = branches.take(evens), branches.take(evens + 1)
+        return Trees.compose(first, op.LOGISTIC, second, op.LOGISTIC, op.SUB)
+
+    def _neighbours(self, terms: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        rows, parent = self.evaluator.rows, self.position.outputs
+        outputs = self.evaluator.outputs(terms)
+        # Where B would make the model exact.
+        target = (rows.y - self.anchor * self.initial_outputs) / self.gain
+        setting = self.mutation, self.mutation_step, self.evaluator.scaling
+        fits = fit_steps(parent, outputs, target, rows.weights, *setting)
+        intercept, carry, weight = fits.T[:, :, None]
+        climbers = intercept + carry * parent + weight * outputs
+        return fits, climbers, self._judge(climbers)
+
+    def _move(self, step: Step, outputs: np.ndarray, scores: np.ndarray) -> None:
+        old = self.position
+        # The first step also brings the initial model's weight, and any intercept.
+        extra = 0 if self.steps else 2 + 2 * self.evaluator.scaling
+        size = old.size + step.term.size + 3 + extra
+        self.steps.append(step)
+        self.position = Position(*_after(step, old.intercept, old.weights), outputs, size, scores)
+
+    def _formula(self, intercept: float, weights: np.ndarray) -> Tree:
+        if len(weights) == 1:
+            return self.initial
+        terms = Trees.pack([step.term for step in self.steps[: len(weights) - 1]])
+        return self._sum(intercept, self.anchor + self.gain * weights[0], weights[1:], terms)
+
+    def _difference(self, step: Step) -> Tree:
+        """What a step adds to the model, after ``step.carry`` has scaled it."""
+        of_initial = (1 - step.carry) * self.anchor
+        return self._sum(
+            step.intercept, of_initial, np.array([step.weight]), Trees.pack([step.term])
+        )
+
+    def _sum(self, intercept: float, of_initial: float, weights: np.ndarray, terms: Trees) -> Tree:
+        rest = Trees.compose(self.gain * weights, terms, op.MUL, op.ADD)
+        parts = [Tree.node(op.CONST, of_initial), self.initial, Tree.node(op.MUL)]
+        parts.append(Tree(rest.codes, rest.consts))
+        if self.evaluator.scaling:
+            parts += [Tree.node(op.CONST, self.gain * intercept), Tree.node(op.ADD)]
+        return Tree.joined(*parts)
+
+    def _report(self, update: Tree | None, carry: float = 0.0) -> Report:
+        size, scores = self.position.size, self.position.scores
+        return Report(
+            sizes=np.array([size]),
+            losses=scores[[LOSS]],
+            best_size=size,
+            best_loss=scores[LOSS],
+            best_fitness=scores[FITNESS],
+            update=update,
+            carry=carry,
+            columns=self.columns(),
+        )
+
+
+def _after(step: Step, intercept: float, weights: np.ndarray) -> tuple[float, np.ndarray]:
+    return step.intercept + step.carry * intercept, np.append(step.carry * weights, step.weight)

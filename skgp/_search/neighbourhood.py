@@ -1,0 +1,66 @@
+"""The weighted fitness and GBC of many models at once."""
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+
+from .._kernels.losses import SQUARED, graph_sums
+from .._kernels.simd import LANES
+from ..measures._graph import build_graph
+from .losses import KINDS, Loss, plain_loss
+from .rows import Rows, aligned
+
+
+class Neighbourhood:
+    """The graph of close rows, built once per fit."""
+
+    def __init__(self, rows: Rows, delta: float | str, epsilon: float) -> None:
+        self._rows, self._graph = rows, build_graph(rows.X, delta)
+        # Equal outputs are never far, even when the target is constant.
+        self._gap = max(epsilon * (rows.limits[1] - rows.limits[0]), np.finfo(float).tiny)
+        ends = np.concatenate([self._graph.first, self._graph.second])
+        if not len(ends):
+            warnings.warn(
+                f"No two rows are close at gbc_delta={delta!r}, so the weighted fitness is the "
+                "plain loss and GBC is the same for every model.",
+                stacklevel=2,
+            )
+        edges = np.ones(len(ends), bool), (ends, np.roll(ends, len(ends) // 2))
+        lists = sparse.csr_array(edges, shape=(len(rows), len(rows)))
+        self._starts, self._neighbours = lists.indptr.astype(np.int64), lists.indices.astype("i4")
+        self._target, self._lanes = rows.y / rows.unit, aligned(len(rows), LANES)
+
+    def measure(
+        self, outputs: np.ndarray, lines: np.ndarray, loss: Loss
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted fitness and the GBC of outputs, which ``lines`` take to the rows' unit."""
+        rows, n = self._rows, len(outputs)
+        kind = SQUARED if callable(loss) else KINDS[loss]
+        sums = np.empty((2, n + LANES))
+        graph = self._starts, self._neighbours, self._gap / rows.unit
+        graph_sums(outputs, lines, kind, self._target, rows.weights, *graph, self._lanes, sums)
+        fitness, gbc = sums[0, :n], sums[1, :n] / max(1, len(self._neighbours))
+        if callable(loss):
+            predictions = through(lines, outputs[:, : len(rows)]) * rows.unit
+            return np.array([self._weighted(loss, y_pred) for y_pred in predictions]), gbc
+        return in_target_units(fitness, loss, rows), gbc
+
+    def _weighted(self, loss: Loss, y_pred: np.ndarray) -> float:
+        """Exact for any loss that is a weighted mean over rows."""
+        weights = self._rows.weights / (1 + self._graph.far_counts(y_pred, self._gap))
+        return plain_loss(loss, self._rows.y, y_pred, weights) * weights.sum()
+
+
+def through(lines: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Scale and clip each row of outputs. An overflow stays non-finite."""
+    intercept, slope, low, high = lines.T[:, :, None]
+    scaled = intercept + slope * outputs
+    return np.clip(scaled, low, high) + 0 * scaled
+
+
+def in_target_units(sums: np.ndarray, loss: Loss, rows: Rows) -> np.ndarray:
+    """Turn a kernel's weighted sums of row losses into losses."""
+    if loss == "canberra":
+        return sums
+    return (np.sqrt(sums) if loss == "rmse" else sums) * rows.unit

@@ -1,0 +1,68 @@
+"""Trees with their scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .._kernels import opcodes as op
+from .trees import SCALING_NODES, Trees
+
+LOSS, FITNESS, INTERCEPT, SLOPE, VARIANCE, GBC = range(6)
+N_SCORES = 6
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A row of ``scores`` per tree. A loss or fitness that is not finite is ``inf``."""
+
+    trees: Trees
+    scores: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Scored"]) -> Self:
+        trees = Trees.concatenate([part.trees for part in parts])
+        return cls(trees, np.concatenate([part.scores for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def loss(self) -> np.ndarray:
+        return self.scores[:, LOSS]
+
+    @property
+    def fitness(self) -> np.ndarray:
+        return self.scores[:, FITNESS]
+
+    def take(self, chosen: np.ndarray) -> "Scored":
+        return Scored(self.trees.take(chosen), self.scores[chosen])
+
+    def fittest(self) -> "Scored":
+        """The one fittest individual: of equals the smallest, and then the first."""
+        tied = np.flatnonzero(self.fitness == self.fitness.min())
+        return self.take(tied[[self.trees.sizes[tied].argmin()]])
+
+    def formula_sizes(self, scaled: bool) -> np.ndarray:
+        if not scaled:
+            return self.trees.sizes
+        return np.where(self.scores[:, SLOPE] == 0, 1, self.trees.sizes + SCALING_NODES)
+
+    def formulas(self, scaled: bool) -> Trees:
+        """The trees with their scaling written in. With a slope of 0 only the intercept is left."""
+        if not scaled or not len(self):
+            return self.trees
+        intercept, slope = self.scores[:, INTERCEPT], self.scores[:, SLOPE]
+        lines = Trees.compose(intercept, slope, self.trees, op.MUL, op.ADD)
+        if slope.all():
+            return lines
+        either = Trees.concatenate([lines, Trees.compose(intercept)])
+        return either.take(np.arange(len(self)) + len(self) * (slope == 0))
+
+
+def front_of(sizes: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """The positions, by rising size, of the finite losses that nothing as small matches."""
+    order = np.lexsort((losses, sizes))
+    to_beat = np.minimum.accumulate(np.concatenate([[np.inf], losses[order]]))[:-1]
+    return order[losses[order] < to_beat]

@@ -1,0 +1,118 @@
+"""Postfix trees, alone and packed end to end."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._kernels import opcodes as op
+from .._kernels.trees import gather
+
+# The nodes that ``a + b * tree`` and ``min(max(tree, low), high)`` add.
+SCALING_NODES = CLIPPING_NODES = 4
+
+
+class Tree(NamedTuple):
+    codes: np.ndarray
+    consts: np.ndarray
+
+    @classmethod
+    def node(cls, code: int, const: float = 0.0) -> Self:
+        return cls(np.array([code], np.int32), np.array([const], np.float64))
+
+    @classmethod
+    def joined(cls, *parts: "Tree") -> Self:
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+    @property
+    def size(self) -> int:
+        return len(self.codes)
+
+    def equals(self, other: "Tree") -> bool:
+        return all(a.tobytes() == b.tobytes() for a, b in zip(self, other, strict=True))
+
+    def clipped(self, limits: tuple[float, float] | None) -> "Tree":
+        """Hold the formula within limits. A constant stays as it is."""
+        if limits is None or (self.size == 1 and self.codes[0] == op.CONST):
+            return self
+        codes = np.array([op.CONST, op.MAX, op.CONST, op.MIN], np.int32)
+        return Tree.joined(self, Tree(codes, np.array([limits[0], 0.0, limits[1], 0.0])))
+
+
+@dataclass(frozen=True)
+class Trees:
+    """Tree ``i`` is the slice from ``offsets[i]`` to ``offsets[i + 1]``."""
+
+    codes: np.ndarray
+    consts: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def sized(cls, codes: np.ndarray, consts: np.ndarray, sizes: Any) -> Self:
+        offsets = np.zeros(len(sizes) + 1, np.int64)
+        np.cumsum(sizes, out=offsets[1:])
+        return cls(codes, consts, offsets)
+
+    @classmethod
+    def pack(cls, trees: Sequence[Tree]) -> Self:
+        nothing = Tree(np.empty(0, np.int32), np.empty(0))
+        return cls.sized(*Tree.joined(nothing, *trees), [tree.size for tree in trees])
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Trees"]) -> Self:
+        return cls.sized(
+            np.concatenate([part.codes for part in parts]),
+            np.concatenate([part.consts for part in parts]),
+            np.concatenate([part.sizes for part in parts]),
+        )
+
+    @classmethod
+    def compose(cls, *parts: "Trees | np.ndarray | int") -> Self:
+        """Join the i-th of each part, in postfix. An array is constants; an int, an operator."""
+        n = next(len(part) for part in parts if not isinstance(part, int))
+        pieces = []
+        for part in parts:
+            if isinstance(part, int):
+                part = cls(np.full(n, part, np.int32), np.zeros(n), np.arange(n + 1))
+            elif isinstance(part, np.ndarray):
+                part = cls(np.full(n, op.CONST, np.int32), part, np.arange(n + 1))
+            pieces.append(part)
+        woven = cls.concatenate(pieces).take(np.arange(n * len(parts)).reshape(-1, n).T.ravel())
+        return cls(woven.codes, woven.consts, woven.offsets[:: len(parts)].copy())
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Self:
+        # Copied, since a loaded array may be a read-only memory map.
+        return cls(*(np.array(arrays[name]) for name in ("codes", "consts", "offsets")))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"codes": self.codes, "consts": self.consts, "offsets": self.offsets}
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> Tree:
+        nodes = slice(self.offsets[index], self.offsets[index + 1])
+        return Tree(self.codes[nodes].copy(), self.consts[nodes].copy())
+
+    def __iter__(self) -> Iterator[Tree]:
+        return (self[i] for i in range(len(self)))
+
+    def between(self, start: int, stop: int) -> "Trees":
+        offsets = self.offsets[start : stop + 1]
+        nodes = slice(offsets[0], offsets[-1])
+        return Trees(self.codes[nodes], self.consts[nodes], offsets - offsets[0])
+
+    def take(self, chosen: np.ndarray) -> "Trees":
+        sizes = self.sizes[chosen]
+        n_nodes = sizes.sum()
+        taken = Trees.sized(np.empty(n_nodes, np.int32), np.empty(n_nodes), sizes)
+        chosen = np.ascontiguousarray(chosen, np.int64)
+        gather(self.codes, self.consts, self.offsets, chosen, taken.codes, taken.consts)
+        return taken

@@ -1,0 +1,69 @@
+"""Random trees and children."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._kernels import breeding
+from .._kernels import opcodes as op
+from .._kernels.breeding import Variation
+from .._kernels.rng import fill_uniform
+from .._kernels.trees import Alphabet, random_trees
+from .trees import Trees
+
+MUTATIONS = {"subtree": breeding.SUBTREE, "point": breeding.POINT, "swap": breeding.SWAP}
+# Limits on a random tree and on a child, which hold when the user sets none.
+MAX_RANDOM_SIZE, MAX_SIZE = 2_000, 20_000
+
+
+@dataclass(frozen=True)
+class Breeder:
+    """The source of everything random in a run."""
+
+    state: np.ndarray
+    alphabet: Alphabet
+
+    def uniform(self, n: int) -> np.ndarray:
+        numbers = np.empty(n)
+        fill_uniform(self.state, numbers)
+        return numbers
+
+    def size_bound(self, depth: int, max_size: int) -> int:
+        """The most nodes that a random tree of this depth can get."""
+        widest = max(map(op.arity, self.alphabet.functions.tolist()))
+        return min(sum(widest**level for level in range(depth + 1)), max_size, MAX_RANDOM_SIZE)
+
+    def random_trees(
+        self, full_depths: np.ndarray, max_depths: np.ndarray, max_size: int = MAX_SIZE
+    ) -> Trees:
+        """Trees with only functions above ``full_depths``, and only leaves at ``max_depths``."""
+        n, size = len(max_depths), self.size_bound(int(max_depths.max(initial=0)), max_size)
+        trees = _room_for(n, n * size)
+        depths, stack = (full_depths, max_depths), np.empty(size + op.MAX_ARITY, np.int64)
+        random_trees(self.state, self.alphabet, *depths, size, stack, *trees.to_arrays().values())
+        return trees.between(0, n)
+
+    def ramped(self, n: int, method: str, depths: tuple[int, int], max_size: int) -> Trees:
+        """Equal shares of each depth, and under "half_and_half" of full and grown trees."""
+        n_depths = depths[1] - depths[0] + 1
+        lap, step = np.divmod(np.arange(n), n_depths)
+        max_depths = depths[0] + step
+        full = {"full": True, "grow": False, "half_and_half": lap % 2 == 0}[method]
+        return self.random_trees(np.where(full, max_depths, 1), max_depths, max_size)
+
+    def children(
+        self, trees: Trees, parents: np.ndarray, donors: np.ndarray, variation: Variation
+    ) -> tuple[Trees, np.ndarray]:
+        """The children that differ from their parents, and the positions of those parents."""
+        grafts = np.maximum(trees.sizes[donors], variation.branch_size)
+        sizes = trees.sizes[parents] + grafts
+        new, changed = _room_for(len(parents), sizes.sum()), np.empty(len(parents), bool)
+        stack = np.empty(sizes.max(initial=0) + op.MAX_ARITY, np.int64)
+        old_arrays, new_arrays = trees.to_arrays().values(), new.to_arrays().values()
+        setting = self.state, self.alphabet, variation
+        n = breeding.breed(*setting, *old_arrays, parents, donors, stack, *new_arrays, changed)
+        return new.between(0, n), np.flatnonzero(changed)
+
+
+def _room_for(n_trees: int, n_nodes: int) -> Trees:
+    return Trees(np.empty(n_nodes, np.int32), np.empty(n_nodes), np.empty(n_trees + 1, np.int64))
