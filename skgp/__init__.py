@@ -1,1 +1,43 @@
 """Symbolic regression by genetic programming, as scikit-learn estimators."""
+
+from importlib.metadata import version as _version
+
+from . import callbacks, datasets, measures, plotting, scorers
+from ._estimators.hill_climbers import ACASSHCRegressor, SSHCRegressor
+from ._estimators.population_methods import (
+    DynOpEqRegressor,
+    NSGA2Regressor,
+    ParsimonyGPRegressor,
+    PrototypeNichingRegressor,
+    SecondChanceRegressor,
+    StandardGPRegressor,
+)
+from ._estimators.results import Population
+from .comparison import compare
+from .expression import Expression, Primitive
+
+__version__ = _version("skgp")
+__all__ = [
+    "ACASSHCRegressor",
+    "DynOpEqRegressor",
+    "Expression",
+    "NSGA2Regressor",
+    "ParsimonyGPRegressor",
+    "Population",
+    "Primitive",
+    "PrototypeNichingRegressor",
+    "SSHCRegressor",
+    "SecondChanceRegressor",
+    "StandardGPRegressor",
+    "callbacks",
+    "compare",
+    "datasets",
+    "measures",
+    "plotting",
+    "scorers",
+]
+
+# Pickles name a class by its module. With the public name there, private code is free to move.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

@@ -1,0 +1,134 @@
+"""Check what users pass as data, and split it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from .._search.rows import Rows
+
+
+class Split(NamedTuple):
+    training: Rows
+    validation: Rows | None
+    validation_indices: np.ndarray
+    # Every row of X with a positive weight: where the exports must match ``predict``.
+    X: np.ndarray
+
+
+def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") -> np.ndarray:
+    if sparse.issparse(X):
+        raise TypeError(f"Sparse data is not supported. Pass a dense array: {name}.toarray().")
+    if np.ma.is_masked(X):
+        X = X.astype(np.float64).filled(np.nan)
+    _refuse_non_numbers(X, name)
+    try:
+        X = validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(f"{name} holds text ({error}). {_ENCODE}") from error
+    # The extremes are non-finite if any value is, and finding them copies nothing.
+    if not np.isfinite([X.min(), X.max()]).all():
+        column = int(np.isfinite(X).all(axis=0).argmin())
+        label = str(estimator.feature_names_in_[column]) if _is_named(estimator) else column
+        raise ValueError(
+            f"Input {name} contains NaN or infinity, first in column {label!r}. Drop those rows, "
+            "or put an imputer such as sklearn.impute.SimpleImputer first in a pipeline "
+            "(replace infinity by NaN before it)."
+        )
+    return X
+
+
+_ENCODE = "Drop it, or turn it into numbers, for example with OneHotEncoder or OrdinalEncoder."
+
+
+def _is_named(estimator: Any) -> bool:
+    return hasattr(estimator, "feature_names_in_")
+
+
+def _refuse_non_numbers(X: Any, name: str) -> None:
+    """Name a data frame's column of dates or text, which would fail obscurely or not at all."""
+    if not (hasattr(X, "columns") and hasattr(X, "dtypes")):
+        if getattr(getattr(X, "dtype", None), "kind", "f") in "mM":
+            raise ValueError(f"{name} holds dates or durations. {_ENCODE}")
+        return
+    for column, dtype in zip(X.columns, X.dtypes, strict=True):
+        kind = str(dtype).lower()
+        if kind.startswith(("date", "time", "duration", "period")):
+            raise ValueError(f"The column {column!r} of {name} holds dates or times. {_ENCODE}")
+        if kind.startswith(("str", "object", "cat", "enum")):
+            try:
+                np.asarray(X[column], dtype=np.float64)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"The column {column!r} of {name} holds text or other values that are not "
+                    f"numbers ({error}). {_ENCODE}"
+                ) from error
+
+
+def checked_target(estimator: Any, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    if y is None:
+        owner = type(estimator).__name__
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if np.ma.is_masked(y):
+        y = y.astype(np.float64).filled(np.nan)
+    try:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(f"{name} holds text ({error}), but regression needs numbers.") from error
+    if y.ndim == 2 and y.shape[1] > 1:
+        raise ValueError(
+            f"{name} has {y.shape[1]} columns, but a formula predicts one. Wrap the estimator in "
+            "sklearn.multioutput.MultiOutputRegressor to fit a formula to each."
+        )
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {name} has {len(y)} "
+            f"and its features have {n_rows}."
+        )
+    if not np.isfinite(y).all():
+        raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows before fitting.")
+    return y.copy()
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but must be ({n_rows},).")
+    if weights.min() < 0:
+        raise ValueError("Negative values in data passed to sample_weight are not allowed.")
+    if not weights.any():
+        raise ValueError("Sample weights are all zero. At least one weight must be non-zero.")
+    return weights
+
+
+def split_rows(
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    validation: Rows | None,
+    fraction: float | None,
+    seed: int,
+) -> Split:
+    """Drop the rows of weight zero. Unless validation rows are given, hold ``fraction`` out."""
+    kept, held_out = np.flatnonzero(weights), np.empty(0, np.intp)
+    rows = Rows(X, y, weights) if len(kept) == len(y) else Rows(X[kept], y[kept], weights[kept])
+    if validation is not None or not fraction:
+        return Split(rows, validation, held_out, rows.X)
+    if len(rows) < 2:
+        raise ValueError("validation_fraction needs at least 2 samples, but got 1 sample.")
+    n_held_out = min(max(1, round(fraction * len(rows))), len(rows) - 1)
+    order = np.random.default_rng(seed).permutation(len(rows))
+    held_out, rest = np.sort(order[:n_held_out]), np.sort(order[n_held_out:])
+    return Split(rows.take(rest), rows.take(held_out), kept[held_out], rows.X)

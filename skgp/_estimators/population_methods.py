@@ -1,0 +1,206 @@
+"""The six population methods of Castelli's thesis."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from .._search.dynopeq import DynOpEq
+from .._search.evaluation import Evaluator
+from .._search.niching import PrototypeNiching
+from .._search.nsga2 import NSGA2
+from .._search.parsimony import Parsimony
+from .._search.second_chance import SecondChance
+from .._search.standard import StandardGP
+from .._search.strategy import Strategy
+from .._search.variation import Breeder
+from .data import Split
+from .docstrings import estimator
+from .population_base import BasePopulationRegressor
+
+
+@estimator()
+class StandardGPRegressor(BasePopulationRegressor):
+    """Standard generational genetic programming, in which the best always survives.
+
+    From section 2.3 of Castelli, *Measures and Methods for Robust Genetic Programming*.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgp import StandardGPRegressor
+    >>> X = np.random.default_rng(0).uniform(1, 2, (50, 2))
+    >>> model = StandardGPRegressor(random_state=0).fit(X, 3 * X[:, 0] / X[:, 1] + 1)
+    >>> model.stop_reason_, model.predict([[4.0, 2.0]]).round(6)
+    ('exact', array([7.]))
+    """
+
+    def _strategy(self, evaluator: Evaluator, breeder: Breeder, split: Split) -> Strategy:
+        return StandardGP(**self._settings(evaluator, breeder))
+
+
+@estimator(bin_width=("int", "The number of program sizes that share a bin."))
+class DynOpEqRegressor(BasePopulationRegressor):
+    """Dynamic operator equalisation: children compete for places in bins of their size.
+
+    Sizes whose members do well get more places. ``history_["rejected"]`` counts the children
+    turned away. From section 5.2 of Castelli, *Measures and Methods for Robust Genetic
+    Programming*.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import DynOpEqRegressor
+    >>> model = DynOpEqRegressor(generations=5, random_state=0).fit(*load_diabetes(return_X_y=True))
+    >>> bool(model.history_["rejected"].sum() > 0)
+    True
+    """
+
+    generations: int | None = 50
+    bin_width: int = 1
+
+    @classmethod
+    def _paper_changes(cls) -> dict[str, Any]:
+        return {"max_depth": None}
+
+    def _strategy(self, evaluator: Evaluator, breeder: Breeder, split: Split) -> Strategy:
+        return DynOpEq(bin_width=int(self.bin_width), **self._settings(evaluator, breeder))
+
+
+@estimator(
+    objectives=(
+        'sequence of {"size", "variance", "gbc"}',
+        "What to minimise beside the loss. The variance is that of the signed errors before "
+        "linear scaling.",
+    ),
+    crowded_selection=("bool", "Draw parents by front and crowding, and not by the loss alone."),
+)
+class NSGA2Regressor(BasePopulationRegressor):
+    """Multi-objective GP: parents and children survive by Pareto front, then by crowding.
+
+    The model returned is the one of lowest loss. From sections 5.3 to 5.5 of Castelli,
+    *Measures and Methods for Robust Genetic Programming*.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import NSGA2Regressor
+    >>> model = NSGA2Regressor(objectives=("size", "variance"), generations=5, random_state=0)
+    >>> front = model.fit(*load_diabetes(return_X_y=True)).pareto_front_
+    >>> front[0].size < front[-1].size and front[0].loss > front[-1].loss
+    True
+    """
+
+    objectives: Sequence[str] = ("size",)
+    crowded_selection: bool = False
+
+    def _needs_graph(self) -> bool:
+        return self.weighted_fitness or "gbc" in self.objectives
+
+    def _strategy(self, evaluator: Evaluator, breeder: Breeder, split: Split) -> Strategy:
+        return NSGA2(
+            objectives=tuple(dict.fromkeys(self.objectives)),
+            crowded_selection=self.crowded_selection,
+            **self._settings(evaluator, breeder),
+        )
+
+
+@estimator(
+    refresh_rate=("int", "The generations between merges; at least 2."),
+    replacement_pressure=("float", "The share of the population that a merge replaces."),
+)
+class SecondChanceRegressor(BasePopulationRegressor):
+    """GP in which individuals of an earlier generation return in place of the worst.
+
+    From section 6.2 of Castelli, *Measures and Methods for Robust Genetic Programming*.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import SecondChanceRegressor
+    >>> model = SecondChanceRegressor(refresh_rate=2, generations=6, random_state=0)
+    >>> model.fit(*load_diabetes(return_X_y=True)).n_generations_
+    6
+    """
+
+    refresh_rate: int = 5
+    replacement_pressure: float = 0.5
+
+    def _strategy(self, evaluator: Evaluator, breeder: Breeder, split: Split) -> Strategy:
+        return SecondChance(
+            refresh_rate=self.refresh_rate,
+            replacement_pressure=self.replacement_pressure,
+            **self._settings(evaluator, breeder),
+        )
+
+
+@estimator(
+    acceptance_threshold=(
+        "float",
+        "The Canberra distance, from 0 to 1, within which a child belongs to a prototype.",
+    )
+)
+class PrototypeNichingRegressor(BasePopulationRegressor):
+    """Semantic niching: children compete for places in the niche of the nearest prototype.
+
+    A prototype is the output vector of its founder. ``history_`` gains ``"prototypes"`` and
+    ``"rejected"``. From section 7.3 of Castelli, *Measures and Methods for Robust Genetic
+    Programming*.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import PrototypeNichingRegressor
+    >>> model = PrototypeNichingRegressor(population_size=50, generations=5, random_state=0)
+    >>> int(model.fit(*load_diabetes(return_X_y=True)).history_["prototypes"][0])
+    50
+    """
+
+    population_size: int = 500
+    generations: int | None = 50
+    acceptance_threshold: float = 0.3
+
+    def _strategy(self, evaluator: Evaluator, breeder: Breeder, split: Split) -> Strategy:
+        return PrototypeNiching(
+            acceptance_threshold=self.acceptance_threshold, **self._settings(evaluator, breeder)
+        )
+
+
+@estimator(
+    validation_fraction=(
+        "float or None",
+        "The share of the rows to hold out for choosing the model. ``X_val`` takes its place when "
+        "``fit`` gets one.",
+    )
+)
+class ParsimonyGPRegressor(BasePopulationRegressor):
+    """GP with parsimony pressure, which returns the model of lowest validation loss.
+
+    Each generation, only the front of loss against size is scored on the validation rows. The
+    ``best_`` columns of ``history_`` describe the model chosen so far. From section 7.5 of
+    Castelli, *Measures and Methods for Robust Genetic Programming*, after Gagné and others.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import ParsimonyGPRegressor
+    >>> model = ParsimonyGPRegressor(generations=5, random_state=0)
+    >>> len(model.fit(*load_diabetes(return_X_y=True)).validation_indices_)
+    147
+    """
+
+    validation_fraction: float | None = 1 / 3
+    lexicographic: bool = True
+
+    @classmethod
+    def _paper_changes(cls) -> dict[str, Any]:
+        return {"lexicographic": True}
+
+    def _strategy(self, evaluator: Evaluator, breeder: Breeder, split: Split) -> Strategy:
+        if split.validation is None:
+            raise ValueError(
+                "ParsimonyGPRegressor chooses its model on validation rows. Set "
+                "validation_fraction above 0, or pass X_val and y_val to fit."
+            )
+        plain = replace(evaluator, scaling=False, guard=False, neighbourhood=None, weighted=False)
+        validator = replace(plain, rows=split.validation)
+        return Parsimony(validator=validator, **self._settings(evaluator, breeder))

@@ -1,0 +1,148 @@
+"""Turn the search's trees into the models that users see."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from operator import index as as_index
+from typing import Any, overload
+
+import numpy as np
+
+from .._kernels import opcodes as op
+from .._search.trees import CLIPPING_NODES, Tree, Trees
+from ..expression import Expression, Primitive
+from ..expression._evaluate import evaluate
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """What a bare tree lacks to be a model."""
+
+    feature_names: tuple[str, ...]
+    named: bool
+    primitives: tuple[Primitive, ...]
+    fallback: float
+    limits: tuple[float, float] | None
+
+    def expression(self, tree: Tree, X: np.ndarray | None = None) -> Expression:
+        """With the training rows ``X``, the expression knows which of its guards fired."""
+        return Expression._from_postfix(
+            *tree.clipped(self.limits),
+            self.feature_names,
+            primitives=self.primitives,
+            fallback=self.fallback,
+            X=X,
+            named=self.named,
+        )
+
+    def outputs(self, tree: Tree, X: np.ndarray) -> np.ndarray:
+        """Before clipping and the fallback."""
+        return evaluate(*tree, X, self.primitives)
+
+    def predictions(self, outputs: np.ndarray) -> np.ndarray:
+        clipped = outputs if self.limits is None else np.clip(outputs, *self.limits)
+        return np.where(np.isfinite(clipped), clipped, self.fallback)
+
+    def sizes(self, sizes: Any, constant: Any) -> Any:
+        """Add clipping to the sizes of formulas, other than constants."""
+        return sizes if self.limits is None else sizes + CLIPPING_NODES * ~np.asarray(constant)
+
+
+class Stages:
+    """The best model of each generation, stored only when it changes."""
+
+    def __init__(self, arrays: dict[str, Any] | None = None) -> None:
+        self._changes: list[tuple[int, float, Tree]] = []
+        if arrays is not None:
+            trees = Trees.from_arrays(arrays)
+            self._changes += zip(arrays["generations"], arrays["carries"], trees, strict=True)
+
+    def __len__(self) -> int:
+        return len(self._changes)
+
+    def add(self, generation: int, carry: float, update: Tree) -> None:
+        self._changes.append((generation, carry, update))
+
+    def to_arrays(self) -> dict[str, Any]:
+        return Trees.pack([change[2] for change in self._changes]).to_arrays() | {
+            "generations": np.array([change[0] for change in self._changes]),
+            "carries": np.array([change[1] for change in self._changes]),
+        }
+
+    def replay(self, X: np.ndarray, vocabulary: Vocabulary, n: int) -> Iterator[np.ndarray]:
+        """The predictions of the first ``n`` generations."""
+        outputs, position = np.full(len(X), vocabulary.fallback), 0
+        for generation in range(n):
+            while position < len(self._changes) and self._changes[position][0] <= generation:
+                _, carry, update = self._changes[position]
+                outputs = updated(outputs, carry, vocabulary.outputs(update, X))
+                position += 1
+            yield vocabulary.predictions(outputs)
+
+
+def updated(outputs: np.ndarray, carry: float, update: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return carry * outputs + update if carry else update
+
+
+class Population(Sequence[Expression]):
+    """The last generation of a fit: a read-only sequence of :class:`~skgp.Expression`.
+
+    Fitted estimators hold one as ``population_``.
+
+    Attributes
+    ----------
+    sizes : ndarray of int
+        The size of each expression.
+    losses : ndarray of float
+        The training loss of each; ``inf`` where it is not finite or the interval guard failed.
+
+    Examples
+    --------
+    >>> from skgp import StandardGPRegressor
+    >>> model = StandardGPRegressor(population_size=20, generations=1, random_state=0)
+    >>> population = model.fit([[1.0], [2.0], [3.0]], [1.0, 4.0, 8.0]).population_
+    >>> len(population), bool(population[0].size == population.sizes[0])
+    (20, True)
+    """
+
+    def __init__(self, formulas: Trees, losses: np.ndarray, vocabulary: Vocabulary) -> None:
+        self._formulas, self._losses, self._vocabulary = formulas, np.array(losses), vocabulary
+
+    @property
+    def sizes(self) -> np.ndarray:
+        formulas = self._formulas
+        constant = formulas.codes[formulas.offsets[1:] - 1] == op.CONST
+        return read_only(self._vocabulary.sizes(formulas.sizes, constant))
+
+    @property
+    def losses(self) -> np.ndarray:
+        return read_only(self._losses)
+
+    def __len__(self) -> int:
+        return len(self._formulas)
+
+    @overload
+    def __getitem__(self, index: int) -> Expression: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Expression]: ...
+    def __getitem__(self, index: int | slice) -> Expression | list[Expression]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        return self._vocabulary.expression(self._formulas[range(len(self))[as_index(index)]])
+
+    def __repr__(self) -> str:
+        return f"<Population of {len(self)} expressions>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        vocabulary = dict(vars(self._vocabulary))
+        return self._formulas.to_arrays() | {"losses": self._losses, "vocabulary": vocabulary}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._formulas, self._losses = Trees.from_arrays(state), state["losses"]
+        self._vocabulary = Vocabulary(**state["vocabulary"])
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

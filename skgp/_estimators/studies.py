@@ -1,0 +1,83 @@
+"""The published settings of each study."""
+
+from typing import Any, Self
+
+_PLAIN = {
+    "function_set": ("add", "sub", "mul", "div"),
+    "const_range": None,
+    "linear_scaling": False,
+    "interval_guard": False,
+    "mutation_depth": 6,
+}
+_THESIS = _PLAIN | {
+    "generations": 100,
+    "selection": "tournament",
+    "tournament_size": 10,
+    "lexicographic": False,
+    "init_method": "half_and_half",
+    "init_depth": (2, 6),
+    "max_depth": 17,
+    "max_size": None,
+    "p_reproduction": 0.1,
+    "p_mutation": 0.1,
+    "mutation": "subtree",
+    "optimize_constants": False,
+}
+STUDIES: dict[str, dict[str, Any]] = {
+    "measures": _THESIS | {"population_size": 500, "lexicographic": True},
+    "graph_measures": _THESIS | {"population_size": 200, "gbc_delta": 0.06, "gbc_epsilon": 0.05},
+    "multi_objective": _THESIS | {"population_size": 100},
+    "second_chance": _THESIS
+    | {"population_size": 200, "tournament_size": 4, "p_reproduction": 0.05, "p_mutation": 0.05},
+    "niching": _THESIS
+    | {
+        "population_size": 100,
+        "tournament_size": 4,
+        "generations": None,
+        "max_evaluations": 40_000,
+        "loss": "canberra",
+        "max_depth": None,
+    },
+    # The paper sets no limit on steps. This one ends a run that cannot reach the threshold.
+    "alignment": _PLAIN
+    | {"n_neighbors": 100, "mutation": "dabm", "stopping_loss": 1.0, "generations": 20_000},
+}
+
+
+class PaperMixin:
+    """Gives ``from_paper`` to the methods that come from the papers."""
+
+    @classmethod
+    def _paper_changes(cls) -> dict[str, Any]:
+        """Where the method departs from the settings of its study."""
+        return {}
+
+    @classmethod
+    def from_paper(cls, study: str, **overrides: Any) -> Self:
+        """Return an estimator with the published settings of a study.
+
+        They serve replication. On ordinary tables the defaults do far better.
+
+        Parameters
+        ----------
+        study : str
+            "measures", "graph_measures", "multi_objective", "second_chance" or "niching" for
+            a population method, and "alignment" for a hill climber.
+        **overrides
+            Parameters to set otherwise.
+
+        Returns
+        -------
+        estimator
+            Not fitted.
+
+        Examples
+        --------
+        >>> from skgp import StandardGPRegressor
+        >>> StandardGPRegressor.from_paper("second_chance", random_state=0).tournament_size
+        4
+        """
+        known = [name for name in STUDIES if all(hasattr(cls, key) for key in STUDIES[name])]
+        if study not in known:
+            raise ValueError(f"The study of {cls.__name__} must be one of {known}. Got {study!r}.")
+        return cls(**(STUDIES[study] | cls._paper_changes() | overrides))

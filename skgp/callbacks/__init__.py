@@ -1,0 +1,26 @@
+"""scikit-learn callbacks that measure a run as it goes, or stop it.
+
+Attach them with ``set_callbacks``. They keep nothing themselves and write into the
+estimator's ``history_``, so each clone in a search gets a history of its own.
+"""
+
+from ._base import Generation, Measure
+from ._measures import GBC, GBLA, Bloat, Entropy, FitnessHistogram, MultiSlope, Overfitting
+from ._stopping import EarlyStopping
+
+__all__ = [
+    "GBC",
+    "GBLA",
+    "Bloat",
+    "EarlyStopping",
+    "Entropy",
+    "FitnessHistogram",
+    "Generation",
+    "Measure",
+    "MultiSlope",
+    "Overfitting",
+]
+
+# A pickled estimator names its callbacks by module, which must be the public one.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

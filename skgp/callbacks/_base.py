@@ -1,0 +1,134 @@
+"""What a measure is, and what it sees."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Hashable
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from .._estimators.hooks import GenerationCallback
+from .._estimators.results import read_only
+from .._estimators.run import Run
+from ..expression import Expression
+
+_Value = TypeVar("_Value")
+
+
+class Generation:
+    """A finished generation, as :meth:`Measure.measure` sees it. Its arrays are read-only.
+
+    Examples
+    --------
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import Measure
+    >>> class Largest(Measure):
+    ...     name = "largest"
+    ...     def measure(self, generation):
+    ...         return generation.sizes.max()
+    >>> model = StandardGPRegressor(generations=2, max_size=9, random_state=0)
+    >>> model = model.set_callbacks(Largest()).fit([[1], [2], [3], [4]], [1, 7, 2, 3])
+    >>> model.history_["largest"]
+    array([9, 9, 9])
+    """
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def number(self) -> int:
+        """The number of the generation, from 0."""
+        return self._run.generation
+
+    @property
+    def expression(self) -> Expression:
+        """The best model so far."""
+        run = self._run
+        return self._per_model("expression", lambda: run.vocabulary.expression(run.formula()))
+
+    @property
+    def X(self) -> np.ndarray:
+        """The training features, without validation rows and rows of weight zero."""
+        return read_only(self._run.training.X)
+
+    @property
+    def y(self) -> np.ndarray:
+        """The target of those rows."""
+        return read_only(self._run.training.y)
+
+    @property
+    def y_pred(self) -> np.ndarray:
+        """The predictions of ``expression`` on those rows."""
+        vocabulary = self._run.vocabulary
+
+        def predict() -> np.ndarray:
+            return vocabulary.predictions(vocabulary.outputs(self._run.formula(), self.X))
+
+        return read_only(self._per_model("y_pred", predict))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The size of each member of the population."""
+        return read_only(self._run.sizes())
+
+    @property
+    def losses(self) -> np.ndarray:
+        """The training loss of each member; ``inf`` where it is not finite."""
+        assert self._run.report is not None
+        return read_only(self._run.report.losses)
+
+    def _per_run(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
+        if key not in self._run.memory:
+            self._run.memory[key] = compute()
+        return self._run.memory[key]
+
+    def _per_model(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
+        """Compute again only when the best model has changed."""
+        version, memory = len(self._run.stages), self._run.memory
+        if key not in memory or memory[key][0] != version:
+            memory[key] = version, compute()
+        return memory[key][1]
+
+
+class Measure(GenerationCallback):
+    """The base of a callback that adds a column to ``history_``.
+
+    A subclass sets ``name`` and defines :meth:`measure`. Clones of an estimator share their
+    callbacks, so it must keep no results on itself.
+
+    Attributes
+    ----------
+    name : str
+        The name of the column.
+
+    Examples
+    --------
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import Measure
+    >>> class WorstError(Measure):
+    ...     name = "worst_error"
+    ...     def measure(self, generation):
+    ...         return abs(generation.y_pred - generation.y).max()
+    >>> model = StandardGPRegressor(generations=2, random_state=0).set_callbacks(WorstError())
+    >>> model.fit([[1], [2], [3], [4], [5]], [1, 7, 2, 3, 9]).history_["worst_error"].shape
+    (3,)
+    """
+
+    name: str
+
+    @abstractmethod
+    def measure(self, generation: Generation) -> float:
+        """Return the column's entry for a :class:`Generation`."""
+
+    def _before_run(self, estimator: Any, run: Run) -> None:
+        name = getattr(self, "name", None)
+        if not isinstance(name, str):
+            raise ValueError(f"{type(self).__name__} needs a text attribute 'name' for its column.")
+        run.history.claim(name)
+
+    def _after_generation(self, run: Run) -> bool:
+        value = self.measure(Generation(run))
+        if not isinstance(value, Real):
+            raise ValueError(f"{type(self).__name__}.measure must return a number: {value!r:.80}")
+        run.history.write(self.name, value)
+        return False

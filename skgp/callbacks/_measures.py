@@ -1,0 +1,287 @@
+"""The measures of Castelli's thesis, as callbacks."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._estimators.hooks import GenerationCallback
+from .._estimators.parameters import RULES, Rule, check_value, number, one_of, several, whole
+from .._estimators.run import Run
+from .._search.losses import plain_loss
+from ..measures import bloat, overfitting
+from ..measures._graph import NeighbourGraph, build_graph
+from ..measures._population import entropy_of
+from ..measures._slopes import SlopeOrder
+from ._base import Generation, Measure
+
+_MAX_BINS = 1000
+_NUMBERS = several(number(lambda v: True, "a finite number"))
+_EDGES = Rule(
+    lambda v: _NUMBERS.holds(v) and 1 < len(v) <= _MAX_BINS + 1 and bool((np.diff(v) > 0).all()),
+    f"2 to {_MAX_BINS + 1:,} finite, rising edges",
+)
+
+
+@dataclass(eq=False, kw_only=True)
+class Bloat(Measure):
+    """Record ``bloat``: the growth of mean size, over the fall of average loss.
+
+    Parameters
+    ----------
+    average : {"mean", "median"}, default="mean"
+        How to average the finite losses. One wild individual can swamp generation 0's mean,
+        which reduces the measure to growth in size. "median" also records ``median_loss``.
+
+    See Also
+    --------
+    skgp.measures.bloat : The definition.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import Bloat
+    >>> model = StandardGPRegressor(generations=3).set_callbacks(Bloat(average="median"))
+    >>> float(model.fit(*load_diabetes(return_X_y=True)).history_["bloat"][0])
+    0.0
+    """
+
+    name = "bloat"
+    average: str = "mean"
+
+    def __post_init__(self) -> None:
+        check_value("average", self.average, one_of(["mean", "median"]), self)
+
+    def measure(self, generation: Generation) -> float:
+        history = generation._run.history
+        if self.average == "median":
+            finite = generation.losses[np.isfinite(generation.losses)]
+            history.write("median_loss", np.median(finite) if len(finite) else np.nan)
+        if generation.number == 0:
+            return 0.0
+        sizes, losses = history.columns["mean_size"], history.columns[f"{self.average}_loss"]
+        return bloat([sizes[0], sizes[-1]], [losses[0], losses[-1]])[-1]
+
+
+class Overfitting(Measure):
+    """Record ``overfitting``, from the best model's training and validation losses.
+
+    The estimator needs ``validation_fraction``, or ``X_val`` and ``y_val``.
+
+    See Also
+    --------
+    skgp.measures.overfitting : The definition.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import Overfitting
+    >>> model = StandardGPRegressor(generations=3, validation_fraction=0.2)
+    >>> model = model.set_callbacks(Overfitting()).fit(*load_diabetes(return_X_y=True))
+    >>> model.history_["overfitting"].shape
+    (4,)
+    """
+
+    name = "overfitting"
+
+    def _before_run(self, estimator: Any, run: Run) -> None:
+        super()._before_run(estimator, run)
+        if run.validation is None:
+            raise ValueError(
+                "The Overfitting callback needs validation data. Set validation_fraction on the "
+                "estimator, or pass X_val and y_val to fit."
+            )
+
+    def measure(self, generation: Generation) -> float:
+        columns = generation._run.history.columns
+        train, test, memory = (
+            columns["best_loss"],
+            columns["validation_loss"],
+            generation._run.memory,
+        )
+        # The value rests on one earlier row, so the cost need not grow with the run.
+        best, seen = memory.get(self, (0, 0))
+        for row in range(seen, generation.number):
+            if train[row] <= test[row] < test[best]:
+                best = row
+        memory[self] = best, generation.number
+        return overfitting([train[best], train[-1]], [test[best], test[-1]])[-1]
+
+
+class MultiSlope(Measure):
+    """Record ``multi_slope``: the best model's multi-slope complexity on the training rows.
+
+    See Also
+    --------
+    skgp.measures.multi_slope_complexity : The definition.
+
+    Examples
+    --------
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import MultiSlope
+    >>> model = StandardGPRegressor(random_state=0).set_callbacks(MultiSlope())
+    >>> model.fit([[1], [2], [3], [4]], [2, 4, 6, 8]).history_["multi_slope"].round(9)
+    array([0.])
+    """
+
+    name = "multi_slope"
+
+    def measure(self, generation: Generation) -> float:
+        order = generation._per_run("slopes", lambda: SlopeOrder(generation.X))
+        return generation._per_model(self, lambda: order.complexity(generation.y_pred))
+
+
+@dataclass(eq=False, kw_only=True)
+class _GraphMeasure(Measure):
+    delta: float | str | None = None
+    epsilon: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("delta", "epsilon"):
+            if getattr(self, name) is not None:
+                check_value(name, getattr(self, name), RULES[f"gbc_{name}"], self)
+
+    def _before_run(self, estimator: Any, run: Run) -> None:
+        super()._before_run(estimator, run)
+        delta = estimator.gbc_delta if self.delta is None else self.delta
+        epsilon = estimator.gbc_epsilon if self.epsilon is None else self.epsilon
+        graph = Generation(run)._per_run(
+            ("graph", delta), lambda: build_graph(run.training.X, delta)
+        )
+        if not len(graph.first):
+            warnings.warn(
+                f"No two rows are close at delta={delta!r}: {self.name} is NaN.", stacklevel=2
+            )
+        run.memory[self, "graph"] = graph, epsilon * np.ptp(run.training.y)
+
+    def measure(self, generation: Generation) -> float:
+        graph, gap = generation._run.memory[self, "graph"]
+        return generation._per_model(self, lambda: self._on_graph(graph, gap, generation))
+
+    def _on_graph(self, graph: NeighbourGraph, gap: float, generation: Generation) -> float:
+        raise NotImplementedError
+
+
+class GBC(_GraphMeasure):
+    """Record ``gbc``: the best model's graph-based complexity on the training rows.
+
+    Parameters
+    ----------
+    delta, epsilon : default=None
+        As in :func:`skgp.measures.graph_based_complexity`. None takes the estimator's
+        ``gbc_delta`` and ``gbc_epsilon``.
+
+    Examples
+    --------
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import GBC
+    >>> model = StandardGPRegressor(random_state=0).set_callbacks(GBC(delta=0.15))
+    >>> model.fit([[0], [0.1], [1], [10]], [0, 0.1, 1, 10]).history_["gbc"].round(2)
+    array([0.67])
+    """
+
+    name = "gbc"
+
+    def _on_graph(self, graph: NeighbourGraph, gap: float, generation: Generation) -> float:
+        return graph.gbc(generation.y_pred, gap)
+
+
+class GBLA(_GraphMeasure):
+    """Record ``gbla``: the best model's graph-based learning ability on the training rows.
+
+    Parameters
+    ----------
+    delta, epsilon : default=None
+        As in :func:`skgp.measures.graph_based_learning_ability`. None takes the estimator's
+        ``gbc_delta`` and ``gbc_epsilon``.
+
+    Examples
+    --------
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import GBLA
+    >>> model = StandardGPRegressor(random_state=0).set_callbacks(GBLA(delta=0.15))
+    >>> model.fit([[0], [0.1], [1], [10]], [0, 0.1, 1, 10]).history_["gbla"]
+    array([0.])
+    """
+
+    name = "gbla"
+
+    def _on_graph(self, graph: NeighbourGraph, gap: float, generation: Generation) -> float:
+        return graph.gbla(generation.y, generation.y_pred, gap)
+
+
+class Entropy(Measure):
+    """Record ``entropy``: the diversity of the population's losses.
+
+    See Also
+    --------
+    skgp.measures.entropy : The definition.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import Entropy
+    >>> model = StandardGPRegressor(generations=3).set_callbacks(Entropy())
+    >>> bool(model.fit(*load_diabetes(return_X_y=True)).history_["entropy"].min() > 0)
+    True
+    """
+
+    name = "entropy"
+
+    def measure(self, generation: Generation) -> float:
+        return entropy_of(generation.losses)
+
+
+@dataclass(eq=False)
+class FitnessHistogram(GenerationCallback):
+    """Count the individuals that each generation evaluates, by interval of loss.
+
+    Each interval is a column such as ``"loss[0.1, 0.2)"``, and its sum is the count over the
+    run. Losses outside the edges, and those that are not finite, go to ``"loss[other]"``.
+
+    Parameters
+    ----------
+    bins : int or sequence of float, default=10
+        Rising edges, or a number of equal intervals. These span 0 to 1 under the Canberra loss,
+        and otherwise 0 to twice the loss of predicting the mean.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skgp import StandardGPRegressor
+    >>> from skgp.callbacks import FitnessHistogram
+    >>> model = StandardGPRegressor(generations=3).set_callbacks(FitnessHistogram([0, 60, 80]))
+    >>> history = model.fit(*load_diabetes(return_X_y=True)).history_
+    >>> columns = [name for name in history if name.startswith("loss[")]
+    >>> columns
+    ['loss[0, 60)', 'loss[60, 80)', 'loss[other]']
+    >>> bool(sum(history[name].sum() for name in columns) == model.n_evaluations_)
+    True
+    """
+
+    bins: int | Sequence[float] = 10
+
+    def __post_init__(self) -> None:
+        check_value("bins", self.bins, whole(1, _MAX_BINS) | _EDGES, self)
+
+    def _before_run(self, estimator: Any, run: Run) -> None:
+        edges, rows, loss = np.array(self.bins, float), run.training, run.evaluator.loss
+        if edges.ndim == 0:
+            of_mean = plain_loss(loss, rows.y, np.full(len(rows), rows.mean), rows.weights)
+            top = 1.0 if loss == "canberra" else float(f"{2 * abs(of_mean) or 1:.2g}")
+            edges = np.linspace(0, top, int(edges) + 1)
+        names = [f"loss[{low:.12g}, {high:.12g})" for low, high in pairwise(edges)]
+        run.memory[self] = edges, [*names, "loss[other]"]
+
+    def _after_generation(self, run: Run) -> bool:
+        edges, names = run.memory[self]
+        intervals = (edges.searchsorted(run.evaluated, side="right") - 1) % len(edges)
+        for name, count in zip(names, np.bincount(intervals, minlength=len(edges)), strict=True):
+            run.history.write(name, count)
+        return False
