@@ -53,6 +53,8 @@ def load(text: str | bytes, primitives: dict[str, Primitive], max_nodes: float) 
     if len(codes) > max_nodes:
         raise _invalid("codes", f"{len(codes):,} nodes are over the limit of {max_nodes:,}")
     names = tuple(_items(document, "feature_names", str))
+    if len(set(names)) < len(names):
+        raise _invalid("feature_names", "a name is repeated")
     used = _load_primitives(_pairs(document, "primitives", str), primitives)
     _check_codes(codes, len(names), used)
     consts = _load_constants(_field(document, "constants", list), codes)

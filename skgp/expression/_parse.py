@@ -23,6 +23,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_WORD = re.compile(r"""[0-9.]++[eE][-+]\w*+|[\w.]++|"(?:[^"\\]|\\.)*+"?|'[^']*+'?|`[^`]*+`?""")
 _SYNONYMS = {"^": "**", "−": "-", "×": "*", "·": "*", "÷": "/", "π": "pi"}
 _CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "nan": math.nan}
 _BRACKET, _SUM, _PRODUCT, _SIGN, _POWER = range(5)
@@ -55,7 +56,17 @@ class _Pending(NamedTuple):
 
 def parse(text: str, feature_names: tuple[str, ...], primitives: dict[str, Primitive]) -> Tree:
     """Return the tree of a formula, or raise a ValueError with the position of the fault."""
-    return _Parser(feature_names, primitives).read(text)
+    parser = _Parser(feature_names, primitives)
+    if len(text) > MAX_NODES:
+        parser.check_size(_count_written_nodes(text))
+    return parser.read(text)
+
+
+def _count_written_nodes(text: str) -> int:
+    """Count names, numbers and infix operators, many times faster than they can be parsed."""
+    outline, words = _WORD.subn(")", text)
+    outline = outline.replace(" ", "")
+    return words + sum(outline.count(")" + symbol) for symbol in "+-*/") - outline.count(")**")
 
 
 class _Parser:

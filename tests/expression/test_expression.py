@@ -134,6 +134,7 @@ def test_a_pickle_holds_public_names_and_loads_in_a_new_process():
         ({"constants": []}, "at constants"),
         ({"constants": [10**400]}, r"constants\[0\]"),
         ({"feature_names": [1, 2]}, r"feature_names\[0\]"),
+        ({"feature_names": ["a", "a"]}, "repeated"),
         ({"guards": [[0, 1]]}, r"guards\[0\]"),
         ({"guards": [[2]]}, r"guards\[0\]"),
         ({"fallback": []}, "at fallback"),
@@ -163,6 +164,7 @@ def test_size_limits_bind_text_but_not_pickles(monkeypatch):
     for text in str(expression), "(" * 7:
         with pytest.raises(ValueError, match="limit of 6 nodes"):
             Expression.parse(text, AB)
+    assert Expression.parse('-1.5e+3 * "a+a+a"**2 / b', ["a+a+a", "b"]).size == 6
     with pytest.raises(ValueError, match="limit of 6"):
         Expression.from_json(stored)
     with pytest.raises(ValueError, match="Pickle it"):
