@@ -1,5 +1,7 @@
 """Measures of a whole run, with one value for each generation."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -33,12 +35,19 @@ def bloat(mean_size: ArrayLike, mean_loss: ArrayLike) -> Floats:
     size, loss = check_vectors(finite=False, mean_size=mean_size, mean_loss=mean_loss)
     if not np.all(np.isfinite(size) & (size > 0)):
         raise ValueError("mean_size must hold positive, finite numbers.")
-    with np.errstate(all="ignore"):
-        growth = (size - size[0]) / size[0]
-        fall = (loss[0] - loss) / loss[0]
-        values = np.where(np.isfinite(fall) & (fall != 0), growth / fall, np.nan)
+    values = bloat_between(size[0], size, loss[0], loss)
     values[0] = 0.0
     return values
+
+
+def bloat_between(
+    first_size: ArrayLike, size: ArrayLike, first_loss: ArrayLike, loss: ArrayLike
+) -> Floats:
+    """`bloat` at later generations, without validation."""
+    with np.errstate(all="ignore"):
+        growth = np.subtract(size, first_size) / first_size
+        fall = np.subtract(first_loss, loss) / first_loss
+        return np.where(np.isfinite(fall) & (fall != 0), growth / fall, np.nan)
 
 
 def overfitting(train_loss: ArrayLike, test_loss: ArrayLike) -> Floats:
@@ -67,16 +76,21 @@ def overfitting(train_loss: ArrayLike, test_loss: ArrayLike) -> Floats:
     [0.0, 0.0, 0.0, 2.0, 5.0]
     """
     vectors = check_vectors(finite=False, train_loss=train_loss, test_loss=test_loss)
-    # A NaN ranks last, like any loss that is not finite. It would fail every comparison.
-    trains, tests = (np.where(np.isnan(vector), np.inf, vector).tolist() for vector in vectors)
-    values = np.zeros(len(trains))
-    best_test, train_at_best = tests[0], trains[0]
-    for generation in range(1, len(trains)):
-        train, test = trains[generation], tests[generation]
-        if train > test:
-            continue
-        if test < best_test:
-            best_test, train_at_best = test, train
-        else:
-            values[generation] = abs(train - test) - abs(train_at_best - best_test)
-    return values
+    tracker = OverfittingTracker()
+    return np.array([tracker.next(train, test) for train, test in zip(*vectors, strict=True)])
+
+
+class OverfittingTracker:
+    """`overfitting`, a generation at a time."""
+
+    def __init__(self) -> None:
+        self._best_test: float | None = None
+        self._gap_at_best = 0.0
+
+    def next(self, train_loss: float, test_loss: float) -> float:
+        # A NaN would fail every comparison. It ranks last, like any loss that is not finite.
+        train, test = (math.inf if math.isnan(v) else float(v) for v in (train_loss, test_loss))
+        if self._best_test is None or train <= test < self._best_test:
+            self._best_test, self._gap_at_best = test, abs(train - test)
+            return 0.0
+        return 0.0 if train > test else abs(train - test) - self._gap_at_best
