@@ -106,11 +106,11 @@ def test_equal_and_infinite_scores():
 
 
 def test_the_table_ranks_by_median():
-    result = comparison_of(low=[0, 1, 2, 3, 100], high=[-50, 6, 7, 8, 9])
+    result = comparison_of(low=[0, 1, 2, 3, 100], high=[-5e20, 6, 7, 8, 9])
     lines = [line.split() for line in str(result).splitlines()]
     assert lines[1][:6] == ["median", "25%", "75%", "worst", "size", "seconds"]
-    assert lines[2] == ["high", "7", "6", "8", "-50", "1", "1", "-"]
-    assert lines[3][:5] == ["low", "2", "1", "3", "0"]
+    assert lines[2] == ["high", "7.000", "6.000", "8.000", "-5.000e+20", "1", "1.000", "-"]
+    assert lines[3][:5] == ["low", "2.000", "1.000", "3.000", "0.000"]
     assert float(lines[3][-1]) == pytest.approx(result.mann_whitney_pvalues["low", "high"], 0.05)
 
 

@@ -12,14 +12,7 @@ from skgp._optional import require
 
 Floats = NDArray[np.float64]
 
-_HEADINGS = {
-    "median": "median",
-    "lower_quartile": "25%",
-    "upper_quartile": "75%",
-    "worst": "worst",
-    "size": "size",
-    "fit_time": "seconds",
-}
+_SCORES = {"median": "median", "lower_quartile": "25%", "upper_quartile": "75%", "worst": "worst"}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -131,10 +124,16 @@ class Comparison:
         summary, pvalues = self.summary, self.mann_whitney_pvalues
         names = summary["name"]
         columns = [["", *(" ".join(name.splitlines()) for name in names)]]
-        for key, heading in _HEADINGS.items():
-            digits = 2 if key == "fit_time" else 4
-            columns.append([heading, *(_cell(value, digits) for value in summary[key])])
-        columns.append(["p vs best", "-", *(_cell(pvalues[names[0], n], 2) for n in names[1:])])
+        # Scores share the decimals that give the largest median four digits, so that they line up.
+        largest = max((abs(m) for m in summary["median"] if 0 < abs(m) < np.inf), default=1.0)
+        decimals = max(0, 3 - int(np.floor(np.log10(largest))))
+        for key, heading in _SCORES.items():
+            columns.append([heading, *(_cell(score, f".{decimals}f") for score in summary[key])])
+        columns += [
+            ["size", *(_cell(size, "g") for size in summary["size"])],
+            ["seconds", *(_cell(seconds, ".3f") for seconds in summary["fit_time"])],
+            ["p vs best", "-", *(_cell(pvalues[names[0], name], ".2g") for name in names[1:])],
+        ]
 
         widths = [max(map(len, column)) for column in columns]
         lines = [
@@ -164,5 +163,8 @@ def _all_equal(*samples: Floats) -> bool:
     return len(np.unique(np.concatenate(samples))) == 1
 
 
-def _cell(value: float, digits: int) -> str:
-    return "-" if np.isnan(value) else f"{value:.{digits}g}"
+def _cell(value: float, style: str) -> str:
+    if np.isnan(value):
+        return "-"
+    text = format(value, style)
+    return text if len(text) <= 10 else f"{value:.3e}"
