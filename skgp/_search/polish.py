@@ -10,22 +10,28 @@ from .budget import OutOfTime
 from .evaluation import Evaluator
 from .trees import Tree, Trees
 
-_ROUNDS = 25
-_DAMPINGS = 10.0 ** np.arange(-12, 3, 2)
-_WORTHWHILE = 1e-7
+_ROUNDS = 40
+_DAMPINGS = 10.0 ** np.array([-12, -9, -7, -6, -5, -4, -3, -2, 0, 2])
+_PROBE, _WORTHWHILE = 1e-7, 1e-7
+# Past this many constants times rows, steps come from a sample. All the rows still judge them.
+_MAX_SLOPES = 1 << 22
 
 
 def polish(formula: Tree, evaluator: Evaluator) -> Tree:
     """Return the formula with constants that are at least as fit. Stops at the deadline.
 
     Each round tries Levenberg-Marquardt steps on the residuals, reweighted to suit the loss.
-    They may not help a fitness that is no sum of squares, so it also nudges each constant.
+    They may not help a fitness that is no sum of squares, so it also tries nudges.
     """
     evaluator = replace(evaluator, scaling=False)
     places = np.flatnonzero(formula.codes == op.CONST)
-    values, reach = formula.consts[places], 0.1
+    values, reach = formula.consts[places], 0.5
     if not len(places):
         return formula
+    unguarded = replace(evaluator, guard=False)
+    if (stride := len(places) * len(evaluator.rows) // _MAX_SLOPES + 1) > 1:
+        sample = evaluator.rows.take(np.arange(0, len(evaluator.rows), stride))
+        unguarded = replace(unguarded, rows=sample)
 
     def variants(rows_of_values: np.ndarray) -> Trees:
         n = len(rows_of_values)
@@ -36,33 +42,50 @@ def polish(formula: Tree, evaluator: Evaluator) -> Tree:
     least_squares = evaluator.loss == "rmse" and not evaluator.weighted
     with suppress(OutOfTime):
         for _ in range(_ROUNDS):
-            scales = np.where(values == 0, 1.0, np.abs(values))
-            probes = np.vstack([values, values + np.diag(1e-7 * scales)])
-            outputs = replace(evaluator, guard=False).outputs(variants(probes))
-            steps = [np.zeros(len(values)), *(_descents(outputs, evaluator) * 1e-7 * scales)]
+            probes = _PROBE * np.where(values == 0, 1.0, np.abs(values))
+            outputs = unguarded.outputs(variants(np.vstack([values, values + np.diag(probes)])))
+            local = _Linearisation(outputs, unguarded)
+            descents = values + probes * local.descents(outputs[0])
+            # A straight step climbs out of a curved valley. A second one brings it back down.
+            corrected = descents + probes * local.descents(unguarded.outputs(variants(descents)))
+            tries = np.vstack([values, descents, corrected])
             if not least_squares:
-                steps += [*np.diag(reach * scales), *np.diag(-reach * scales)]
-            fitness = evaluator.score(variants(values + steps), timed=True).fitness
-            values = values + steps[fitness.argmin()]
+                nudges = reach * probes * local.nudges()
+                tries = np.vstack([tries, values + nudges, values - nudges])
+            tries = np.where(np.isfinite(tries), tries, values)
+            fitness = evaluator.score(variants(tries), timed=True).fitness
+            values = tries[fitness.argmin()]
             if not fitness.min() < fitness[0] - _WORTHWHILE * abs(fitness[0]):
                 reach /= 4
-                if least_squares or reach < 1e-5:
+                if least_squares or reach < 1e-4:
                     break
     return variants(values[None])[0]
 
 
-def _descents(outputs: np.ndarray, evaluator: Evaluator) -> np.ndarray:
-    """A step for each damping, in multiples of the probes that gave ``outputs[1:]``."""
-    rows = evaluator.rows
-    residuals, weights = (rows.y - outputs[0]) / rows.unit, rows.weights
-    if evaluator.loss in ("mae", "canberra"):
-        weights = weights / np.maximum(np.abs(residuals), 1e-4 * np.abs(residuals).mean())
-    if evaluator.loss == "canberra":
-        weights = weights / np.maximum(np.abs(rows.y) + np.abs(outputs[0]), 1e-9 * rows.unit)
-    slopes = (outputs[1:] - outputs[0]) / rows.unit
-    curvature, gradient = (slopes * weights) @ slopes.T, slopes @ (weights * residuals)
-    if not np.isfinite(curvature.sum() + gradient.sum()):
-        return np.empty((0, len(slopes)))
-    norms = np.sqrt(np.where(curvature.diagonal() > 0, curvature.diagonal(), 1.0))
-    levels, axes = np.linalg.eigh(curvature / norms / norms[:, None])
-    return (gradient / norms @ axes / (np.abs(levels) + _DAMPINGS[:, None])) @ axes.T / norms
+class _Linearisation:
+    """A formula near ``outputs[0]``. Steps are multiples of the probes that gave the other rows."""
+
+    def __init__(self, outputs: np.ndarray, evaluator: Evaluator) -> None:
+        self._rows = rows = evaluator.rows
+        residuals, weights = (rows.y - outputs[0]) / rows.unit, rows.weights
+        if evaluator.loss in ("mae", "canberra"):
+            weights = weights / np.maximum(np.abs(residuals), 1e-4 * np.abs(residuals).mean())
+        if evaluator.loss == "canberra":
+            weights = weights / np.maximum(np.abs(rows.y) + np.abs(outputs[0]), 1e-9 * rows.unit)
+        slopes = (outputs[1:] - outputs[0]) / rows.unit
+        self._weighted_slopes, self._error = slopes * weights, np.sqrt(weights @ residuals**2)
+        curvature = self._weighted_slopes @ slopes.T
+        if not np.isfinite(curvature).all():
+            curvature = np.zeros_like(curvature)
+        norms = np.sqrt(np.where(curvature.diagonal() > 0, curvature.diagonal(), 1.0))
+        levels, axes = np.linalg.eigh(curvature / norms / norms[:, None])
+        self._levels, self._axes = np.abs(levels), axes.T / norms
+
+    def descents(self, outputs: np.ndarray) -> np.ndarray:
+        """A step for each damping, from one row of outputs or from a row for each."""
+        gradient = (self._rows.y - outputs) / self._rows.unit @ self._weighted_slopes.T
+        return gradient @ self._axes.T / (self._levels + _DAMPINGS[:, None]) @ self._axes
+
+    def nudges(self) -> np.ndarray:
+        """Steps that change the outputs in unrelated ways, each by as much as the error."""
+        return self._error / np.sqrt(self._levels + 1e-9)[:, None] * self._axes

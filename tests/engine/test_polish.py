@@ -1,0 +1,94 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.optimize import minimize
+
+from skgp import StandardGPRegressor
+from skgp._kernels import opcodes as op
+from skgp._search.budget import Budget
+from skgp._search.evaluation import Evaluator
+from skgp._search.neighbourhood import Neighbourhood
+from skgp._search.polish import polish
+from skgp._search.rows import Rows
+from skgp._search.trees import Trees
+from tests.engine import reference as ref
+
+START = "1.5 * exp(0.3 * x1) + 0.5"
+
+
+def pinball(y_true, y_pred, sample_weight):
+    errors = y_true - y_pred
+    return np.average(np.maximum(0.8 * errors, -0.2 * errors), weights=sample_weight)
+
+
+def constants(tree):
+    return tree.consts[tree.codes == op.CONST]
+
+
+@pytest.mark.parametrize("scale", [1e-25, 1.0, 1e25])
+@pytest.mark.parametrize("loss", ["rmse", "mae", "canberra", pinball])
+def test_the_constants_of_an_exact_law_are_found(loss, scale):
+    X = ref.random_rows(100).X
+    rows = Rows(X, scale * (2 * np.exp(0.7 * X[:, 1]) + 1))
+    start = ref.parse(f"{1.5 * scale} * exp(0.3 * x1) + {0.5 * scale}")[0]
+    found = constants(polish(start, Evaluator(rows, loss=loss)))
+    assert found / [scale, 1, scale] == pytest.approx([2, 0.7, 1], rel=1e-5)
+
+
+@pytest.mark.parametrize("loss", ["rmse", "mae", "canberra", pinball])
+def test_polishing_reaches_the_optimum_of_the_chosen_loss_and_weights(loss):
+    plain, rng = ref.random_rows(200), np.random.default_rng(0)
+    x = plain.X[:, 1]
+    rows = Rows(plain.X, 2 * np.exp(0.7 * x) + rng.exponential(1, 200) ** 2, plain.weights)
+    of = loss if callable(loss) else partial(ref.loss_of, loss)
+
+    def objective(c):
+        return of(rows.y, c[0] * np.exp(c[1] * x) + c[2], rows.weights)
+
+    optimum = minimize(objective, [2, 0.7, 1], method="Nelder-Mead", tol=1e-9).fun
+    found = constants(polish(ref.parse(START)[0], Evaluator(rows, loss=loss)))
+    assert objective(found) <= 1.005 * optimum
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("loss", ["rmse", "mae", "canberra"])
+def test_polishing_keeps_the_shape_and_the_guard_and_never_harms(loss, weighted):
+    rows, trees = ref.random_rows(40), ref.random_trees(15, list(op.CODES), depths=(2, 4))
+    graph = Neighbourhood(rows, "auto", 0.05) if weighted else None
+    evaluator = Evaluator(rows, loss=loss, guard=True, neighbourhood=graph, weighted=weighted)
+    polished = Trees.pack([polish(tree, evaluator) for tree in trees])
+    before, after = evaluator.score(trees).fitness, evaluator.score(polished).fitness
+    assert_array_equal(polished.codes, trees.codes)
+    assert (after <= before).all()
+    assert (after < before).any()
+    assert evaluator.budget.evaluations == 0
+
+
+def test_steps_from_a_sample_of_a_long_table_still_find_the_law(monkeypatch):
+    monkeypatch.setattr("skgp._search.polish._MAX_SLOPES", 100)
+    X = ref.random_rows(500).X
+    found = polish(ref.parse(START)[0], Evaluator(Rows(X, 2 * np.exp(0.7 * X[:, 1]) + 1)))
+    assert constants(found) == pytest.approx([2, 0.7, 1])
+
+
+def test_polishing_stops_at_the_deadline():
+    start = ref.parse(START)[0]
+    assert polish(start, Evaluator(ref.random_rows(40), Budget(max_time=0))).equals(start)
+
+
+@pytest.mark.parametrize("clip", [False, True])
+def test_optimize_constants_polishes_the_reported_models_and_not_the_search(clip):
+    X = ref.random_rows(60).X
+    y = 2 * np.exp(0.7 * X[:, 1]) + 1
+    settings = {"population_size": 20, "generations": 1, "initial_expressions": ["exp(0.6 * x1)"]}
+    plain, polished = (
+        StandardGPRegressor(optimize_constants=flag, clip=clip, random_state=0, **settings).fit(
+            X, y
+        )
+        for flag in (False, True)
+    )
+    assert_array_equal(polished.history_["best_loss"], plain.history_["best_loss"])
+    assert polished.pareto_front_[-1].loss < 1e-6 < 1e-3 < plain.pareto_front_[-1].loss
+    assert polished.predict(X) == pytest.approx(y)
