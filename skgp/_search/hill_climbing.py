@@ -113,7 +113,7 @@ class HillClimber(Strategy):
             terms = self._terms(branches.between(2 * start, 2 * stop))
             fits, outputs, scores = self._neighbours(terms)
             self.evaluator.count(scores[:, LOSS])
-            i = scores[:, FITNESS].argmin()
+            i = int(scores[:, FITNESS].argmin())
             if scores[i, FITNESS] < to_beat:
                 step = Step(fits[i, 0], fits[i, 1], fits[i, 2], terms[i])
                 best, to_beat = (step, outputs[i].copy(), scores[i]), scores[i, FITNESS]
@@ -131,7 +131,8 @@ class HillClimber(Strategy):
         for step in self._steps_taken:
             intercept, weights = _after(step, intercept, weights)
             size += step.term.size + 3
-            if size >= _FRONT_GROWTH * models[-1].size:
+            is_last = len(weights) == len(self.position.weights)
+            if is_last or size >= _FRONT_GROWTH * models[-1].size:
                 models.append(self._formula(intercept, weights))
         return models
 

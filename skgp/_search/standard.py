@@ -57,7 +57,7 @@ class StandardGP(Strategy):
         return self.selection.draw(self.breeder, fitness, among.trees.sizes, n)
 
     def offspring(self, n: int, fitness: np.ndarray | None = None) -> Scored:
-        """Children of the population. A copy, or one past the budget, is its parent, unevaluated."""
+        """Breed the population. A copy, or a child past the budget, is its parent, unevaluated."""
         population = self.population
         parents, donors = self.select(population, 2 * n, fitness).reshape(2, n)
         trees, changed = self.breeder.children(population.trees, parents, donors, self.variation)

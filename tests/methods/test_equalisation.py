@@ -1,0 +1,204 @@
+"""DynOpEq and prototype niching, generation by generation, against the rule written out."""
+
+from collections import Counter
+from math import floor, inf
+
+import numpy as np
+import pytest
+
+from skgp import DynOpEqRegressor, PrototypeNichingRegressor, measures
+from skgp._search.equalisation import ATTEMPTS_PER_PLACE, capacities
+from skgp._search.niching import MAX_ROWS
+from skgp._search.population import Scored
+from tests.engine.reference import evaluate
+from tests.methods.watching import keys, make_data, record, small, started
+
+BOTH = [DynOpEqRegressor, PrototypeNichingRegressor]
+
+
+@pytest.mark.parametrize(
+    ("bins", "losses", "places", "expected"),
+    [
+        ([0, 1, 2], [10, 20, 40], 70, [35, 26, 9]),
+        ([0, 0, 1, 2], [5, 15, 20, 40], 70, [35, 26, 9]),
+        ([1, 3, 4], [10, 20, 40], 70, [1, 35, 1, 26, 9]),
+        ([0, 1, 2, 2], [10, 20, 40, inf], 70, [35, 26, 9]),
+        ([0, 1], [1, 1e9], 10, [10, 1]),
+        ([0, 1], [1, 3], 10, [8, 3]),
+        ([0, 1], [inf, inf], 10, [5, 5]),
+        ([0, 1], [0, 0], 10, [5, 5]),
+        ([0, 0, 1], [1.5e308, 1.5e308, 0.5e308], 8, [2, 6]),
+    ],
+)
+def test_capacities(bins, losses, places, expected):
+    assert (
+        list(capacities(np.array(bins), np.array(losses, float), len(expected), places)) == expected
+    )
+
+
+def slow_capacities(bins, losses, n_bins, places):
+    losses = np.minimum(losses, losses[np.isfinite(losses)].max())
+    means = {b: losses[np.array(bins) == b].mean() for b in set(bins)}
+    weights = {b: max(means.values()) - m + min(means.values()) for b, m in means.items()}
+    shares = [places * weights.get(b, 0) / sum(weights.values()) for b in range(n_bins)]
+    return [max(1, floor(round(share, 9) + 0.5)) for share in shares]
+
+
+def slow_admission(losses, room, bin_of, found, places, branches):
+    """The positions of the children that enter. ``found`` opens a bin, and returns its number."""
+    room, members, entered, rejected = dict(enumerate(room)), {}, [], []
+    for child, loss in enumerate(losses):
+        if len(entered) == places:
+            break
+        own = bin_of(child)
+        if own is None:
+            branch = "founds" if loss < min(losses[entered], default=inf) else "has no bin"
+            own = found(child) if branch == "founds" else None
+        elif len(members.get(own, [])) < room.get(own, 1):
+            branch = "has room"
+        else:
+            branch = "beats its bin" if loss < min(members[own]) else "bin is full"
+        branches[branch] += 1
+        if branch in ("has no bin", "bin is full"):
+            rejected.append(child)
+        else:
+            entered.append(child)
+            members.setdefault(own, []).append(loss)
+    fillers = sorted(rejected, key=lambda child: losses[child])[: places - len(entered)]
+    branches["fills up"] += len(fillers)
+    return np.array(entered + fillers), len(rejected)
+
+
+def generations(strategy, n):
+    """Advance, and yield the old population, the candidates in order, and the report."""
+    broods = record(strategy, "offspring")
+    for generation in range(1, n + 1):
+        before, elite = strategy.population, strategy.best
+        broods.clear()
+        report = strategy.advance(generation)
+        yield before, Scored.concatenate([elite, *broods]), report
+
+
+def check_dynopeq(width, branches, **parameters):
+    strategy = started(small(DynOpEqRegressor, bin_width=width, init_depth=(1, 2), **parameters))
+
+    def check(before, children, report):
+        old, new = (((group.trees.sizes - 1) // width).tolist() for group in (before, children))
+        room, last = slow_capacities(old, before.fitness, max(old) + 1, 40), [max(old)]
+        entered, n_rejected = slow_admission(
+            children.fitness,
+            room,
+            bin_of=lambda child: new[child] if new[child] <= last[-1] else None,
+            found=lambda child: last.append(new[child]) or new[child],
+            places=40,
+            branches=branches,
+        )
+        assert Counter(keys(strategy.population)) == Counter(keys(children.take(entered)))
+        assert report.columns["rejected"] == n_rejected
+
+    for step in generations(strategy, 15):
+        check(*step)
+
+
+@pytest.mark.parametrize("width", [1, 5])
+def test_dynopeq_follows_each_branch_of_the_rule(width):
+    branches = Counter()
+    check_dynopeq(width, branches)
+    assert set(+branches) >= {"has room", "beats its bin", "bin is full", "founds", "has no bin"}
+
+
+def test_after_the_last_attempt_the_best_rejected_fill_up():
+    branches = Counter()
+    check_dynopeq(1, branches, p_reproduction=1.0, tournament_size=200, linear_scaling=False)
+    assert branches["fills up"] > 0
+
+
+@pytest.mark.parametrize(("scaling", "threshold"), [(True, 0.1), (False, 0.05)])
+def test_niching_follows_each_branch_founds_reassigns_and_drops(scaling, threshold):
+    (X, y), branches = make_data(), Counter()
+    model = small(PrototypeNichingRegressor, acceptance_threshold=threshold, linear_scaling=scaling)
+    # Of small trees many are equal after scaling, and rounding decides which is nearest.
+    unlike = {"function_set": ("add", "sub", "mul"), "init_method": "full", "init_depth": (3, 4)}
+    strategy = started(model.set_params(**unlike))
+
+    def semantics(individuals):
+        outputs = np.array([evaluate(tree, X) for tree in individuals.formulas(scaling)])
+        return (outputs - y.mean()) / y.std() if scaling else outputs
+
+    def nearest(outputs, prototypes):
+        gaps = np.abs(outputs - prototypes) / (np.abs(outputs) + np.abs(prototypes))
+        distances = np.nan_to_num(gaps).mean(axis=1)
+        return int(distances.argmin()) if distances.min() <= threshold else None
+
+    def check(before, children, report, prototypes, bins):
+        # The strategy's own vectors, since equal programs tie but for rounding.
+        outputs = strategy.semantics(children)[:, : len(X)]
+        assert outputs == pytest.approx(semantics(children), abs=1e-8)
+        housed = [i for i, own in enumerate(bins) if own is not None]
+        room = slow_capacities(
+            [bins[i] for i in housed], before.fitness[housed], len(prototypes), 40
+        )
+        entered, n_rejected = slow_admission(
+            children.fitness,
+            room,
+            bin_of=lambda child: nearest(outputs[child], prototypes),
+            found=lambda child: prototypes.append(outputs[child]) or len(prototypes) - 1,
+            places=40,
+            branches=branches,
+        )
+        assert keys(strategy.population) == keys(children.take(entered))
+        bins = [nearest(outputs[child], prototypes) for child in entered]
+        occupied = sorted(set(bins) - {None})
+        branches["dropped"] += len(prototypes) - len(occupied)
+        assert report.columns == {"rejected": n_rejected, "prototypes": len(occupied)}
+        bins = [None if own is None else occupied.index(own) for own in bins]
+        return [prototypes[own] for own in occupied], bins
+
+    niches = list(strategy.semantics(strategy.population)[:, : len(X)]), list(range(40))
+    for step in generations(strategy, 12):
+        niches = check(*step, *niches)
+    rule = {"has room", "beats its bin", "bin is full", "founds", "has no bin"}
+    assert set(+branches) >= rule | {"dropped"}
+
+
+@pytest.mark.parametrize("n_rows", [50, 2 * MAX_ROWS - 1])
+def test_the_threshold_is_a_canberra_distance_on_evenly_spaced_rows(n_rows):
+    X, y = make_data(n_rows)
+    sample = X if n_rows <= MAX_ROWS else X[::2]
+    distance = measures.canberra(sample[:, 0], sample[:, 1] - 2)
+
+    def seeded(text, threshold):
+        settings = {"population_size": 1, "linear_scaling": False, "initial_expressions": [text]}
+        model = small(PrototypeNichingRegressor, acceptance_threshold=threshold, **settings)
+        return started(model, X, y)
+
+    child = seeded("x1 - 2", 0.0).population
+    for threshold, expected in (distance + 1e-9, 0), (distance - 1e-9, -1):
+        strategy = seeded("x0", threshold)
+        strategy.open_bins()
+        assert list(strategy.bins_of(child)) == [expected]
+
+
+def test_initial_individuals_are_distinct_and_each_founds_a_prototype():
+    model = small(PrototypeNichingRegressor, init_depth=(1, 2), const_range=None)
+    assert len(set(keys(started(model.set_params(population_size=100)).population))) == 100
+    assert model.history_["prototypes"][0] == 100
+
+
+@pytest.mark.parametrize("scaling", [False, True])
+@pytest.mark.parametrize("value", [0.0, 2.0])
+@pytest.mark.parametrize("limits", [{}, {"max_depth": 0}, {"function_set": ("div",)}], ids=str)
+@pytest.mark.parametrize("method", BOTH)
+def test_one_constant_feature_cannot_make_a_run_loop_for_ever(method, limits, value, scaling):
+    model = small(method, const_range=None, generations=4, linear_scaling=scaling, **limits)
+    model.fit(np.full((10, 1), value), np.arange(10.0))
+    assert (model.n_generations_, len(model.population_)) == (4, 40)
+    assert model.history_["rejected"].max() <= (ATTEMPTS_PER_PLACE + 1) * 40
+    assert np.isfinite(model.predict([[value]])).all()
+
+
+@pytest.mark.parametrize("method", BOTH)
+def test_rejected_children_count_as_evaluations(method):
+    history = small(method, p_reproduction=0.0).fit(*make_data()).history_
+    assert history["rejected"][0] == 0 < history["rejected"].sum()
+    assert np.diff(history["evaluations"]).max() > 40

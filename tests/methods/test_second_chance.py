@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+
+from skgp import SecondChanceRegressor, StandardGPRegressor
+from skgp._search.population import Scored
+from tests.methods.watching import keys, make_data, record, small, started, watch
+
+
+@pytest.mark.parametrize(
+    ("rate", "pressure", "size", "expected"),
+    [(2, 0.25, 50, 12), (3, 0.5, 40, 20), (5, 0.29, 100, 29), (4, 1.0, 40, 39)],
+)
+def test_the_worst_give_way_to_individuals_of_refresh_rate_generations_before(
+    rate, pressure, size, expected
+):
+    settings = {"refresh_rate": rate, "replacement_pressure": pressure, "population_size": size}
+    strategy = started(small(SecondChanceRegressor, **settings))
+    broods, draws = record(strategy, "offspring"), record(strategy, "select")
+    before_merges = [strategy.population]
+    for generation in range(1, 3 * rate + 2):
+        elite = strategy.best
+        strategy.advance(generation)
+        bred = Scored.concatenate([elite, broods[-1]])
+        before_merges.append(bred)
+        if generation % rate:
+            assert keys(strategy.population) == keys(bred)
+            continue
+        assert len(draws[-1]) == expected
+        returned = before_merges[generation - rate].take(draws[-1])
+        stayed = bred.take(np.argsort(bred.fitness, kind="stable")[: size - expected])
+        assert sorted(keys(strategy.population)) == sorted(keys(stayed) + keys(returned))
+        assert strategy.population.loss.min() == strategy.best.loss[0]
+
+
+def test_those_who_return_are_drawn_by_the_runs_own_selection():
+    model = small(SecondChanceRegressor, refresh_rate=3, tournament_size=2000, generations=3)
+    populations = watch(model, lambda strategy: strategy.population)
+    assert (populations[3].loss == populations[0].loss.min()).sum() >= 20
+    assert (populations[2].loss == populations[0].loss.min()).sum() < 20
+
+
+@pytest.mark.parametrize("selection", ["tournament", "rank", "proportional"])
+def test_without_pressure_it_is_standard_gp(selection):
+    def run(method, **parameters):
+        return watch(small(method, selection=selection, **parameters), lambda s: keys(s.population))
+
+    standard = run(StandardGPRegressor)
+    assert run(SecondChanceRegressor, replacement_pressure=0.0) == standard
+    pressed = run(SecondChanceRegressor, refresh_rate=5)
+    assert pressed[:5] == standard[:5]
+    assert pressed[5] != standard[5]
+
+
+def test_grid_search_in_a_pipeline_on_two_processes():
+    X, y = make_data(90)
+    X[::11, 0] = np.nan
+    pipeline = Pipeline([("impute", SimpleImputer()), ("gp", small(SecondChanceRegressor))])
+    grid = {"gp__refresh_rate": [2, 5], "gp__replacement_pressure": [0.25, 0.75]}
+    parallel, serial = (
+        GridSearchCV(pipeline, grid, cv=3, n_jobs=n_jobs, error_score="raise").fit(X, y)
+        for n_jobs in (2, 1)
+    )
+    scores = parallel.cv_results_["mean_test_score"]
+    assert_array_equal(scores, serial.cv_results_["mean_test_score"])
+    assert len(set(scores)) == 4
+    assert parallel.best_score_ > 0.5
