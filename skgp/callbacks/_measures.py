@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from .._estimators.hooks import GenerationCallback
-from .._estimators.parameters import RULES, Rule, check_value, number, one_of, several, whole
+from .._estimators.parameters import NONE, Rule, check_value, number, one_of, several, whole
 from .._estimators.run import Run
 from .._search.losses import plain_loss
-from ..measures import bloat, overfitting
+from ..measures._curves import OverfittingTracker, bloat_between
 from ..measures._graph import NeighbourGraph, build_graph
 from ..measures._population import entropy_of
 from ..measures._slopes import SlopeOrder
 from ._base import Generation, Measure
 
 _MAX_BINS = 1000
+_SHARE = number(lambda v: 0 < v <= 1, "a number above 0 and at most 1")
 _NUMBERS = several(number(lambda v: True, "a finite number"))
 _EDGES = Rule(
     lambda v: _NUMBERS.holds(v) and 1 < len(v) <= _MAX_BINS + 1 and bool((np.diff(v) > 0).all()),
@@ -64,7 +65,7 @@ class Bloat(Measure):
         if generation.number == 0:
             return 0.0
         sizes, losses = history.columns["mean_size"], history.columns[f"{self.average}_loss"]
-        return bloat([sizes[0], sizes[-1]], [losses[0], losses[-1]])[-1]
+        return float(bloat_between(sizes[0], sizes[-1], losses[0], losses[-1]))
 
 
 class Overfitting(Measure):
@@ -98,19 +99,15 @@ class Overfitting(Measure):
             )
 
     def measure(self, generation: Generation) -> float:
-        columns = generation._run.history.columns
-        train, test, memory = (
-            columns["best_loss"],
-            columns["validation_loss"],
-            generation._run.memory,
-        )
-        # The value rests on one earlier row, so the cost need not grow with the run.
-        best, seen = memory.get(self, (0, 0))
+        run = generation._run
+        train, test = (run.history.columns[name] for name in ("best_loss", "validation_loss"))
+        # A warm start has earlier rows to catch up on. Those without validation data are NaN.
+        tracker, seen = run.memory.get(self, (OverfittingTracker(), 0))
         for row in range(seen, generation.number):
-            if train[row] <= test[row] < test[best]:
-                best = row
-        memory[self] = best, generation.number
-        return overfitting([train[best], train[-1]], [test[best], test[-1]])[-1]
+            if not np.isnan(test[row]):
+                tracker.next(train[row], test[row])
+        run.memory[self] = tracker, generation.number + 1
+        return tracker.next(train[-1], test[-1])
 
 
 class MultiSlope(Measure):
@@ -142,9 +139,8 @@ class _GraphMeasure(Measure):
     epsilon: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("delta", "epsilon"):
-            if getattr(self, name) is not None:
-                check_value(name, getattr(self, name), RULES[f"gbc_{name}"], self)
+        check_value("delta", self.delta, one_of(["auto"]) | _SHARE | NONE, self)
+        check_value("epsilon", self.epsilon, _SHARE | NONE, self)
 
     def _before_run(self, estimator: Any, run: Run) -> None:
         super()._before_run(estimator, run)

@@ -1,0 +1,70 @@
+"""Imports point down the layers, and take only scikit-learn's public API."""
+
+import ast
+from importlib.util import resolve_name
+from pathlib import Path
+
+import skgp
+
+ROOT = Path(skgp.__file__).parent
+LAYERS = [
+    {"_kernels", "_optional"},
+    {"expression", "measures"},
+    {"_search"},
+    {"_estimators"},
+    {"callbacks", "scorers", "datasets"},
+    {"plotting", "comparison"},
+    {"__init__"},
+]
+LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+
+
+def imports():
+    """Each file, with the dotted name of each thing that it imports."""
+    for path in sorted(ROOT.rglob("*.py")):
+        file = path.relative_to(ROOT).with_suffix("")
+        package = ".".join(["skgp", *file.parts[:-1]])
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((file, alias.name.split(".")) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from ((file, [*module.split("."), alias.name]) for alias in node.names)
+
+
+IMPORTS = list(imports())
+
+
+def importers(*prefix):
+    return {file for file, name in IMPORTS if tuple(name[: len(prefix)]) == prefix}
+
+
+def test_every_part_of_the_package_has_a_layer():
+    assert {path.relative_to(ROOT).with_suffix("").parts[0] for path in ROOT.rglob("*.py")} == set(
+        LEVELS
+    )
+
+
+def test_imports_point_down():
+    edges = {
+        (file.parts[0], name[1] if len(name) > 1 and name[1] in LEVELS else "__init__")
+        for file, name in IMPORTS
+        if name[0] == "skgp"
+    }
+    assert ("_search", "_kernels") in edges
+    assert {(a, b) for a, b in edges if a != b and LEVELS[b] >= LEVELS[a]} == set()
+
+
+def test_only_scikit_learns_public_names_are_imported():
+    names = [name for _, name in IMPORTS if name[0] == "sklearn"]
+    assert names
+    private = ("_", "externals", "fixes")
+    assert [name for name in names if any(part.startswith(private) for part in name)] == []
+
+
+def test_the_experimental_callback_api_stays_in_one_module():
+    assert importers("sklearn", "callback") == {Path("_estimators/hooks")}
+
+
+def test_the_engine_does_not_import_scikit_learn():
+    assert not {file.parts[0] for file in importers("sklearn")} & {"_kernels", "_search"}
