@@ -13,6 +13,7 @@ from ._estimators.population_methods import (
     StandardGPRegressor,
 )
 from ._estimators.results import Population
+from ._estimators.symbolic import SymbolicRegressor
 from .comparison import compare
 from .expression import Expression, Primitive
 
@@ -29,6 +30,7 @@ __all__ = [
     "SSHCRegressor",
     "SecondChanceRegressor",
     "StandardGPRegressor",
+    "SymbolicRegressor",
     "callbacks",
     "compare",
     "datasets",

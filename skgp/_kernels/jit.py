@@ -8,7 +8,12 @@ from typing import Any
 from numba import njit
 
 # Kernels allocate nothing, so they need no reference counts, which are slow to compile and run.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
 
 # numba's cache watches only a function's own file. With this in its name it watches callees too.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))

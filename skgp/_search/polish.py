@@ -17,14 +17,16 @@ _PROBE, _WORTHWHILE = 1e-7, 1e-7
 _MAX_SLOPES = 1 << 22
 
 
-def polish(formula: Tree, evaluator: Evaluator) -> Tree:
+def polish(formula: Tree, evaluator: Evaluator, places: np.ndarray | None = None) -> Tree:
     """Return the formula with constants that are at least as fit. Stops at the deadline.
 
+    Only the constants at ``places`` move, if those are given.
     Each round tries Levenberg-Marquardt steps on the residuals, reweighted to suit the loss.
     They may not help a fitness that is no sum of squares, so it also tries nudges.
     """
     evaluator = replace(evaluator, scaling=False)
-    places = np.flatnonzero(formula.codes == op.CONST)
+    if places is None:
+        places = np.flatnonzero(formula.codes == op.CONST)
     values, reach = formula.consts[places], 0.5
     if not len(places):
         return formula

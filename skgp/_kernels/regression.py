@@ -1,0 +1,152 @@
+"""Least squares and leave-one-out errors for many weighted sums of terms.
+
+A vector holds the training rows and then some probe rows, which take no part in a fit but
+are carried through it, to show what a model does outside the data.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import inlined, kernel, routine
+from .maths import clamp
+from .operators import STEP
+from .simd import address_of, fma, load, splat, store, total
+
+TRAINING, LEFT_OUT, EXCESS = range(3)
+# A term adds nothing if the others explain all but this share of its squared length.
+_REDUNDANT = 1e-13
+
+
+class Problem(NamedTuple):
+    # The square roots of the weights, which are 1 on probe rows, and the target times them.
+    roots: np.ndarray
+    target: np.ndarray
+    n_training: int
+    # Predictions on probe rows beyond these count as excess.
+    low: float
+    high: float
+
+
+@routine
+def _dot(a: int, b: int, length: int) -> float:
+    even = odd = splat(0.0)
+    for i in range(0, length, 2 * STEP):
+        even = fma(load(a + i), load(b + i), even)
+        odd = fma(load(a + i + STEP), load(b + i + STEP), odd)
+    return total(even + odd)
+
+
+@inlined
+def _subtract(out: int, a: int, factor: float, b: int, length: int) -> None:
+    for i in range(0, length, STEP):
+        store(out + i, fma(load(b + i), -factor, load(a + i)))
+
+
+@routine
+def _orthogonalise(
+    column: int, roots: int, basis: int, slot: int, n: int, fit: int, length: int, r: np.ndarray
+) -> None:
+    """Put a weighted column, less its part along the first ``n`` of the basis, in ``slot``.
+
+    ``r`` holds the basis's squared lengths on its diagonal, and gets the overlaps.
+    """
+    own = basis + slot * length
+    for i in range(0, length, STEP):
+        store(own + i, load(column + i) * load(roots + i))
+    for j in range(n):
+        r[j, slot] = _dot(own, basis + j * length, fit) / r[j, j]
+        _subtract(own, own, r[j, slot], basis + j * length, length)
+    r[slot, slot] = _dot(own, own, fit)
+
+
+@kernel
+def fit_sums(
+    problem: Problem,
+    outputs: np.ndarray,
+    members: np.ndarray,
+    slopes: np.ndarray,
+    work: np.ndarray,
+    r: np.ndarray,
+    held: np.ndarray,
+    errors: np.ndarray,
+    weights: np.ndarray,
+    left_out: np.ndarray,
+    normal: np.ndarray,
+) -> None:
+    """Fit each row of ``members``, which lists rows of ``outputs``, with -1 for none.
+
+    Gram-Schmidt goes on from where a model's list parts from that of the model before, so
+    a variant in the last term costs one projection. A redundant term gives infinite errors.
+    ``left_out``, unless it is empty, gets the weighted leave-one-out residuals. ``normal`` gets
+    the Gauss-Newton equations of the rows listed in ``slopes``, with the terms projected out.
+    """
+    length, fit, roots = 8 * len(problem.roots), 8 * problem.n_training, address_of(problem.roots)
+    basis, residuals, freedom = address_of(work[0]), address_of(work[1]), address_of(work[2])
+    gains = len(r) - 1
+    for i in range(0, length, STEP):
+        store(residuals + i, load(address_of(problem.target) + i))
+        store(freedom + i, splat(1.0))
+    n_held = 0
+    for model in range(len(members)):
+        n, sound = 0, True
+        for term in members[model]:
+            if term < 0 or not sound:
+                continue
+            if n >= n_held or held[n] != term:
+                n_held = n
+                _orthogonalise(address_of(outputs[term]), roots, basis, n, n, fit, length, r)
+                whole = 0.0
+                for j in range(1, n):
+                    whole += r[j, n] * r[j, n] * r[j, j]
+                offset = r[0, n] * r[0, n] * r[0, 0] if n else 0.0
+                sound = _REDUNDANT * (whole + 1e-9 * offset) < r[n, n] < math.inf
+                if not sound:
+                    continue
+                own, before = basis + n * length, residuals + n * length
+                r[gains, n] = _dot(own, before, fit) / r[n, n]
+                _subtract(before + length, before, r[gains, n], own, length)
+                before, share = freedom + n * length, -1.0 / r[n, n]
+                for i in range(0, fit, STEP):
+                    q = load(own + i)
+                    store(before + length + i, fma(q * share, q, load(before + i)))
+                held[n], n_held = term, n + 1
+            n += 1
+        if not sound:
+            errors[model, TRAINING] = errors[model, LEFT_OUT] = math.inf
+            continue
+
+        residual, free = residuals + n * length, freedom + n * length
+        training = unseen = excess = splat(0.0)
+        for i in range(0, fit, STEP):
+            error = load(residual + i)
+            without = error / clamp(load(free + i), 1e-9, 1.0)
+            training, unseen = fma(error, error, training), fma(without, without, unseen)
+            if len(left_out):
+                store(address_of(left_out[model]) + i, without)
+        for i in range(fit, length, STEP):
+            prediction = 0.0 - load(residual + i)
+            beyond = prediction - clamp(prediction, problem.low, problem.high)
+            excess = fma(beyond, beyond, excess)
+        errors[model, TRAINING], errors[model, LEFT_OUT] = total(training), total(unseen)
+        errors[model, EXCESS] = total(excess)
+
+        solution, j = r[gains - 1], n
+        for place in range(members.shape[1] - 1, -1, -1):
+            if members[model, place] >= 0:
+                j -= 1
+                solution[j] = r[gains, j]
+                for later in range(j + 1, n):
+                    solution[j] -= r[j, later] * solution[later]
+                weights[model, place] = solution[j]
+
+        for p in range(slopes.shape[1]):
+            if slopes[model, p] >= 0:
+                column, own = address_of(outputs[slopes[model, p]]), basis + (n + p) * length
+                n_held = n
+                _orthogonalise(column, roots, basis, n + p, n, fit, length, r)
+                for j in range(p + 1):
+                    overlap = _dot(own, basis + (n + j) * length, fit)
+                    normal[model, p, j] = normal[model, j, p] = overlap
+                normal[model, p, slopes.shape[1]] = _dot(own, residual, fit)

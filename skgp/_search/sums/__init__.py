@@ -1,0 +1,1 @@
+"""The search of SymbolicRegressor, over weighted sums of small trees."""

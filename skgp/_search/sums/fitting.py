@@ -1,0 +1,145 @@
+"""Fit the weights of sums by least squares, and their inner constants by Levenberg-Marquardt."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels import opcodes as op
+from ..._kernels.interpreter import OUTPUTS
+from ..._kernels.regression import TRAINING, Problem, fit_sums
+from ..evaluation import Evaluator
+from ..rows import Rows, aligned
+from ..trees import Tree, Trees
+from .models import Models
+
+# The kernel's sums take two vectors at a time.
+_ROW_MULTIPLE = 16
+_MAX_CONSTANTS = 16
+_NUDGE = 1e-7
+_ONE = Trees.pack([Tree.node(op.CONST, 1.0)])
+
+
+class Fits(NamedTuple):
+    """Errors are mean squares in the rows' unit. ``weights`` has the intercept first."""
+
+    errors: np.ndarray
+    weights: np.ndarray
+    left_out: np.ndarray
+    normal: np.ndarray
+
+
+class Fitter:
+    def __init__(self, evaluator: Evaluator, rows: Rows, box: np.ndarray, probes: np.ndarray):
+        self.rows, self.intercept = rows, evaluator.scaling
+        n_fit, n_probes = (-(-n // _ROW_MULTIPLE) * _ROW_MULTIPLE for n in (len(rows), len(probes)))
+        padded = np.arange(n_fit) % len(rows), np.arange(n_probes) % max(1, len(probes))
+        X = np.concatenate([rows.X[padded[0]], probes[padded[1]]])
+        extended = Rows(X, np.zeros(len(X)))
+        extended.box = box
+        self._evaluator = replace(evaluator, rows=extended, n_threads=1)
+        self._origin = rows.mean if self.intercept else 0.0
+        roots, target = aligned(len(X)), aligned(len(X))
+        roots[:], target[:] = np.arange(len(X)) >= n_fit, 0.0
+        roots[: len(rows)] = np.sqrt(rows.weights)
+        target[: len(rows)] = roots[: len(rows)] * (rows.y - self._origin) / rows.unit
+        low, high = (np.array(rows.limits) - self._origin) / rows.unit
+        margin = MARGIN * (high - low)
+        self._problem = Problem(roots, target, n_fit, low - margin, high + margin)
+        self._work = aligned(3, 0, len(X))
+
+    def fit(self, models: Models, timed: bool = True, left_out: bool = False) -> Fits:
+        outputs = self._outputs(Trees.concatenate([models.terms, _ONE]), timed)
+        return self._solve(outputs, models.members, np.empty((len(models), 0), np.int64), left_out)
+
+    def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, float | None]:
+        """One model's weights and intercept, in the units of the target."""
+        weights = weights * self.rows.unit
+        return weights[1:], weights[0] + self._origin if self.intercept else None
+
+    def left_out_predictions(self, fits: Fits) -> np.ndarray:
+        rows = self.rows
+        return rows.y - fits.left_out[:, : len(rows)] * rows.unit / np.sqrt(rows.weights)
+
+    def tuned(self, models: Models, n_steps: int) -> Models:
+        """Improve the inner constants of models that share no term, all at once.
+
+        The weights are projected out, and derivatives are differences between nudged copies
+        of a term, which share all but one path with it.
+        """
+        terms, (owners, columns) = models.terms, np.nonzero(models.members >= 0)
+        places = np.flatnonzero(terms.codes == op.CONST)
+        of_term = terms.offsets.searchsorted(places, side="right") - 1
+        of_model = owners[of_term]
+        rank = np.arange(len(places)) - of_model.searchsorted(of_model)
+        places, of_term, of_model, rank = (
+            array[rank < _MAX_CONSTANTS] for array in (places, of_term, of_model, rank)
+        )
+        if not len(places):
+            return models
+        n, width = len(terms), rank.max() + 1
+        slopes = np.full((len(models), width), -1)
+        slopes[of_model, rank] = n + np.arange(len(places))
+        copied = np.concatenate([np.arange(n), of_term])
+        numbered = Trees(terms.codes, np.arange(len(terms.codes), dtype=float), terms.offsets)
+        probes = Trees.concatenate([numbered.take(copied), _ONE])
+        origins = probes.consts[:-1].astype(np.int64)
+        nudged = probes.offsets[n:-2] + places - terms.offsets[of_term]
+
+        consts, values, trial = terms.consts.copy(), terms.consts[places], terms.consts[places]
+        error, damping = np.full(len(models), np.inf), np.full(len(models), 1e-3)
+        normal, per_unit = np.zeros((len(models), width, width + 1)), np.zeros(len(places))
+        for _ in range(n_steps):
+            consts[places] = trial
+            nudges = _NUDGE * np.where(trial == 0, 1.0, np.abs(trial))
+            probes.consts[:-1] = consts[origins]
+            probes.consts[nudged] += nudges
+            outputs = self._outputs(probes, timed=True)
+            outputs[n:-1] -= outputs[of_term]
+            fits = self._solve(outputs, models.members, slopes, left_out=False)
+            better = fits.errors[:, TRAINING] < error
+            error[better], normal[better] = fits.errors[better, TRAINING], fits.normal[better]
+            moved = better[of_model]
+            values[moved] = trial[moved]
+            per_unit[moved] = (nudges / fits.weights[of_model, columns[of_term] + 1])[moved]
+            damping = np.where(better, np.maximum(damping / 30, 1e-10), damping * 30 + 0.3)
+            trial = values + np.nan_to_num(_steps(normal, damping)[of_model, rank] * per_unit)
+        # The last step is untried, so it is taken only where the one before it helped.
+        consts[places] = np.where(moved, trial, values)
+        return Models(Trees(terms.codes, consts, terms.offsets), models.members)
+
+    def _outputs(self, terms: Trees, timed: bool) -> np.ndarray:
+        return self._evaluator.sums(terms, OUTPUTS, timed).outputs
+
+    def _solve(
+        self, outputs: np.ndarray, members: np.ndarray, slopes: np.ndarray, left_out: bool
+    ) -> Fits:
+        """The last row of ``outputs`` is the constant 1."""
+        (n, width), length = slopes.shape, len(self._problem.roots)
+        ones = np.full((n, 1), len(outputs) - 1 if self.intercept else -1)
+        members = np.concatenate([ones, members], axis=1)
+        depth = members.shape[1] + width + 2
+        if self._work.shape[1] < depth:
+            self._work = aligned(3, depth, length)
+        fits = Fits(
+            np.zeros((n, 3)),
+            np.zeros(members.shape),
+            np.zeros((n if left_out else 0, length)),
+            np.zeros((n, width, width + 1)),
+        )
+        scratch = self._work, np.empty((depth, depth)), np.empty(depth, np.int64)
+        fit_sums(self._problem, outputs, members, slopes, *scratch, *fits)
+        return fits
+
+
+MARGIN = 0.25
+
+
+def _steps(normal: np.ndarray, damping: np.ndarray) -> np.ndarray:
+    """Solve each model's damped normal equations, scaled to a unit diagonal."""
+    lengths = np.sqrt(np.einsum("mii->mi", normal[:, :, :-1]))
+    scaled = normal / lengths[:, :, None]
+    scaled[:, :, :-1] /= lengths[:, None, :]
+    scaled[~np.isfinite(scaled)] = 0.0
+    matrices = scaled[:, :, :-1] + damping[:, None, None] * np.eye(lengths.shape[1])
+    return np.linalg.solve(matrices, scaled[:, :, -1:])[:, :, 0] / lengths
