@@ -1,38 +1,30 @@
-"""What every estimator shares: parameters, ``fit``, prediction and pickling."""
+"""What every estimator shares: its parameters, its methods, and the hooks for a subclass."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
-from .._search.budget import Budget
 from .._search.evaluation import Evaluator
 from .._search.losses import Loss, plain_loss
-from .._search.neighbourhood import Neighbourhood
 from .._search.rows import Rows
 from .._search.strategy import Strategy
 from .._search.variation import Breeder
 from ..expression import Expression, Primitive
-from . import data, outcome
-from .alphabet import make_alphabet, primitives_in
+from . import data, fitting
 from .docstrings import estimator
-from .history import History
-from .hooks import CallbackSupportMixin, observing, with_callbacks
+from .hooks import CallbackSupportMixin, with_callbacks
 from .parameters import RULES, Rule, check_parameters, check_run_can_end
-from .results import Stages, Vocabulary
-from .run import Run
-
-# The layout of a pickled estimator.
-FORMAT = 1
+from .results import Stages
+from .storage import StorageMixin
 
 
 @estimator()
-class BaseSymbolicRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator):
+class BaseSymbolicRegressor(StorageMixin, CallbackSupportMixin, RegressorMixin, BaseEstimator):
     """A subclass adds its parameters, and ``_strategy``."""
 
     function_set: Sequence[str | Primitive] = ("add", "sub", "mul", "div")
@@ -106,17 +98,7 @@ class BaseSymbolicRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator)
         """
         check_parameters(self, self._rules)
         check_run_can_end(self)
-        before = self._take_fitted()
-        try:
-            with np.errstate(all="ignore"):
-                self._fit(X, y, sample_weight, X_val, y_val, before)
-        except BaseException:
-            if not self.__sklearn_is_fitted__():
-                self._take_fitted()
-                vars(self).update(before)
-            raise
-        finally:
-            vars(self).pop("_run", None)
+        fitting.fit(self, data.Given(X, y, sample_weight, X_val, y_val))
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -158,125 +140,10 @@ class BaseSymbolicRegressor(CallbackSupportMixin, RegressorMixin, BaseEstimator)
         weights = None if sample_weight is None else np.asarray(sample_weight, float)
         return plain_loss(self.loss, np.asarray(y_true, float), np.asarray(y_pred, float), weights)
 
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, before: dict[str, Any]
-    ) -> None:
-        budget = Budget(self.max_evaluations, self.max_time)
-        checkpoint = before.get("_checkpoint") if self.warm_start else None
-        if checkpoint is not None and checkpoint["strategy"] is None:
-            checkpoint = None
-        if checkpoint is not None:
-            vars(self).update({name: before[name] for name in before if name.endswith("_in_")})
-        seed = self._draw_seed() if checkpoint is None else checkpoint["seed"]
-        split = self._split(X, y, sample_weight, X_val, y_val, seed, reset=checkpoint is None)
-        state = (
-            np.array([seed], np.uint64) if checkpoint is None else np.array(checkpoint["random"])
-        )
-        self._run = run = self._make_run(split, budget, state, seed)
-        if checkpoint is not None:
-            if run.vocabulary.primitives != before["population_"]._vocabulary.primitives:
-                raise ValueError("A warm start needs the primitives of the last fit, in order.")
-            run.history, run.stages = History(before["history_"]), Stages(checkpoint["stages"])
-            run.earlier_seconds = before["history_"]["seconds"][-1]
-            budget.evaluations = before["n_evaluations_"]
-
-        def attributes(reason: str | None, refine: bool = False) -> dict[str, Any]:
-            found = outcome.fitted_attributes(run, split, refine, self._choose)
-            found["_checkpoint"] |= {"seed": seed, "random": state.copy()}
-            return found | {"stop_reason_": reason}
-
-        with observing(self, run, lambda: attributes(None), X=X, y=y) as observe:
-            try:
-                budget.max_time *= self._search_share()
-                reason = run.execute(checkpoint and checkpoint["strategy"], observe)
-                budget.max_time /= self._search_share()
-                vars(self).update(attributes(reason, refine=True))
-            except KeyboardInterrupt:
-                if run.report is not None or checkpoint is None:
-                    vars(self).update(attributes("interrupt"))
-                raise
-
-    def _draw_seed(self) -> int:
-        if isinstance(self.random_state, np.random.RandomState):
-            return int(self.random_state.randint(2**63, dtype=np.int64))
-        return int(np.random.default_rng(self.random_state).integers(2**63))
-
-    def _split(
-        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any, seed: int, reset: bool
-    ) -> data.Split:
-        X = data.checked_features(self, X, reset=reset)
-        y = data.checked_target(self, y, len(X))
-        weights, validation = data.checked_weights(sample_weight, len(X)), None
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together.")
-        if X_val is not None:
-            X_val = data.checked_features(self, X_val, reset=False, name="X_val")
-            validation = Rows(X_val, data.checked_target(self, y_val, len(X_val), "y_val"))
-        return data.split_rows(X, y, weights, validation, self.validation_fraction, seed)
-
     def _feature_names(self) -> tuple[str, ...]:
         if hasattr(self, "feature_names_in_"):
             return tuple(map(str, self.feature_names_in_))
         return tuple(f"x{j}" for j in range(self.n_features_in_))
 
-    def _make_run(self, split: data.Split, budget: Budget, state: np.ndarray, seed: int) -> Run:
-        rows, primitives = split.training, primitives_in(self.function_set)
-        limits = rows.limits if self.clip else None
-        searched, graph = self._search_rows(rows, seed), None
-        if self._needs_graph():
-            graph = Neighbourhood(searched, self.gbc_delta, self.gbc_epsilon)
-        evaluator = Evaluator(
-            rows=searched,
-            budget=budget,
-            loss=self.loss,
-            # Scaling turns any program into a constant target's value.
-            scaling=bool(self.linear_scaling) or rows.limits[0] == rows.limits[1],
-            guard=bool(self.interval_guard),
-            limits=limits,
-            primitives=primitives,
-            neighbourhood=graph,
-            weighted=bool(self.weighted_fitness),
-            n_threads=effective_n_jobs(self.n_jobs),
-        )
-        alphabet = make_alphabet(self.function_set, self.n_features_in_, self.const_range)
-        named = hasattr(self, "feature_names_in_")
-        return Run(
-            strategy=self._strategy(evaluator, Breeder(state, alphabet), split),
-            evaluator=evaluator,
-            training=rows,
-            validation=split.validation,
-            vocabulary=Vocabulary(self._feature_names(), named, primitives, rows.mean, limits),
-            generations=self.generations,
-            stopping_loss=self.stopping_loss,
-        )
-
-    def _take_fitted(self) -> dict[str, Any]:
-        names = [name for name in vars(self) if name.endswith("_") or name == "_checkpoint"]
-        return {name: vars(self).pop(name) for name in names}
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "expression_")
-
-    def __copy__(self) -> Self:
-        # Callbacks take a copy each generation, which should not pass through the stored form.
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        vars(twin).pop("_run", None)
-        return twin
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_run"}
-        if "pareto_front_" in state:
-            state["pareto_front_"] = [dict(record) for record in state["pareto_front_"]]
-        return state | {"_format": FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (found := state.pop("_format")) > FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {found}, but this skgp reads up "
-                f"to format {FORMAT}. Upgrade skgp to load it."
-            )
-        if "pareto_front_" in state:
-            state["pareto_front_"] = [Bunch(**record) for record in state["pareto_front_"]]
-        vars(self).update(state)

@@ -9,12 +9,34 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from .._search.rows import Rows
 
 
+class Given(NamedTuple):
+    """The arguments of ``fit``, unchecked."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    X_val: Any
+    y_val: Any
+
+
 class Split(NamedTuple):
     training: Rows
     validation: Rows | None
     validation_indices: np.ndarray
     # Every row of X with a positive weight: where the exports must match ``predict``.
     X: np.ndarray
+
+
+def checked_split(estimator: Any, given: Given, seed: int, *, reset: bool) -> Split:
+    X = checked_features(estimator, given.X, reset=reset)
+    y = checked_target(estimator, given.y, len(X))
+    weights, validation = checked_weights(given.sample_weight, len(X)), None
+    if (given.X_val is None) != (given.y_val is None):
+        raise ValueError("X_val and y_val must be given together.")
+    if given.X_val is not None:
+        X_val = checked_features(estimator, given.X_val, reset=False, name="X_val")
+        validation = Rows(X_val, checked_target(estimator, given.y_val, len(X_val), "y_val"))
+    return split_rows(X, y, weights, validation, estimator.validation_fraction, seed)
 
 
 def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") -> np.ndarray:

@@ -50,7 +50,8 @@ _PARAMETERS = {
     ),
     "max_time": (
         "float or None",
-        "Seconds for one call of ``fit``, compiling aside. A fit that it ends does not repeat.",
+        "Seconds for one call of ``fit``, compiling aside. A fit that it ends does not repeat, "
+        "and on a very large table its ``pareto_front_`` may lack some members.",
     ),
     "stopping_loss": ("float or None", "Stop once the best training loss is this low."),
     "validation_fraction": (
@@ -61,7 +62,8 @@ _PARAMETERS = {
     "warm_start": ("bool", "Go on from the last fit, whose models are evaluated anew."),
     "n_jobs": (
         "int or None",
-        "Threads, as in joblib. They help from about 10,000 rows, and never change the result.",
+        "Threads: None is one, and -1 is one per core. They help from about 10,000 rows, and never "
+        "change the result.",
     ),
     "verbose": ("int", "From 1, show a progress bar with the best loss and size."),
     "random_state": ("int, RandomState, Generator or None", "An int makes fits repeat."),

@@ -1,6 +1,6 @@
 """The fitted attributes of a run, whole or cut short."""
 
-from collections.abc import Callable
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,51 +10,63 @@ from .._kernels import opcodes as op
 from .._search.losses import plain_loss
 from .._search.population import front_of
 from .._search.trees import Tree, Trees
-from ..expression import Expression
 from .data import Split
 from .results import Population
 from .run import Run
 
+# Past the deadline, or after Ctrl-C, the front gets this long. Only very large tables need more.
+GRACE_SECONDS = 0.25
 
-def fitted_attributes(
-    run: Run, split: Split, refine: bool, choose: Callable[[Expression, list[Bunch]], Expression]
-) -> dict[str, Any]:
-    """Losses are taken anew in NumPy, so that they are those of the expressions as exported."""
-    strategy, vocabulary, rows = run.strategy, run.vocabulary, run.training
 
-    def loss_of(tree: Tree) -> float:
-        y_pred = vocabulary.outputs(tree.clipped(vocabulary.limits), rows.X)
-        return plain_loss(run.evaluator.loss, rows.y, y_pred, rows.weights)
-
-    mean = Tree.node(op.CONST, rows.mean)
-    formula, front, state = run.kept or run.formula(), [], None
+def fitted_attributes(run: Run, split: Split, reason: str | None) -> dict[str, Any]:
+    """``reason`` is why the run ended, or None for a snapshot of one that goes on."""
+    strategy, budget = run.strategy, run.evaluator.budget
+    mean = Tree.node(op.CONST, run.training.mean)
+    formula, state = run.kept or run.formula(), None
+    front: list[Tree] = []
     members = Trees.pack([mean]), np.array([np.inf])
     if run.report is not None:
         members, state, front = strategy.members(), strategy.state(), strategy.front()
-        if refine:
+        if reason not in (None, "interrupt"):
             formula, front = strategy.conclude(formula, front)
-    candidates = [formula, *(tree for tree in front if not tree.equals(formula))]
-    losses = np.array([loss_of(tree) for tree in candidates])
-    if not np.isfinite(losses).any():
-        candidates, losses = [mean], np.array([loss_of(mean)])
-    sizes = np.array([tree.clipped(vocabulary.limits).size for tree in candidates])
-    on_front = front_of(sizes, losses)
-    best = 0 if np.isfinite(losses[0]) else int(losses.argmin())
-    expressions = {i: vocabulary.expression(candidates[i], split.X) for i in {best, *on_front}}
-    records = [
-        Bunch(size=int(sizes[i]), loss=float(losses[i]), expression=expressions[i])
-        for i in on_front
+
+    records = [_record(formula, run, split)]
+    deadline = max(budget.seconds, 0 if reason == "interrupt" else budget.max_time) + GRACE_SECONDS
+    others = sorted((tree for tree in front if not tree.equals(formula)), key=lambda t: t.size)
+    # The most accurate first, and then the cheapest.
+    for tree in others[-1:] + others[:-1]:
+        if budget.seconds > deadline:
+            break
+        records.append(_record(tree, run, split))
+    records = [record for record in records if np.isfinite(record.loss)] or [
+        _record(mean, run, split)
     ]
+    sizes, losses = (np.array([record[key] for record in records]) for key in ("size", "loss"))
+    if reason is not None and not np.isfinite(losses[0]):
+        warnings.warn(
+            "The loss was not finite for any formula, so the model is the mean of the target.",
+            stacklevel=2,
+        )
     return {
-        "expression_": expressions[best] if run.kept else choose(expressions[best], records),
-        "pareto_front_": records,
+        "expression_": records[0].expression,
+        "pareto_front_": [records[i] for i in front_of(sizes, losses)] or records,
         "history_": run.history.to_arrays(),
-        "population_": Population(*members, vocabulary),
+        "population_": Population(*members, run.vocabulary),
         "n_generations_": max(0, run.generation),
-        "n_evaluations_": run.evaluator.budget.evaluations,
+        "n_evaluations_": budget.evaluations,
         "validation_indices_": split.validation_indices,
+        "stop_reason_": reason,
         "_checkpoint": {
             "strategy": state if run.history.n_rows else None,
             "stages": run.stages.to_arrays(),
         },
     }
+
+
+def _record(tree: Tree, run: Run, split: Split) -> Bunch:
+    """The loss is taken anew in NumPy, so that it is that of the expression as exported."""
+    vocabulary, rows = run.vocabulary, run.training
+    y_pred = vocabulary.outputs(tree.clipped(vocabulary.limits), rows.X)
+    loss = plain_loss(run.evaluator.loss, rows.y, y_pred, rows.weights)
+    expression = vocabulary.expression(tree, split.X)
+    return Bunch(size=expression.size, loss=loss, expression=expression)

@@ -75,6 +75,7 @@ FLAG = instance(bool | np.bool_, "True or False")
 NOT_NEGATIVE = number(lambda v: v >= 0, "a number of at least 0")
 _FINITE = number(lambda v: True, "a finite number")
 _POSITIVE = number(lambda v: v > 0, "a number above 0")
+SHARE = number(lambda v: 0 < v <= 1, "a number above 0 and at most 1")
 _FRACTION = number(lambda v: 0 <= v <= 1, "a fraction from 0 to 1")
 
 RULES = {
@@ -82,8 +83,8 @@ RULES = {
     "const_range": span(_FINITE) | NONE,
     "loss": one_of(KINDS) | FUNCTION,
     "weighted_fitness": FLAG,
-    "gbc_delta": one_of(["auto"]) | _POSITIVE,
-    "gbc_epsilon": NOT_NEGATIVE,
+    "gbc_delta": one_of(["auto"]) | SHARE,
+    "gbc_epsilon": SHARE,
     "linear_scaling": FLAG,
     "interval_guard": FLAG,
     "clip": FLAG,

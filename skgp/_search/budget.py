@@ -39,8 +39,16 @@ class Budget:
             raise OutOfTime
 
     @contextmanager
+    def time_cut_to(self, share: float) -> Iterator[None]:
+        whole, self.max_time = self.max_time, share * self.max_time
+        try:
+            yield
+        finally:
+            self.max_time = whole
+
+    @contextmanager
     def excusing_compilation(self, announce: Callable[[], None]) -> Iterator[None]:
-        """Stop the clock while numba compiles or loads kernels; call ``announce`` if it compiles."""
+        """Stop the clock while numba compiles or loads kernels; ``announce`` any compiling."""
 
         def excuse(seconds: float) -> None:
             self._started += seconds

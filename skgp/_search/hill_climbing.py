@@ -1,5 +1,6 @@
 """The semantic stochastic hill climber: a flat weighted sum that gains a term each step."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._kernels import opcodes as op
 from .._kernels.interpreter import MOMENTS
+from .budget import OutOfTime
 from .evaluation import Evaluator
 from .population import FITNESS, LOSS
 from .strategy import Report, Strategy
@@ -108,15 +110,17 @@ class HillClimber(Strategy):
         depths = np.full(2 * n, self.mutation_depth)
         branches = self.breeder.random_trees(0 * depths, depths)
         best, to_beat = None, self.position.scores[FITNESS]
-        for start in range(0, n, self.evaluator.outputs_per_batch):
-            stop = min(n, start + self.evaluator.outputs_per_batch)
-            terms = self._terms(branches.between(2 * start, 2 * stop))
-            fits, outputs, scores = self._neighbours(terms)
-            self.evaluator.count(scores[:, LOSS])
-            i = int(scores[:, FITNESS].argmin())
-            if scores[i, FITNESS] < to_beat:
-                step = Step(fits[i, 0], fits[i, 1], fits[i, 2], terms[i])
-                best, to_beat = (step, outputs[i].copy(), scores[i]), scores[i, FITNESS]
+        # On a large table a step takes seconds, so the deadline keeps what it has found.
+        with suppress(OutOfTime):
+            for start in range(0, n, self.evaluator.outputs_per_batch):
+                stop = min(n, start + self.evaluator.outputs_per_batch)
+                terms = self._terms(branches.between(2 * start, 2 * stop))
+                fits, outputs, scores = self._neighbours(terms)
+                self.evaluator.count(scores[:, LOSS])
+                i = int(scores[:, FITNESS].argmin())
+                if scores[i, FITNESS] < to_beat:
+                    step = Step(fits[i, 0], fits[i, 1], fits[i, 2], terms[i])
+                    best, to_beat = (step, outputs[i].copy(), scores[i]), scores[i, FITNESS]
         if best is None:
             return self._report(None)
         self._move(*best)

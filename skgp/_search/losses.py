@@ -6,6 +6,7 @@ from numbers import Real
 import numpy as np
 
 from .._kernels.losses import ABSOLUTE, CANBERRA, SQUARED
+from .rows import Rows
 
 Loss = str | Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 KINDS = {"rmse": SQUARED, "mae": ABSOLUTE, "canberra": CANBERRA}
@@ -30,8 +31,29 @@ def plain_loss(
     return float(value) if np.isfinite(value) else np.inf
 
 
+def check_loss(loss: Loss, rows: Rows) -> None:
+    """Refuse a user's loss that is never finite.
+
+    It may fail on some predictions: a correlation does on constants, a logarithm on exact ones.
+    """
+    if not callable(loss) or rows.limits[0] == rows.limits[1]:
+        return
+    for share in (0.0, 0.5, 1.0):
+        y_pred = share * rows.y + (1 - share) * rows.mean
+        if np.isfinite(plain_loss(loss, rows.y, y_pred, rows.weights)):
+            return
+    raise ValueError(
+        f"The loss {_name(loss)} must return a finite number, but does not for the target's mean, "
+        "for the target itself, or halfway between them."
+    )
+
+
+def _name(loss: Callable[..., float]) -> str:
+    return getattr(loss, "__name__", repr(loss))
+
+
 def _call(loss: Callable[..., float], *arrays: np.ndarray) -> float:
-    name = getattr(loss, "__name__", repr(loss))
+    name = _name(loss)
     try:
         value = loss(*(array.copy() for array in arrays))
     except Exception as error:

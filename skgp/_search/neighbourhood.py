@@ -7,16 +7,28 @@ from scipy import sparse
 
 from .._kernels.losses import SQUARED, graph_sums
 from .._kernels.simd import LANES
-from ..measures._graph import build_graph
+from ..measures._graph import NeighbourGraph, build_graph
 from .losses import KINDS, Loss, plain_loss
 from .rows import Rows, aligned
+
+# The time to build the graph grows almost with the square of the rows, and no deadline cuts it.
+MAX_GRAPH_ROWS = 100_000
+
+
+def graph_of(rows: Rows, delta: float | str) -> NeighbourGraph:
+    if len(rows) > MAX_GRAPH_ROWS:
+        raise ValueError(
+            "The weighted fitness, the 'gbc' objective and the GBC and GBLA callbacks take at most "
+            f"{MAX_GRAPH_ROWS:,} training rows, but there are {len(rows):,}. Fit on a sample."
+        )
+    return build_graph(rows.X, delta, tie_breakers=[rows.y])
 
 
 class Neighbourhood:
     """The graph of close rows, built once per fit."""
 
     def __init__(self, rows: Rows, delta: float | str, epsilon: float) -> None:
-        self._rows, self._graph = rows, build_graph(rows.X, delta)
+        self._rows, self._graph = rows, graph_of(rows, delta)
         # Equal outputs are never far, even when the target is constant.
         self._gap = max(epsilon * (rows.limits[1] - rows.limits[0]), np.finfo(float).tiny)
         ends = np.concatenate([self._graph.first, self._graph.second])

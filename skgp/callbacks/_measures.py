@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from .._estimators.hooks import GenerationCallback
-from .._estimators.parameters import NONE, Rule, check_value, number, one_of, several, whole
+from .._estimators.parameters import NONE, SHARE, Rule, check_value, number, one_of, several, whole
 from .._estimators.run import Run
 from .._search.losses import plain_loss
+from .._search.neighbourhood import graph_of
 from ..measures._curves import OverfittingTracker, bloat_between
-from ..measures._graph import NeighbourGraph, build_graph
+from ..measures._graph import NeighbourGraph
 from ..measures._population import entropy_of
 from ..measures._slopes import SlopeOrder
 from ._base import Generation, Measure
 
 _MAX_BINS = 1000
-_SHARE = number(lambda v: 0 < v <= 1, "a number above 0 and at most 1")
 _NUMBERS = several(number(lambda v: True, "a finite number"))
 _EDGES = Rule(
     lambda v: _NUMBERS.holds(v) and 1 < len(v) <= _MAX_BINS + 1 and bool((np.diff(v) > 0).all()),
@@ -139,16 +139,14 @@ class _GraphMeasure(Measure):
     epsilon: float | None = None
 
     def __post_init__(self) -> None:
-        check_value("delta", self.delta, one_of(["auto"]) | _SHARE | NONE, self)
-        check_value("epsilon", self.epsilon, _SHARE | NONE, self)
+        check_value("delta", self.delta, one_of(["auto"]) | SHARE | NONE, self)
+        check_value("epsilon", self.epsilon, SHARE | NONE, self)
 
     def _before_run(self, estimator: Any, run: Run) -> None:
         super()._before_run(estimator, run)
         delta = estimator.gbc_delta if self.delta is None else self.delta
         epsilon = estimator.gbc_epsilon if self.epsilon is None else self.epsilon
-        graph = Generation(run)._per_run(
-            ("graph", delta), lambda: build_graph(run.training.X, delta)
-        )
+        graph = Generation(run)._per_run(("graph", delta), lambda: graph_of(run.training, delta))
         if not len(graph.first):
             warnings.warn(
                 f"No two rows are close at delta={delta!r}: {self.name} is NaN.", stacklevel=2
@@ -270,6 +268,11 @@ class FitnessHistogram(GenerationCallback):
         edges, rows, loss = np.array(self.bins, float), run.training, run.evaluator.loss
         if edges.ndim == 0:
             of_mean = plain_loss(loss, rows.y, np.full(len(rows), rows.mean), rows.weights)
+            if not np.isfinite(of_mean):
+                raise ValueError(
+                    "FitnessHistogram needs edges as its bins here, since the loss of predicting "
+                    "the mean is not finite."
+                )
             top = 1.0 if loss == "canberra" else float(f"{2 * abs(of_mean) or 1:.2g}")
             edges = np.linspace(0, top, int(edges) + 1)
         names = [f"loss[{low:.12g}, {high:.12g})" for low, high in pairwise(edges)]

@@ -1,0 +1,113 @@
+"""One call of ``fit``: start or resume a run, and leave its outcome on the estimator."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._search.budget import Budget
+from .assembly import make_run
+from .data import Given, checked_split
+from .history import History
+from .hooks import observing
+from .outcome import fitted_attributes
+from .results import Stages
+from .run import Run
+
+if TYPE_CHECKING:
+    from .base import BaseSymbolicRegressor
+
+Attributes = dict[str, Any]
+
+
+def fit(estimator: "BaseSymbolicRegressor", given: Given) -> None:
+    with _all_or_nothing(estimator) as before, np.errstate(all="ignore"):
+        resumable = estimator.warm_start and before.get("_checkpoint", {}).get("strategy")
+        _search(estimator, given, before if resumable else None)
+
+
+@contextmanager
+def _all_or_nothing(estimator: "BaseSymbolicRegressor") -> Iterator[Attributes]:
+    """Take the fitted attributes off, and put them back unless a new model takes their place."""
+    attributes = estimator.__dict__
+
+    def fitted() -> Attributes:
+        return {k: v for k, v in attributes.items() if k.endswith("_") or k == "_checkpoint"}
+
+    def clear() -> None:
+        for name in fitted():
+            del attributes[name]
+
+    before = fitted()
+    try:
+        clear()
+        yield before
+    except BaseException as error:
+        if not (isinstance(error, KeyboardInterrupt) and "expression_" in attributes):
+            clear()
+            attributes.update(before)
+        raise
+    finally:
+        attributes.pop("_run", None)
+
+
+def _search(estimator: "BaseSymbolicRegressor", given: Given, earlier: Attributes | None) -> None:
+    budget, attributes = Budget(estimator.max_evaluations, estimator.max_time), estimator.__dict__
+    if earlier is None:
+        seed = _draw_seed(estimator.random_state)
+        random = np.array([seed], np.uint64)
+    else:
+        attributes.update({name: earlier[name] for name in earlier if name.endswith("_in_")})
+        seed, random = earlier["_checkpoint"]["seed"], np.array(earlier["_checkpoint"]["random"])
+    split = checked_split(estimator, given, seed, reset=earlier is None)
+    attributes["_run"] = run = make_run(estimator, split, budget, random, seed)
+    state = None if earlier is None else _take_up(run, earlier, attributes.get("max_size"))
+
+    def outcome(reason: str | None) -> Attributes:
+        found = fitted_attributes(run, split, reason)
+        found["_checkpoint"] |= {"seed": seed, "random": random.copy()}
+        return found
+
+    def choose() -> None:
+        if run.kept is None:
+            formula, front = attributes["expression_"], attributes["pareto_front_"]
+            attributes["expression_"] = estimator._choose(formula, front)
+
+    # A callback's snapshot holds the search's own best model, as the history and the stages do.
+    with observing(estimator, run, lambda: outcome(None), X=given.X, y=given.y) as observe:
+        try:
+            with budget.time_cut_to(estimator._search_share()):
+                reason = run.execute(state, observe)
+            attributes.update(outcome(reason))
+            choose()
+        except KeyboardInterrupt:
+            if run.report is not None or not run.history.n_rows:
+                attributes.update(outcome("interrupt"))
+                # A user's rule may not suit a front that was cut short. That must not lose the run.
+                with suppress(Exception):
+                    choose()
+            raise
+
+
+def _draw_seed(random_state: int | np.random.RandomState | np.random.Generator | None) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**63, dtype=np.int64))
+    return int(np.random.default_rng(random_state).integers(2**63))
+
+
+def _take_up(run: Run, earlier: Attributes, max_size: int | None) -> dict[str, Any]:
+    """Give the run the record of the earlier fit, and return the state for its strategy."""
+    population, checkpoint = earlier["population_"], earlier["_checkpoint"]
+    if run.vocabulary.primitives != population._vocabulary.primitives:
+        raise ValueError("A warm start needs the primitives of the last fit, in order.")
+    largest = max(population.sizes.max(), *(record.size for record in earlier["pareto_front_"]))
+    if max_size is not None and largest > max_size:
+        raise ValueError(
+            f"A warm start cannot meet max_size={max_size}: the last fit holds a formula of "
+            f"{largest} nodes. Raise max_size, or set warm_start=False."
+        )
+    run.history, run.stages = History(earlier["history_"]), Stages(checkpoint["stages"])
+    run.earlier_seconds = earlier["history_"]["seconds"][-1]
+    run.evaluator.budget.evaluations = earlier["n_evaluations_"]
+    return checkpoint["strategy"]

@@ -1,0 +1,38 @@
+"""The stored form of an estimator: its parameters, plain arrays, and skgp's public classes."""
+
+from typing import Any, Self
+
+from sklearn.utils import Bunch
+
+# The layout of a pickled estimator. A change needs a new number, and new files in tests/fixtures.
+FORMAT = 1
+
+
+class StorageMixin:
+    """Copying and pickling. Both leave out the run of a fit that is under way."""
+
+    def __copy__(self) -> Self:
+        # Callbacks take a copy each generation, which should not pass through the stored form.
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self._without_run())
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = self._without_run()
+        if "pareto_front_" in state:
+            state["pareto_front_"] = [dict(record) for record in state["pareto_front_"]]
+        return state | {"_format": FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (found := state.pop("_format")) > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was saved in format {found}, but this skgp reads up "
+                f"to format {FORMAT}. Upgrade skgp to load it."
+            )
+        if "pareto_front_" in state:
+            state["pareto_front_"] = [Bunch(**record) for record in state["pareto_front_"]]
+        self.__dict__.update(state)
+
+    def _without_run(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_run"}
