@@ -1,16 +1,18 @@
 """The acceptance rule of operator equalisation, and the distances that niching bins by."""
 
-import math
+from typing import Any
 
 import numpy as np
 
-from .jit import kernel
+from .jit import inlined, kernel
 from .losses import CANBERRA, row_loss
 from .operators import STEP
-from .simd import address_of, fma, load, splat, total
+from .simd import address_of, fma, load, splat, store, total
 
 REJECTED, ACCEPTED, FOUNDER = range(3)
-_VECTORS_BETWEEN_CHECKS = 4
+# The rows whose signs share an integer.
+WORD_ROWS = 64
+_ROUNDING = 1e-12
 
 
 @kernel
@@ -45,30 +47,70 @@ def admit(
     return len(bins)
 
 
-@kernel
-def update_nearest(
-    outputs: np.ndarray,
-    prototypes: np.ndarray,
-    order: np.ndarray,
-    weights: np.ndarray,
-    nearest: np.ndarray,
-    distances: np.ndarray,
-) -> None:
-    """Move each output to any prototype in ``order`` that is nearer than its ``distances``.
+@inlined
+def _count_bits(word: Any) -> Any:
+    # LLVM knows this idiom, and makes one instruction of it.
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    pairs = np.uint64(0x3333333333333333)
+    word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
 
-    The distance is Canberra's, with weights that sum to 1. Its partial sums only grow, so
-    most prototypes are left after a few rows. Of equally near ones the lowest wins.
-    """
-    length, stride = 8 * len(weights), _VECTORS_BETWEEN_CHECKS * STEP
+
+@kernel
+def scale_outputs(outputs: np.ndarray, lines: np.ndarray, n_rows: int, signs: np.ndarray) -> None:
+    """Take outputs through their line (intercept, slope), and set a bit for each negative one."""
     for i in range(len(outputs)):
-        own = address_of(outputs[i])
-        for prototype in order:
-            other, sums, distance, done = address_of(prototypes[prototype]), splat(0.0), 0.0, 0
-            while done < length and distance <= distances[i]:
-                for at in range(done, done + stride if done + stride < length else length, STEP):
+        own, intercept, slope = address_of(outputs[i]), lines[i, 0], lines[i, 1]
+        for at in range(own, own + 8 * outputs.shape[1], STEP):
+            store(at, load(at) * slope + intercept)
+        for word in range(signs.shape[1]):
+            first, bits = word * WORD_ROWS, np.uint64(0)
+            for row in range(WORD_ROWS if first + WORD_ROWS < n_rows else n_rows - first):
+                bits |= np.uint64(outputs[i, np.uint64(first + row)] < 0.0) << np.uint64(row)
+            signs[i, word] = bits
+
+
+@kernel
+def find_nearest(
+    outputs: np.ndarray,
+    signs: np.ndarray,
+    prototypes: np.ndarray,
+    prototype_signs: np.ndarray,
+    weights: np.ndarray,
+    least_weight: float,
+    threshold: float,
+    opposed: np.ndarray,
+    nearest: np.ndarray,
+) -> None:
+    """The nearest prototype of each output within ``threshold``, or -1. Of equals the lowest wins.
+
+    The distance is Canberra's, with weights that sum to 1. A row on which the signs differ adds
+    its whole weight, so counting bits bounds the distance from below. That rules out most
+    prototypes unseen, and the rest after a few rows. ``opposed`` is scratch for those counts.
+    """
+    length, n_words, weight = 8 * len(weights), signs.shape[1], address_of(weights)
+    for i in range(len(outputs)):
+        likeliest = 0
+        for prototype in range(len(prototypes)):
+            count = 0
+            for word in range(n_words):
+                count += _count_bits(signs[i, word] ^ prototype_signs[prototype, word])
+            opposed[prototype] = count
+            likeliest = prototype if count < opposed[likeliest] else likeliest
+        own, best, shortest = address_of(outputs[i]), -1, threshold
+        for turn in range(len(prototypes)):
+            prototype = likeliest if turn == 0 else 0 if turn == likeliest else turn
+            other, ahead = address_of(prototypes[prototype]), opposed[prototype]
+            sums, distance, word = splat(0.0), 0.0, 0
+            while word < n_words and distance + ahead * least_weight <= shortest + _ROUNDING:
+                start, stop = 8 * WORD_ROWS * word, 8 * WORD_ROWS * (word + 1)
+                for at in range(start, stop if stop < length else length, STEP):
                     gaps = row_loss(np.int64(CANBERRA), load(own + at), load(other + at))
-                    sums = fma(gaps, load(address_of(weights) + at), sums)
-                distance, done = total(sums), done + stride
-            tied = distance == distances[i] and (nearest[i] < 0 or prototype < nearest[i])
-            if (distance < distances[i] or tied) and distance < math.inf:
-                nearest[i], distances[i] = prototype, distance
+                    sums = fma(gaps, load(weight + at), sums)
+                ahead -= _count_bits(signs[i, word] ^ prototype_signs[prototype, word])
+                distance, word = total(sums), word + 1
+            tied = distance == shortest and (best < 0 or prototype < best)
+            if word == n_words and (distance < shortest or tied):
+                best, shortest = prototype, distance
+        nearest[i] = best

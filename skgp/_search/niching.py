@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.binning import update_nearest
+from .._kernels.binning import WORD_ROWS, find_nearest, scale_outputs
 from .._kernels.interpreter import OUTPUTS
 from .equalisation import Equalisation, capacities
 from .evaluation import Evaluator
@@ -19,12 +19,25 @@ MAX_ROWS = 1024
 _RETRIES = 20
 
 
+class Semantics(NamedTuple):
+    """A row of outputs per individual, and their signs as bits."""
+
+    outputs: np.ndarray
+    signs: np.ndarray
+
+    def take(self, chosen: np.ndarray) -> "Semantics":
+        return Semantics(self.outputs[chosen], self.signs[chosen])
+
+    def followed_by(self, others: "Semantics") -> "Semantics":
+        return Semantics(*map(np.concatenate, zip(self, others, strict=True)))
+
+
 @dataclass(frozen=True)
 class Niches:
     """The prototypes with their founders, and the niche of each member of the population."""
 
     founders: Scored
-    prototypes: np.ndarray
+    prototypes: Semantics
     bins: np.ndarray
 
 
@@ -35,7 +48,7 @@ class PrototypeNiching(Equalisation):
     niches: Niches = field(init=False)
     # The prototypes of the generation under way, which replace ``niches`` once it is whole.
     _founders: Scored = field(init=False)
-    _prototypes: np.ndarray = field(init=False)
+    _prototypes: Semantics = field(init=False)
 
     def initial_trees(self) -> Trees:
         distinct: dict[bytes, Any] = {}
@@ -61,16 +74,19 @@ class PrototypeNiching(Equalisation):
         return capacities(niches.bins[housed], fitness, len(niches.founders), self.population_size)
 
     def bins_of(self, individuals: Scored) -> np.ndarray:
-        outputs, n = self.semantics(individuals), len(individuals)
-        bins, distances = np.full(n, -1), np.full(n, float(self.acceptance_threshold))
-        order = np.arange(len(self._prototypes))
-        update_nearest(outputs, self._prototypes, order, self._weights, bins, distances)
+        bins, sound = np.full(len(individuals), -1), np.isfinite(individuals.fitness)
+        own, prototypes = self.semantics(individuals.take(np.flatnonzero(sound))), self._prototypes
+        nearest, scratch = (np.empty(len(group.signs), np.int64) for group in (own, prototypes))
+        weights = self._weights, self._sampler.rows.weights.min()
+        threshold = float(self.acceptance_threshold)
+        find_nearest(*own, *prototypes, *weights, threshold, scratch, nearest)
+        bins[sound] = nearest
         return bins
 
     def found_bin(self, children: Scored, bins: np.ndarray, founder: int) -> None:
         individual = children.take(np.array([founder]))
         self._founders = Scored.concatenate([self._founders, individual])
-        self._prototypes = np.concatenate([self._prototypes, self.semantics(individual)])
+        self._prototypes = self._prototypes.followed_by(self.semantics(individual))
         bins[founder:] = self.bins_of(children.take(np.arange(founder, len(children))))
         bins[founder] = len(self._founders) - 1
 
@@ -79,17 +95,19 @@ class PrototypeNiching(Equalisation):
             bins = self.bins_of(population)
         occupied = np.unique(bins[bins >= 0])
         bins = np.where(bins >= 0, occupied.searchsorted(bins), -1)
-        self.niches = Niches(self._founders.take(occupied), self._prototypes[occupied], bins)
+        self.niches = Niches(self._founders.take(occupied), self._prototypes.take(occupied), bins)
         self.population = population
 
-    def semantics(self, individuals: Scored) -> np.ndarray:
+    def semantics(self, individuals: Scored) -> Semantics:
         """Outputs on the sampled rows; under linear scaling, standardised by the target."""
         outputs = self._sampler.sums(individuals.trees, OUTPUTS, timed=False).outputs
+        lines, n_rows = individuals.scores[:, INTERCEPT : SLOPE + 1].copy(), len(self._sampler.rows)
         if self.evaluator.scaling:
-            rows = self.evaluator.rows
-            outputs *= individuals.scores[:, SLOPE, None] / (rows.spread or 1.0)
-            outputs += (individuals.scores[:, INTERCEPT, None] - rows.mean) / (rows.spread or 1.0)
-        return outputs
+            lines[:, 0] -= self.evaluator.rows.mean
+            lines /= self.evaluator.rows.spread or 1.0
+        signs = np.empty((len(individuals), -(-n_rows // WORD_ROWS)), np.uint64)
+        scale_outputs(outputs, lines, n_rows, signs)
+        return Semantics(outputs, signs)
 
     def columns(self) -> dict[str, float]:
         return super().columns() | {"prototypes": len(self.niches.founders)}

@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 
 from skgp import DynOpEqRegressor, PrototypeNichingRegressor, measures
+from skgp._kernels.binning import WORD_ROWS, find_nearest, scale_outputs
 from skgp._search.equalisation import ATTEMPTS_PER_PLACE, capacities
 from skgp._search.niching import MAX_ROWS
 from skgp._search.population import Scored
+from skgp._search.rows import Rows
 from tests.engine.reference import evaluate
 from tests.methods.watching import keys, make_data, record, small, started
 
@@ -132,7 +134,7 @@ def test_niching_follows_each_branch_founds_reassigns_and_drops(scaling, thresho
 
     def check(before, children, report, prototypes, bins):
         # The strategy's own vectors, since equal programs tie but for rounding.
-        outputs = strategy.semantics(children)[:, : len(X)]
+        outputs = strategy.semantics(children).outputs[:, : len(X)]
         assert outputs == pytest.approx(semantics(children), abs=1e-8)
         housed = [i for i, own in enumerate(bins) if own is not None]
         room = slow_capacities(
@@ -154,7 +156,7 @@ def test_niching_follows_each_branch_founds_reassigns_and_drops(scaling, thresho
         bins = [None if own is None else occupied.index(own) for own in bins]
         return [prototypes[own] for own in occupied], bins
 
-    niches = list(strategy.semantics(strategy.population)[:, : len(X)]), list(range(40))
+    niches = list(strategy.semantics(strategy.population).outputs[:, : len(X)]), list(range(40))
     for step in generations(strategy, 12):
         niches = check(*step, *niches)
     rule = {"has room", "beats its bin", "bin is full", "founds", "has no bin"}
@@ -177,6 +179,36 @@ def test_the_threshold_is_a_canberra_distance_on_evenly_spaced_rows(n_rows):
         strategy = seeded("x0", threshold)
         strategy.open_bins()
         assert list(strategy.bins_of(child)) == [expected]
+
+
+@pytest.mark.parametrize("n_rows", [5, 64, 65, 300])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("threshold", [0.0, 0.2, 0.5, 1.0])
+def test_pruning_by_signs_finds_the_prototype_that_a_full_search_finds(n_rows, weighted, threshold):
+    rng = np.random.default_rng(n_rows)
+    rows = Rows(np.ones((n_rows, 1)), np.ones(n_rows), rng.random(n_rows) if weighted else None)
+    weights = rows.targets[:, 2].flatten()
+    # Noisy copies of a few vectors, with zeros; some prototypes repeat, and some outputs match one.
+    vectors = rng.normal(size=(4, len(weights)))[rng.integers(4, size=90)]
+    vectors = (vectors + rng.random((90, 1)) * rng.normal(size=vectors.shape)).round(1)
+    vectors[25:35] = vectors[:10]
+    signs = np.empty((90, -(-n_rows // WORD_ROWS)), np.uint64)
+    scale_outputs(vectors, np.tile([0.0, 1.0], (90, 1)), n_rows, signs)
+    found, scratch = np.empty(60, np.int64), np.empty(30, np.int64)
+    groups = vectors[30:], signs[30:], vectors[:30], signs[:30]
+    find_nearest(*groups, weights, rows.weights.min(), threshold, scratch, found)
+
+    a, b = vectors[30:, None], vectors[:30]
+    distances = (abs(a - b) / np.maximum(abs(a) + abs(b), 1e-300) * weights).sum(axis=2)
+    assert list(found) == [row.argmin() if row.min() <= threshold else -1 for row in distances]
+
+
+def test_an_individual_that_the_guard_turns_down_has_no_niche():
+    seeds = ["x0", "1 / (x0 - x1)"]
+    settings = {"population_size": 2, "initial_expressions": seeds, "acceptance_threshold": 1.0}
+    strategy = started(small(PrototypeNichingRegressor, **settings))
+    strategy.open_bins()
+    assert list(strategy.bins_of(strategy.population)) == [0, -1]
 
 
 def test_initial_individuals_are_distinct_and_each_founds_a_prototype():
