@@ -1,0 +1,21 @@
+"""Thesis 4.3: bloat, overfitting and multi-slope complexity, in standard GP and DynOpEq."""
+
+from _common import Study, draw, panels, print_results
+
+from skgp import DynOpEqRegressor, StandardGPRegressor
+from skgp.callbacks import Bloat, MultiSlope, Overfitting
+
+study = Study(__doc__, runs=30)
+models = {
+    name: method.from_paper("measures").set_callbacks(Bloat(), Overfitting(), MultiSlope())
+    for name, method in {"standard": StandardGPRegressor, "DynOpEq": DynOpEqRegressor}.items()
+}
+
+figure, axes = panels(3, 4)
+for problem, row in zip(["F7", "%F", "LD50"], axes, strict=True):
+    results = study.run(problem, models)
+    print_results(problem, results, "mean_size", "bloat", "overfitting", "multi_slope")
+    for ax, y in zip(row, ["best_loss", "bloat", "overfitting", "multi_slope"], strict=True):
+        draw(ax, problem, results, y, legend=ax is axes[0, 0])
+axes[0, 0].set_yscale("log")
+study.save(figure, "measures.png")
