@@ -104,9 +104,13 @@ class Run:
 
     def formula(self) -> Tree:
         """The best model so far: the mean, for as long as nothing has a finite fitness."""
-        if self.report is None or not np.isfinite(self.report.best_fitness):
-            return Tree.node(op.CONST, self.training.mean)
-        return self.strategy.formula()
+        if self.report is None:
+            for leader in self.evaluator.first_leader:
+                if np.isfinite(leader.fitness[0]):
+                    return leader.formulas(self.evaluator.scaling)[0]
+        elif np.isfinite(self.report.best_fitness):
+            return self.strategy.formula()
+        return Tree.node(op.CONST, self.training.mean)
 
     def sizes(self) -> np.ndarray:
         assert self.report is not None
@@ -122,7 +126,7 @@ class Run:
             return "stopping_loss"
         if budget.out_of_time:
             return "max_time"
-        if budget.spent:
+        if budget.evaluations >= budget.max_evaluations:
             return "max_evaluations"
         if self.generations is not None:
             return "generations" if self.generation >= self.generations else None

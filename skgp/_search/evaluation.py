@@ -43,15 +43,21 @@ class Evaluator:
     n_threads: int = 1
     # The losses of the individuals counted since the run loop last emptied it.
     log: list[np.ndarray] = field(default_factory=list)
+    # At most one: the fittest of generation 0 so far, in case Ctrl-C ends the run within it.
+    first_leader: list[Scored] = field(default_factory=list)
 
     def spend_on(self, trees: Trees) -> Scored:
         """Score as many of the trees, from the first, as the budget allows, and count them."""
         trees = trees.between(0, self.budget.affordable(len(trees)))
         parts = [np.empty((0, N_SCORES))]
+        is_first = self.budget.evaluations == 0
         with suppress(OutOfTime):
-            for batch in self._batches(trees, self._keeps_outputs, self.budget.evaluations == 0):
+            for batch in self._batches(trees, self._keeps_outputs, is_first):
                 parts.append(self._score(batch, timed=self.budget.evaluations > 0))
                 self.count(parts[-1][:, LOSS])
+                if is_first:
+                    rivals = Scored.concatenate([*self.first_leader, Scored(batch, parts[-1])])
+                    self.first_leader[:] = [rivals.fittest()]
         scores = np.concatenate(parts)
         return Scored(trees.between(0, len(scores)), scores)
 

@@ -1,0 +1,66 @@
+"""All nine estimators, set up for short runs, and data for them."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import skgp
+from skgp.callbacks import Measure
+
+ESTIMATORS = [getattr(skgp, name) for name in skgp.__all__ if name.endswith("Regressor")]
+
+
+def having(parameter):
+    chosen = [cls for cls in ESTIMATORS if parameter in cls().get_params()]
+    return pytest.mark.parametrize("cls", chosen)
+
+
+every_estimator = having("generations")
+
+
+def small(cls, **parameters):
+    sizes = {"population_size": 40, "n_neighbors": 20, "generations": 4, "random_state": 0}
+    own = cls().get_params()
+    return cls(**({name: value for name, value in sizes.items() if name in own} | parameters))
+
+
+def crowd(cls):
+    """Settings under which finding a simple law is not a matter of luck."""
+    return {"population_size": 300} if "population_size" in cls().get_params() else {}
+
+
+def make_data(n=60, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(0.5, 3, (n, 3))
+    return X, X[:, 0] * np.sin(2 * X[:, 1]) + X[:, 2] ** 2 + rng.normal(0, 0.3, n)
+
+
+def training_rows(model, n):
+    return np.setdiff1d(np.arange(n), model.validation_indices_)
+
+
+def formula(model):
+    """The model's nodes and exact constants, whatever its features are called."""
+    return model.expression_._codes.tolist(), model.expression_._consts.tolist()
+
+
+def assert_same_run(one, other):
+    assert one.expression_ == other.expression_
+    assert one.pareto_front_ == other.pareto_front_
+    assert one.history_.keys() == other.history_.keys()
+    for name in one.history_.keys() - {"seconds"}:
+        assert_array_equal(one.history_[name], other.history_[name], err_msg=name)
+
+
+class After(Measure):
+    """Calls a function after one generation."""
+
+    name = "after"
+
+    def __init__(self, number, action):
+        self.number, self.action = number, action
+
+    def measure(self, generation):
+        if generation.number == self.number:
+            self.action()
+        return 0

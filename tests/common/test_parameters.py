@@ -1,0 +1,364 @@
+"""Each parameter is checked, and does what it says."""
+
+import gc
+import pickle
+import random
+import tracemalloc
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.callback import ScoringMonitor
+
+from skgp import Expression, Primitive, StandardGPRegressor, SymbolicRegressor
+from skgp._estimators.assembly import count_threads
+from skgp._search import programs
+from skgp.callbacks import FitnessHistogram
+from tests.common.estimators import (
+    After,
+    assert_same_run,
+    every_estimator,
+    having,
+    make_data,
+    small,
+    training_rows,
+)
+
+pytestmark = pytest.mark.filterwarnings("error")
+X, y = make_data()
+
+# A value that changes the run, after any settings without which the parameter has no say.
+CHANGES = {
+    "function_set": ("add", "sin"),
+    "const_range": (5.0, 9.0),
+    "loss": "mae",
+    "weighted_fitness": True,
+    "gbc_delta": 0.5,
+    "gbc_epsilon": 0.3,
+    "linear_scaling": False,
+    "interval_guard": False,
+    "clip": True,
+    "generations": 1,
+    "max_evaluations": 30,
+    "max_time": 1e-9,
+    "stopping_loss": 1e9,
+    "validation_fraction": 0.2,
+    "random_state": 1,
+    "population_size": 30,
+    "selection": "rank",
+    "tournament_size": 2,
+    "lexicographic": None,
+    "init_method": "full",
+    "init_depth": (1, 2),
+    "max_depth": 2,
+    "max_size": 9,
+    "p_reproduction": 0.6,
+    "p_mutation": 0.9,
+    "mutation": None,
+    "mutation_depth": 1,
+    "optimize_constants": None,
+    "initial_expressions": ["x0*sin(2*x1) + x2^2"],
+    "bin_width": 7,
+    "objectives": ("variance",),
+    "crowded_selection": None,
+    "refresh_rate": 2,
+    "replacement_pressure": 0.1,
+    "acceptance_threshold": 0.77,
+    "n_neighbors": 5,
+    "mutation_step": 0.01,
+    "k": -1.1,
+    "model_selection": lambda front: 0,
+}
+NEEDS = {
+    "gbc_delta": {"weighted_fitness": True},
+    "gbc_epsilon": {"weighted_fitness": True},
+    "mutation_step": {"mutation": "bm"},
+    "optimize_constants": {"loss": "mae"},
+    "lexicographic": {
+        "function_set": ("min", "max"),
+        "const_range": None,
+        "selection": "tournament",
+    },
+}
+# These must not change a run from the start. Other tests show what they do.
+NEUTRAL = {"n_jobs", "verbose", "warm_start"}
+
+
+def trace(model):
+    model.fit(X - 1, y)
+    columns = [column.tolist() for name, column in model.history_.items() if name != "seconds"]
+    return model.expression_, model.pareto_front_, repr(columns)
+
+
+@every_estimator
+def test_no_parameter_is_dead(cls):
+    base = small(cls, generations=6)
+    plain, dead = trace(base), []
+    for name in base.get_params().keys() - NEUTRAL:
+        model, value = clone(base).set_params(**NEEDS.get(name, {})), CHANGES[name]
+        if value is None:
+            flipped = {"subtree": "point", "dabm": "abm", True: False, False: True}
+            value = flipped[getattr(model, name)]
+        before = trace(model) if name in NEEDS else plain
+        if trace(model.set_params(**{name: value})) == before:
+            dead.append(name)
+    assert dead == []
+
+
+@every_estimator
+def test_a_bad_value_gets_the_valid_ones(cls):
+    cases = [
+        ("replacement_pressure", 50, "a fraction from 0 to 1"),
+        ("function_set", ("plus",), "'add', 'sub'"),
+        ("function_set", "add", "list or tuple"),
+        ("generations", -1, "at least 0"),
+        ("generations", 2.5, "whole number"),
+        ("gbc_delta", 1.5, "above 0 and at most 1"),
+        ("gbc_epsilon", 0, "above 0 and at most 1"),
+        ("max_time", np.nan, "above 0"),
+        ("population_size", 10**9, "1,000,000"),
+        *((name, object(), "must be") for name in cls().get_params()),
+    ]
+    for name, value, valid in cases:
+        if name in cls().get_params():
+            with pytest.raises(ValueError, match=f"'{name}' of {cls.__name__}.*{valid}"):
+                cls(**{name: value}).fit(X, y)
+
+
+@every_estimator
+def test_a_broken_loss_fails_at_once_by_name(cls):
+    def raising(y_true, y_pred):
+        return 0.0
+
+    def silent(y_true, y_pred, weights):
+        pass
+
+    def per_row(y_true, y_pred, weights):
+        return y_true - y_pred
+
+    def never_finite(y_true, y_pred, weights):
+        return np.nan
+
+    for loss in (raising, silent, per_row, never_finite):
+        model = small(cls, loss=loss).set_callbacks(After(0, lambda: pytest.fail("It searched.")))
+        with pytest.raises(ValueError, match=f"The loss {loss.__name__}"):
+            model.fit(X, y)
+
+
+def one_less_correlation(y_true, y_pred, weights):
+    return 1 - np.corrcoef(y_true, y_pred)[0, 1] if np.ptp(y_pred) else np.nan
+
+
+@every_estimator
+def test_a_loss_need_not_be_finite_at_the_mean(cls):
+    model = small(cls, loss=one_less_correlation).fit(X, y)
+    assert one_less_correlation(y, model.predict(X), None) < 0.3
+    assert np.isfinite([entry.loss for entry in model.pareto_front_]).all()
+    with pytest.raises(ValueError, match="needs edges"):
+        clone(model).set_callbacks(FitnessHistogram()).fit(X, y)
+    with pytest.warns(UserWarning, match="not finite for any formula"):
+        model.fit(0 * X, y)
+    assert_allclose(model.predict(X), y[training_rows(model, 60)].mean())
+    assert [entry.expression for entry in model.pareto_front_] == [model.expression_]
+
+
+@every_estimator
+def test_a_primitive_gets_into_the_formula(cls):
+    wave = Primitive("wave", lambda x: np.sin(3 * x), 1)
+    model = small(cls, function_set=["add", wave]).fit(X, 2 * np.sin(3 * X[:, 0]))
+    assert "wave(x0)" in str(model.expression_)
+    assert_allclose(model.predict(X), 2 * np.sin(3 * X[:, 0]), atol=1e-9)
+
+
+@every_estimator
+def test_clip_holds_predictions_to_the_training_range_in_the_formula(cls):
+    model, far = small(cls, clip=True).fit(X, y), np.vstack([100 * X, -100 * X])
+    seen = y[training_rows(model, 60)]
+    text = format(model.expression_, ".17g")
+    parsed = Expression.parse(text, model.expression_.feature_names)
+    for y_pred in (*model.staged_predict(far), parsed.predict(far)):
+        assert seen.min() <= y_pred.min() and y_pred.max() <= seen.max()
+    assert np.ptp(small(cls).fit(X, y).predict(far)) > np.ptp(seen)
+
+
+@pytest.mark.parametrize("clip", [False, True])
+@having("max_size")
+def test_max_size_bounds_every_reported_formula(cls, clip):
+    for max_size in (9, 14):
+        model = small(cls, max_size=max_size, clip=clip).fit(X, y)
+        sizes = [model.expression_.size, *(entry.size for entry in model.pareto_front_)]
+        assert 1 < max(*sizes, *model.population_.sizes) <= max_size
+
+
+@every_estimator
+def test_validation_rows_are_scored_and_never_trained_on(cls):
+    held_out = small(cls, validation_fraction=0.25).fit(X, y)
+    rows, rest = held_out.validation_indices_, training_rows(held_out, 60)
+    assert len(rows) == 15
+    given = small(cls).fit(X[rest], y[rest], X_val=X[rows], y_val=y[rows])
+    assert len(given.validation_indices_) == 0
+    assert_allclose(given.predict(X), held_out.predict(X))
+    losses = [np.sqrt(np.mean((p - y[rows]) ** 2)) for p in given.staged_predict(X[rows])]
+    assert_allclose(given.history_["validation_loss"][:-1], losses[:-1])
+    with pytest.raises(ValueError, match="together"):
+        given.fit(X, y, X_val=X)
+    with pytest.raises(ValueError, match="X_val contains NaN"):
+        given.fit(X, y, X_val=X * np.nan, y_val=y)
+    with pytest.raises(ValueError, match="2 features"):
+        given.fit(X, y, X_val=X[:, :2], y_val=y)
+
+
+@having("initial_expressions")
+def test_initial_expressions_start_in_the_population(cls):
+    frame, law = pd.DataFrame(X, columns=["a", "b", "c d"]), 'a*sin(2*b) + "c d"^2'
+    target = Expression.parse(law, frame.columns).predict(frame)
+    for seed in (law, Expression.parse(law, ["c d", "b", "a"])):
+        model = small(cls, initial_expressions=[seed]).fit(frame, target)
+        assert (model.stop_reason_, model.n_generations_) == ("exact", 0)
+    for seeds, message in [(["a +* b"], "position"), (["z"], "'z'"), (["a"] * 41, "only 40")]:
+        with pytest.raises(ValueError, match=message):
+            small(cls, initial_expressions=seeds).fit(frame, y)
+    with pytest.raises(ValueError, match="max_size"):
+        small(cls, initial_expressions=[law], max_size=7).fit(frame, y)
+
+
+@every_estimator
+def test_verbose_shows_a_bar_and_changes_nothing(cls, capsys):
+    quiet = small(cls).fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    assert_same_run(small(cls, verbose=1).fit(X, y), quiet)
+    out, bar = capsys.readouterr()
+    loss, size = quiet.history_["best_loss"][-1], quiet.history_["best_size"][-1]
+    assert out == "" and "4/4" in bar and f"best loss {loss:.6g}, size {size}" in bar
+
+
+@every_estimator
+def test_ten_and_then_twenty_generations_equal_twenty(cls):
+    whole = small(cls, generations=20).fit(X, y)
+    first = small(cls, generations=10, warm_start=True).fit(X, y)
+    for model in (pickle.loads(pickle.dumps(first)), first):
+        assert_same_run(model.set_params(generations=20).fit(X, y), whole)
+        assert_allclose(list(model.staged_predict(X)), list(whole.staged_predict(X)))
+    assert_same_run(first.fit(X, y), whole)
+
+
+@every_estimator
+def test_a_warm_start_evaluates_anew_on_other_rows(cls):
+    model, (new_X, new_y) = small(cls, warm_start=True).fit(X, y), make_data(45, seed=1)
+    model.set_params(generations=8).fit(new_X, new_y + 5)
+    assert model.n_generations_ == 8 and model.score(new_X, new_y + 5) > 0.5
+    with pytest.raises(ValueError, match="2 features"):
+        model.fit(X[:, :2], y)
+    with pytest.raises(ValueError, match="primitives"):
+        model.set_params(function_set=["add", Primitive("cbrt", np.cbrt, 1)]).fit(X, y)
+
+
+@having("max_size")
+def test_a_warm_start_cannot_slip_past_a_lower_max_size(cls):
+    model = small(cls, warm_start=True).fit(X, y)
+    with pytest.raises(ValueError, match="max_size=6"):
+        model.set_params(max_size=6).fit(X, y)
+
+
+@every_estimator
+def test_generators_repeat_and_global_ones_are_untouched(cls):
+    before = pickle.dumps((np.random.get_state(), random.getstate()))  # noqa: NPY002
+    for make in (np.random.RandomState, np.random.default_rng):
+        one, same, other = (small(cls, random_state=make(seed)).fit(X, y) for seed in (1, 1, 2))
+        assert_same_run(one, same)
+        assert one.pareto_front_ != other.pareto_front_
+    small(cls, random_state=None).fit(X, y)
+    assert pickle.dumps((np.random.get_state(), random.getstate())) == before  # noqa: NPY002
+
+
+@pytest.fixture
+def pools(monkeypatch):
+    """The number of threads of each pool that is started."""
+    started, pool = [], programs.ThreadPoolExecutor
+    monkeypatch.setattr(programs, "ThreadPoolExecutor", lambda n: started.append(n) or pool(n))
+    return started
+
+
+@every_estimator
+def test_threads_do_not_change_the_result(cls, pools, monkeypatch):
+    monkeypatch.setattr(programs, "_WORK_WORTH_THREADS", 0)
+    data = make_data(9_000)
+    serial = small(cls, generations=2).fit(*data)
+    assert pools == []
+    assert_same_run(clone(serial).set_params(n_jobs=2).fit(*data), serial)
+    assert set(pools) == {2}
+
+
+@every_estimator
+def test_small_data_starts_no_threads(cls, pools):
+    features, target = make_data(100)
+    cls(generations=2, n_jobs=-1, random_state=0).fit(features[:, :2], target)
+    assert pools == []
+
+
+def test_the_number_of_threads_does_not_follow_joblibs_back_end():
+    cores = joblib.cpu_count()
+    with joblib.parallel_config(backend="threading", n_jobs=7):
+        found = [count_threads(n_jobs) for n_jobs in (None, 3, -1, -cores - 5)]
+    assert found == [1, 3, cores, 1]
+
+
+def test_snapshots_do_not_ask_model_selection():
+    fronts = []
+    model = small(SymbolicRegressor, model_selection=lambda front: fronts.append(front) or 1)
+    model.set_callbacks(ScoringMonitor(scoring="r2")).fit(X, y)
+    assert fronts == [model.pareto_front_]
+    assert model.expression_ == model.pareto_front_[1].expression
+
+
+def test_snapshots_hold_the_model_of_their_generation():
+    monitor = ScoringMonitor(scoring={"score": "neg_root_mean_squared_error"})
+    model = small(StandardGPRegressor).set_callbacks(monitor).fit(X, y)
+    scores = [row["score"] for row in monitor.get_logs().data if row["task_name"] == "generation"]
+    assert_allclose(scores, -model.history_["best_loss"])
+
+
+def traced(work):
+    """The bytes that the work leaves allocated, and the most that it held at once."""
+    gc.collect()
+    tracemalloc.start()
+    try:
+        work()
+        gc.collect()
+        return tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.slow
+@every_estimator
+def test_memory_does_not_follow_the_length_of_the_run(cls):
+    data, limit = make_data(2000), {"max_size": 40} if "max_size" in cls().get_params() else {}
+    short, long = (small(cls, generations=n, **limit) for n in (20, 500))
+    clone(short).fit(*data)
+    short_peak, long_peak = (traced(lambda m=m: m.fit(*data))[1] for m in (short, long))
+    # A row of history, and a hill climber's new term. One vector of outputs would be 16,000.
+    assert long_peak < 1.5 * short_peak + 480 * 8_000
+
+
+@pytest.mark.slow
+@every_estimator
+def test_fifty_fits_leave_nothing_behind(cls):
+    model, data = small(cls, generations=2), make_data(2000)
+    clone(model).fit(*data)
+    left, _ = traced(lambda: all(clone(model).fit(*data) for _ in range(50)))
+    assert left < 50 * 4_000
+
+
+@every_estimator
+def test_the_model_keeps_no_rows(cls):
+    features, target = make_data(5000)
+    model = small(cls, generations=2).fit(features, target)
+    expected = model.predict(X)
+    features[:], target[:] = 0, 0
+    assert_array_equal(model.predict(X), expected)
+    stored = pickle.dumps(model)
+    assert make_data(5000)[1][:4].tobytes() not in stored
