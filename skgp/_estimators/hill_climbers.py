@@ -47,11 +47,11 @@ class SSHCRegressor(PaperMixin, BaseSymbolicRegressor):
     True
     """
 
-    generations: int | None = 30
+    generations: int | None = 20
     n_neighbors: int = 100
     mutation: str = "dabm"
     mutation_step: float = 1.0
-    mutation_depth: int = 2
+    mutation_depth: int = 3
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {"mutation": one_of(MUTATIONS)}
 

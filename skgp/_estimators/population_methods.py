@@ -55,6 +55,7 @@ class DynOpEqRegressor(BasePopulationRegressor):
     True
     """
 
+    population_size: int = 500
     generations: int | None = 50
     bin_width: int = 1
 
@@ -155,9 +156,9 @@ class PrototypeNichingRegressor(BasePopulationRegressor):
     50
     """
 
-    population_size: int = 500
+    population_size: int = 200
     generations: int | None = 50
-    acceptance_threshold: float = 0.3
+    acceptance_threshold: float = 0.03
 
     def _strategy(self, evaluator: Evaluator, breeder: Breeder, split: Split) -> Strategy:
         return PrototypeNiching(

@@ -20,7 +20,8 @@ def lstsq(columns, target, weights):
 @pytest.mark.parametrize("method", CLIMBERS)
 def test_the_training_loss_never_rises(method, mutation, scaling):
     X, y = make_data()
-    model = small(method, mutation=mutation, linear_scaling=scaling, generations=25).fit(X, y)
+    model = small(method, mutation=mutation, linear_scaling=scaling, generations=25)
+    model.set_params(mutation_depth=2).fit(X, y)
     losses = np.array([rmse(y, y_pred) for y_pred in model.staged_predict(X)])
     assert (np.diff(losses) < 1e-12).all()
     assert losses[-1] < 0.95 * losses[0]
