@@ -152,6 +152,8 @@ def draw(ax, title, results, y, x="generation", legend=False):
     histories = {name: [run.history for run in runs] for name, runs in results.items()}
     display = HistoryDisplay(histories, y=y, x=x).plot(ax)
     ax.set_title(title)
+    for band in display.bands_.values():
+        band.set_alpha(0.1)
     if y == "validation_loss":
         baseline = median(next(iter(results.values())), "baseline")
         ax.axhline(baseline, color="black", linestyle=":", label="mean predictor")

@@ -20,6 +20,6 @@ for problem, ax in zip(["LD50", "%F", "PPB"], axes.flat, strict=True):
     results = study.run(problem, models)
     print_results(problem, results, "mean_size")
     shown = {name: results[name] for name in list(models)[:4]}
-    draw(ax, problem, shown, "validation_loss", legend=problem == "PPB")
+    draw(ax, problem, shown, "validation_loss", legend=problem == "%F")
 print(f"\nWall time: {perf_counter() - start:.0f} s for {3 * len(models) * study.n_runs} runs")
 study.save(figure, "second_chance.png")
