@@ -61,7 +61,7 @@ class SymbolicRegressor(BaseSymbolicRegressor):
 
     function_set: Sequence[str | Primitive] = (
         *("add", "sub", "mul", "div", "square", "sqrt", "log", "exp"),
-        *("sin", "cos", "tanh", "min", "max"),
+        *("sin", "cos", "asin", "tanh", "min", "max"),
     )
     max_size: int = 64
     model_selection: str | Callable[[list[Bunch]], int] = "description_length"
@@ -72,7 +72,7 @@ class SymbolicRegressor(BaseSymbolicRegressor):
     }
 
     def _search_share(self) -> float:
-        return 0.92
+        return 0.9
 
     def _search_rows(self, training: Rows, seed: int) -> Rows:
         if len(training) <= MAX_SEARCH_ROWS:

@@ -42,17 +42,17 @@ def share_subtrees(
     for tree in range(len(offsets) - 1):
         top = 0
         for i in range(offsets[tree], offsets[tree + 1]):
-            code = np.int64(codes[i])
+            code = int(codes[i])
             if code < 0:
                 stack[top] = 4 * ~code + FEATURE
                 top += 1
                 continue
             if code == op.CONST:
-                code, a, b = -1, const_bits[i] >> 32, np.int64(np.int32(const_bits[i]))
+                code, a, b = -1, const_bits[i] >> 32, const_bits[i] << 32 >> 32
             else:
-                b = np.int64(stack[top - 1])
+                b = stack[top - 1]
                 top -= 1 + (code < op.FIRST_UNARY)
-                a = np.int64(stack[top])
+                a = stack[top]
             place = _hash((a << 29) + (b << 5) + code, table)
             node = table[place]
             while node >= 0 and not (

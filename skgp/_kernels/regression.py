@@ -12,7 +12,7 @@ import numpy as np
 from .jit import inlined, kernel, routine
 from .maths import clamp
 from .operators import STEP
-from .simd import address_of, fma, load, splat, store, total
+from .simd import address_of, fma, load, splat, store, total, where
 
 TRAINING, LEFT_OUT, EXCESS = range(3)
 # A term adds nothing if the others explain all but this share of its squared length.
@@ -72,14 +72,14 @@ def fit_sums(
     held: np.ndarray,
     errors: np.ndarray,
     weights: np.ndarray,
-    left_out: np.ndarray,
+    row_errors: np.ndarray,
     normal: np.ndarray,
 ) -> None:
     """Fit each row of ``members``, which lists rows of ``outputs``, with -1 for none.
 
     Gram-Schmidt goes on from where a model's list parts from that of the model before, so
     a variant in the last term costs one projection. A redundant term gives infinite errors.
-    ``left_out``, unless it is empty, gets the weighted leave-one-out residuals. ``normal`` gets
+    ``row_errors``, unless it is empty, gets the weighted residuals of both kinds. ``normal`` gets
     the Gauss-Newton equations of the rows listed in ``slopes``, with the terms projected out.
     """
     length, fit, roots = 8 * len(problem.roots), 8 * problem.n_training, address_of(problem.roots)
@@ -121,10 +121,12 @@ def fit_sums(
         training = unseen = excess = splat(0.0)
         for i in range(0, fit, STEP):
             error = load(residual + i)
-            without = error / clamp(load(free + i), 1e-9, 1.0)
+            # A row that alone fixes a weight cannot be predicted: it gets about the largest error.
+            without = where(load(free + i) > 1e-8, error / load(free + i), load(roots + i))
             training, unseen = fma(error, error, training), fma(without, without, unseen)
-            if len(left_out):
-                store(address_of(left_out[model]) + i, without)
+            if len(row_errors):
+                store(address_of(row_errors[model, TRAINING]) + i, error)
+                store(address_of(row_errors[model, LEFT_OUT]) + i, without)
         for i in range(fit, length, STEP):
             prediction = 0.0 - load(residual + i)
             beyond = prediction - clamp(prediction, problem.low, problem.high)

@@ -54,7 +54,7 @@ def _put(pen: Pen, end: int, code: int, const: float) -> int:
 
 @inlined
 def _pick(state: np.ndarray, options: np.ndarray) -> int:
-    return np.int64(options[below(state, len(options))])
+    return options[below(state, len(options))]
 
 
 @routine

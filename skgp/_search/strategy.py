@@ -25,6 +25,8 @@ class Report:
     update: Tree | None
     carry: float = 0.0
     columns: dict[str, float] = field(default_factory=dict)
+    # Whether the method itself knows that only rounding is left.
+    exact: bool = False
 
 
 class Strategy(ABC):

@@ -17,6 +17,8 @@ from .models import Models
 _ROW_MULTIPLE = 16
 _MAX_CONSTANTS = 16
 _NUDGE = 1e-7
+# A prediction on a probe row is wild from this share of the target's range beyond that range.
+_MARGIN = 0.25
 _ONE = Trees.pack([Tree.node(op.CONST, 1.0)])
 
 
@@ -25,18 +27,18 @@ class Fits(NamedTuple):
 
     errors: np.ndarray
     weights: np.ndarray
-    left_out: np.ndarray
+    residuals: np.ndarray
     normal: np.ndarray
 
 
 class Fitter:
-    def __init__(self, evaluator: Evaluator, rows: Rows, box: np.ndarray, probes: np.ndarray):
+    def __init__(self, evaluator: Evaluator, rows: Rows, probes: np.ndarray) -> None:
         self.rows, self.intercept = rows, evaluator.scaling
         n_fit, n_probes = (-(-n // _ROW_MULTIPLE) * _ROW_MULTIPLE for n in (len(rows), len(probes)))
         padded = np.arange(n_fit) % len(rows), np.arange(n_probes) % max(1, len(probes))
         X = np.concatenate([rows.X[padded[0]], probes[padded[1]]])
         extended = Rows(X, np.zeros(len(X)))
-        extended.box = box
+        extended.box = evaluator.rows.box
         self._evaluator = replace(evaluator, rows=extended, n_threads=1)
         self._origin = rows.mean if self.intercept else 0.0
         roots, target = aligned(len(X)), aligned(len(X))
@@ -44,26 +46,28 @@ class Fitter:
         roots[: len(rows)] = np.sqrt(rows.weights)
         target[: len(rows)] = roots[: len(rows)] * (rows.y - self._origin) / rows.unit
         low, high = (np.array(rows.limits) - self._origin) / rows.unit
-        margin = MARGIN * (high - low)
+        margin = _MARGIN * (high - low)
         self._problem = Problem(roots, target, n_fit, low - margin, high + margin)
         self._work = aligned(3, 0, len(X))
 
-    def fit(self, models: Models, timed: bool = True, left_out: bool = False) -> Fits:
+    def fit(self, models: Models, timed: bool = True, residuals: bool = False) -> Fits:
         outputs = self._outputs(Trees.concatenate([models.terms, _ONE]), timed)
-        return self._solve(outputs, models.members, np.empty((len(models), 0), np.int64), left_out)
+        return self._solve(outputs, models.members, np.empty((len(models), 0), np.int64), residuals)
 
     def coefficients(self, weights: np.ndarray) -> tuple[np.ndarray, float | None]:
         """One model's weights and intercept, in the units of the target."""
         weights = weights * self.rows.unit
         return weights[1:], weights[0] + self._origin if self.intercept else None
 
-    def left_out_predictions(self, fits: Fits) -> np.ndarray:
+    def predictions(self, fits: Fits, kind: int) -> np.ndarray:
+        """On the training rows: ``TRAINING`` as fitted, or ``LEFT_OUT`` without each in turn."""
         rows = self.rows
-        return rows.y - fits.left_out[:, : len(rows)] * rows.unit / np.sqrt(rows.weights)
+        return rows.y - fits.residuals[:, kind, : len(rows)] * rows.unit / np.sqrt(rows.weights)
 
     def tuned(self, models: Models, n_steps: int) -> Models:
         """Improve the inner constants of models that share no term, all at once.
 
+        Returns none if none has a constant.
         The weights are projected out, and derivatives are differences between nudged copies
         of a term, which share all but one path with it.
         """
@@ -76,7 +80,7 @@ class Fitter:
             array[rank < _MAX_CONSTANTS] for array in (places, of_term, of_model, rank)
         )
         if not len(places):
-            return models
+            return models.take(np.arange(0))
         n, width = len(terms), rank.max() + 1
         slopes = np.full((len(models), width), -1)
         slopes[of_model, rank] = n + np.arange(len(places))
@@ -96,14 +100,14 @@ class Fitter:
             probes.consts[nudged] += nudges
             outputs = self._outputs(probes, timed=True)
             outputs[n:-1] -= outputs[of_term]
-            fits = self._solve(outputs, models.members, slopes, left_out=False)
+            fits = self._solve(outputs, models.members, slopes, residuals=False)
             better = fits.errors[:, TRAINING] < error
             error[better], normal[better] = fits.errors[better, TRAINING], fits.normal[better]
             moved = better[of_model]
             values[moved] = trial[moved]
             per_unit[moved] = (nudges / fits.weights[of_model, columns[of_term] + 1])[moved]
-            damping = np.where(better, np.maximum(damping / 30, 1e-10), damping * 30 + 0.3)
-            trial = values + np.nan_to_num(_steps(normal, damping)[of_model, rank] * per_unit)
+            damping = np.where(better, np.maximum(damping / 30, 1e-9), damping * 30 + 0.3)
+            trial = values + _finite(_steps(normal, damping)[of_model, rank] * per_unit)
         # The last step is untried, so it is taken only where the one before it helped.
         consts[places] = np.where(moved, trial, values)
         return Models(Trees(terms.codes, consts, terms.offsets), models.members)
@@ -112,7 +116,7 @@ class Fitter:
         return self._evaluator.sums(terms, OUTPUTS, timed).outputs
 
     def _solve(
-        self, outputs: np.ndarray, members: np.ndarray, slopes: np.ndarray, left_out: bool
+        self, outputs: np.ndarray, members: np.ndarray, slopes: np.ndarray, residuals: bool
     ) -> Fits:
         """The last row of ``outputs`` is the constant 1."""
         (n, width), length = slopes.shape, len(self._problem.roots)
@@ -124,7 +128,7 @@ class Fitter:
         fits = Fits(
             np.zeros((n, 3)),
             np.zeros(members.shape),
-            np.zeros((n if left_out else 0, length)),
+            np.zeros((n if residuals else 0, 2, self._problem.n_training)),
             np.zeros((n, width, width + 1)),
         )
         scratch = self._work, np.empty((depth, depth)), np.empty(depth, np.int64)
@@ -132,7 +136,8 @@ class Fitter:
         return fits
 
 
-MARGIN = 0.25
+def _finite(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, 0.0)
 
 
 def _steps(normal: np.ndarray, damping: np.ndarray) -> np.ndarray:
@@ -140,6 +145,6 @@ def _steps(normal: np.ndarray, damping: np.ndarray) -> np.ndarray:
     lengths = np.sqrt(np.einsum("mii->mi", normal[:, :, :-1]))
     scaled = normal / lengths[:, :, None]
     scaled[:, :, :-1] /= lengths[:, None, :]
-    scaled[~np.isfinite(scaled)] = 0.0
+    scaled = _finite(scaled)
     matrices = scaled[:, :, :-1] + damping[:, None, None] * np.eye(lengths.shape[1])
     return np.linalg.solve(matrices, scaled[:, :, -1:])[:, :, 0] / lengths

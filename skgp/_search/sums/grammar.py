@@ -11,6 +11,10 @@ _JOINING = {op.MUL: 8, op.DIV: 6, op.ADD: 3, op.SUB: 3}
 _WRAPPING = {op.ADD: 3, op.SQUARE: 3, op.SQRT: 2, op.EXP: 2, op.SUB: 0, op.DIV: 0}
 
 
+def allows(grammar: Grammar, *codes: int) -> bool:
+    return all(grammar.allowed >> code & 1 for code in codes)
+
+
 def make_grammar(alphabet: Alphabet, X: np.ndarray, for_laws: bool) -> Grammar:
     functions = alphabet.functions.tolist()
     if for_laws:

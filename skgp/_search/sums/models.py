@@ -1,6 +1,6 @@
 """Weighted sums of terms, many at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -49,6 +49,9 @@ class Models:
     def __getitem__(self, index: int) -> list[Tree]:
         return [self.terms[term] for term in self.members[index] if term >= 0]
 
+    def __iter__(self) -> Iterator[list[Tree]]:
+        return (self[i] for i in range(len(self)))
+
     def take(self, chosen: np.ndarray) -> "Models":
         """The chosen models, each with copies of its terms, listed without gaps."""
         members = self.members[chosen]
@@ -64,13 +67,46 @@ def _numbered(present: np.ndarray) -> np.ndarray:
     return np.where(present, np.cumsum(present).reshape(present.shape) - 1, -1)
 
 
-def weighted_sum(terms: Sequence[Tree], weights: Sequence[float], intercept: float | None) -> Tree:
-    """``w1 * t1 + w2 * t2 + ... + intercept``, without the weights that are 1."""
-    summands = [
-        term if weight == 1 else Tree.joined(Tree.node(op.CONST, weight), term, Tree.node(op.MUL))
-        for term, weight in zip(terms, weights, strict=False)
-    ]
+def per_term(terms: Trees, per_node: np.ndarray) -> np.ndarray:
+    return np.add.reduceat(per_node, terms.offsets[:-1], dtype=float)
+
+
+def weighted_sum(terms: Sequence[Tree], weights: np.ndarray, intercept: float | None) -> Tree:
+    """``w1 * t1 + w2 * t2 + ... + intercept``."""
+    summands = [_times(weight, term) for term, weight in zip(terms, weights, strict=False)]
     if intercept is not None or not summands:
         summands.append(Tree.node(op.CONST, intercept or 0.0))
+    return _added(summands)
+
+
+def split_sum(formula: Tree) -> tuple[list[Tree], np.ndarray, bool]:
+    """Undo ``weighted_sum``: the terms, the places of the weights, and if the last is an intercept."""
+    if formula.size == 1:
+        return [], np.zeros(1, np.int64), True
+    heights = np.cumsum([1 - op.arity(code) for code in formula.codes.tolist()])
+    # One value is on the stack after the first weight, after its product, and after each sum.
+    ends = np.flatnonzero(heights == 1)[1:] + 1
+    starts, products = np.append(0, ends[:-1]), ends - 2
+    products[0] += 1
+    terms = [
+        Tree(formula.codes[start + 1 : product], formula.consts[start + 1 : product])
+        for start, product in zip(starts, products, strict=True)
+        if product > start
+    ]
+    return terms, starts, len(terms) < len(starts)
+
+
+def relative_sum(terms: Sequence[Tree], weights: np.ndarray, intercept: float | None = None) -> Tree:
+    """The weighted sum over its first weight, which then needs no node."""
+    shares = zip(terms[1:], weights[1:] / weights[0], strict=False)
+    rest = [] if intercept is None else [Tree.node(op.CONST, intercept / weights[0])]
+    return _added([terms[0], *(_times(share, term) for term, share in shares), *rest])
+
+
+def _times(weight: float, term: Tree) -> Tree:
+    return Tree.joined(Tree.node(op.CONST, weight), term, Tree.node(op.MUL))
+
+
+def _added(summands: Sequence[Tree]) -> Tree:
     plus = Tree.node(op.ADD)
     return Tree.joined(summands[0], *(part for s in summands[1:] for part in (s, plus)))

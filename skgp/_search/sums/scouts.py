@@ -5,24 +5,25 @@ starts afresh, and looks for a short sum that gives the target, or its reciproca
 logarithm. What it finds is offered to the main archive.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._kernels import opcodes as op
+from ...expression import Primitive
 from ..evaluation import Evaluator
 from ..rows import Rows
 from ..trees import Tree
 from ..variation import Breeder
 from .archive import Archive, Effort
 from .fitting import Fitter
-from .grammar import make_grammar
-from .models import Models, weighted_sum
+from .grammar import allows, make_grammar
+from .models import relative_sum, weighted_sum
 from .tidying import simplified
 
-S = dict(rows=96, parents=24, variants=64, tuned=48, per_size=3, terms=4, size=44, nest=0.15, life=25)
+S = dict(rows=96, parents=24, variants=64, tuned=48, per_size=3, terms=4, size=44, nest=0.15, life=25, greedy=.5)
 
 
 class View(NamedTuple):
@@ -43,73 +44,65 @@ VIEWS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class Scout:
     archive: Archive
     view: View
+    primitives: tuple[Primitive, ...]
+    age: int = 0
 
-    def findings(self, width: int) -> Models:
-        """Its best models, as sums of terms that give the target itself."""
-        ranked = self.archive.ranked
-        leaders = np.flatnonzero(ranked.score <= np.minimum.accumulate(ranked.score))
+    def findings(self) -> list[list[Tree]]:
+        """Its best models, as lists of terms whose sum gives the target itself."""
+        leaders = self.archive.leaders[1:]
         if not self.view.undo:
-            return Models.of([ranked.models[i][: width - 1] for i in leaders], width)
-        terms = [term for i in leaders[-3:] for term in self._undone(i)]
-        return Models.of([[term] for term in terms], width)
+            return [self.archive.models[i] for i in leaders]
+        X = self.archive.fitter.rows.X
+        terms = (self._undone(tree) for i in leaders[-3:] for tree in self._as_one_term(i))
+        return [[simplified(t, X, self.primitives)] for t in terms if np.isfinite(t.consts).all()]
 
-    def _undone(self, index: int) -> Iterator[Tree]:
-        archive = self.archive
-        terms = archive.ranked.models[index]
-        weights, intercept = archive.fitter.coefficients(archive.ranked.weights[index])
-        if not terms:
-            return
-        if intercept is not None and abs(intercept) < 1e-9 * archive.fitter.rows.spread:
-            intercept = None
+    def _as_one_term(self, index: int) -> Iterator[Tree]:
+        terms, (weights, intercept) = self.archive.models[index], self.archive.coefficients(index)
         if self.view.power == 0:
-            sums = [weighted_sum(terms, weights, None)]
-        else:
-            # Also with each term taken out as a factor, which the interval guard may need.
-            sums = [weighted_sum(terms, weights / weights[0], intercept and intercept / weights[0])]
-            for lead, weight in zip(terms, weights, strict=False):
-                shares = [Tree.joined(term, lead, Tree.node(op.DIV)) for term in terms]
-                inner = weighted_sum(shares, weights / weight, None)
-                sums.append(Tree.joined(lead, inner, Tree.node(op.MUL)))
-        for tree in sums:
-            for code in self.view.undo:
-                one = [Tree.node(op.CONST, 1.0)] if code == op.DIV else []
-                tree = Tree.joined(*one, tree, Tree.node(code))
-            if np.isfinite(tree.consts).all():
-                yield simplified(tree, archive.fitter.rows.X, archive.evaluator.primitives)
+            yield weighted_sum(terms, weights, None)
+            return
+        if intercept is not None and abs(intercept) < 1e-9 * self.archive.fitter.rows.spread:
+            intercept = None
+        yield relative_sum(terms, weights, intercept)
+        # With a term taken out as a factor, the interval guard may see that the rest is not 0.
+        for lead, weight in zip(terms, weights, strict=False):
+            shares = [Tree.joined(term, lead, Tree.node(op.DIV)) for term in terms]
+            yield Tree.joined(lead, weighted_sum(shares, weights / weight, None), Tree.node(op.MUL))
+
+    def _undone(self, tree: Tree) -> Tree:
+        for code in self.view.undo:
+            numerator = [Tree.node(op.CONST, 1.0)] if code == op.DIV else []
+            tree = Tree.joined(*numerator, tree, Tree.node(code))
+        return tree
 
 
-def send_scout(
-    number: int, seed: int, evaluator: Evaluator, breeder: Breeder, box: np.ndarray, max_size: int
-) -> Scout:
+def send_scout(number: int, evaluator: Evaluator, breeder: Breeder, max_size: int) -> Scout:
     """The scout of this number, with an archive that has yet to begin."""
     rows = evaluator.rows
-    rows = rows.take(np.random.default_rng([seed, number]).permutation(len(rows))[: S["rows"]])
-    grammar = make_grammar(breeder.alphabet, rows.X, for_laws=True)
     one_sign = rows.limits[0] > 0 or rows.limits[1] < 0
-    needs = [(op.CONST, op.ADD, op.MUL, op.DIV, *view.undo) if view.undo else () for view in VIEWS]
-    views = [
-        view
-        for view, codes in zip(VIEWS, needs, strict=True)
-        if (one_sign or not view.undo) and all(grammar.allowed >> code & 1 for code in codes)
-    ]
+    rows = rows.take(np.random.default_rng(number).permutation(len(rows))[: S["rows"]])
+    grammar = make_grammar(breeder.alphabet, rows.X, for_laws=True)
+    can_undo = one_sign and allows(grammar, op.CONST, op.ADD, op.MUL, op.DIV)
+    views = [v for v in VIEWS if not v.undo or (can_undo and allows(grammar, *v.undo))]
     view = views[number % len(views)]
+    effort = Effort(min(S["size"], max_size), S["terms"], S["per_size"], S["parents"], S["variants"], S["tuned"], S["greedy"], S["nest"])
+    fitter = Fitter(evaluator, _seen_through(view, rows), rows.X[:0])
+    archive = Archive(fitter=fitter, breeder=breeder, grammar=grammar, effort=effort)
+    return Scout(archive, view, evaluator.primitives)
+
+
+def _seen_through(view: View, rows: Rows) -> Rows:
+    """The view's target, weighted so that its error is about the relative error in y."""
     size = np.abs(rows.y) / (np.abs(rows.y).max() or 1.0)
     if view.undo:
-        # Each row weighs so that its error is about the relative error in y.
         size = np.maximum(size, 1e-30)
         target = size**view.power if view.power else np.log(size)
-        rows = Rows(rows.X, target, rows.weights / size ** (2 * view.power))
-    elif view.relative:
-        rows = Rows(rows.X, rows.y, rows.weights / (size**2 + (0.3 * np.median(size)) ** 2 + 1e-30))
-    effort = Effort(
-        S["parents"], S["variants"], S["tuned"], S["per_size"], S["terms"], min(S["size"], max_size), S["nest"]
-    )
-    fitter = Fitter(evaluator, rows, box, rows.X[:0])
-    return Scout(
-        Archive(fitter=fitter, evaluator=evaluator, breeder=breeder, grammar=grammar, effort=effort),
-        view,
-    )
+        return Rows(rows.X, target, rows.weights / size ** (2 * view.power))
+    if view.relative:
+        # Near a change of sign, a relative error means nothing.
+        return Rows(rows.X, rows.y, rows.weights / (size**2 + (0.3 * np.median(size)) ** 2 + 1e-30))
+    return rows

@@ -1,13 +1,12 @@
 """The strategy: a main archive on the training rows, fed by scouts that look for exact laws."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from sys import maxsize
 from typing import Any
 
 import numpy as np
 
 from ..._kernels.regression import TRAINING
-from ..budget import OutOfTime
 from ..evaluation import Evaluator
 from ..polish import polish
 from ..population import front_of
@@ -16,6 +15,7 @@ from ..strategy import Report, Strategy
 from ..trees import Tree, Trees
 from ..variation import Breeder
 from .archive import Archive, Effort
+from .finishing import refitted
 from .fitting import Fitter
 from .grammar import make_grammar
 from .models import Models
@@ -23,95 +23,126 @@ from .probes import make_probes
 from .scouts import S, Scout, send_scout
 from .tidying import snapped, tidied
 
-M = dict(parents=12, variants=48, tuned=12, per_size=3, nest=0.03, close=0.03, rare=5)
+M = dict(parents=16, variants=64, tuned=16, per_size=3, nest=0.03, greedy=0.5, close=0.01, burst=3, rare=3)
 _MAX_TERMS = 40
+# Steps in which an archive that has become exact looks for a shorter way to say it.
+_SHORTENING_STEPS = 6
 
 
 @dataclass(kw_only=True)
 class SumSearch(Strategy):
+    # Its rows are a sample of ``training`` if that is large.
     evaluator: Evaluator
     breeder: Breeder
     training: Rows
     max_size: int
 
+    scout: Scout | None = field(init=False, default=None)
+    scouts_sent: int = field(init=False, default=0)
+    _reported: Tree | None = field(init=False, default=None)
+
     def __post_init__(self) -> None:
-        evaluator, rows = replace(self.evaluator, scaling=False), self.evaluator.rows
-        max_terms = min(_MAX_TERMS, max(1, self.max_size // 4))
-        self.width = max_terms + 1
+        evaluator, rows = self.evaluator, self.evaluator.rows
+        # The guard must hold for every training row, sampled or not.
+        rows.box = np.column_stack([self.training.X.min(axis=0), self.training.X.max(axis=0)])
+        self._squares = evaluator.loss == "rmse" and not evaluator.weighted
+        self._plain = replace(evaluator, scaling=False)
+        max_terms = min(_MAX_TERMS, max(1, (self.max_size + 1) // 4))
         self.main = Archive(
-            fitter=Fitter(self.evaluator, rows, self.training.box, make_probes(rows.X)),
-            evaluator=evaluator,
+            fitter=Fitter(evaluator, rows, make_probes(rows.X)),
             breeder=self.breeder,
             grammar=make_grammar(self.breeder.alphabet, rows.X, for_laws=False),
-            effort=Effort(M["parents"], M["variants"], M["tuned"], M["per_size"], max_terms, self.max_size, M["nest"]),
-            judged=evaluator.loss != "rmse" or evaluator.weighted,
+            effort=Effort(self.max_size, max_terms, M["per_size"], M["parents"], M["variants"], M["tuned"], M["greedy"], M["nest"]),
+            judge=None if self._squares and evaluator.limits is None else self._plain,
         )
-        self.scout_steps = 0
 
     def start(self) -> Report:
-        self.main.begin(Models.of([[]], self.width))
-        self.evaluator.count(np.array([self.evaluator.rows.spread]))
+        self.main.begin([])
+        self.evaluator.count(self.main.results.loss)
         return self._report()
 
     def advance(self, generation: int) -> Report:
-        close = self.main.unexplained < M["close"]
-        self._step(self.main)
-        for _ in range(M.get("burst", 2) if close else generation % M["rare"] == 0):
-            self._scout()
-        if self.main.exact:
-            for _ in range(10):
-                self._step(self.main)
+        main = self.main
+        self._step(main)
+        unexplained = main.results.errors[main.best, TRAINING] / self.evaluator.rows.variance
+        # A law is likely only where little is left to explain.
+        for _ in range(M["burst"] if unexplained < M["close"] else generation % M["rare"] == 0):
+            if not main.exact:
+                self._scout()
+        for _ in range(_SHORTENING_STEPS * main.exact):
+            self._step(main)
         return self._report()
-
-    def _step(self, archive: Archive) -> None:
-        errors = archive.step(self.evaluator.budget.affordable(10**9))
-        self.evaluator.count(np.sqrt(errors) * self.evaluator.rows.unit)
-
-    def _scout(self) -> None:
-        number, age = divmod(self.scout_steps, S["life"])
-        if age == 0:
-            self.scout = send_scout(number, 0, self.evaluator, self.breeder, self.training.box, self.max_size)
-            self.scout.archive.begin(Models.of([[]], S["terms"] + 1))
-        self._step(self.scout.archive)
-        self.scout_steps += 1
-        if self.scout.archive.exact:
-            for _ in range(4):
-                self._step(self.scout.archive)
-            self.scout_steps = (number + 1) * S["life"]
-        if self.scout_steps % S["life"] == 0:
-            found = self.scout.findings(self.width)
-            self.main.offer(Models.concatenate([found, self.main.fitter.tuned(found, 5)]))
-
-    def _report(self) -> Report:
-        ranked, best = self.main.ranked, self.main.best
-        losses = np.sqrt(ranked.errors[:, TRAINING]) * self.evaluator.rows.unit
-        return Report(
-            sizes=ranked.sizes,
-            losses=losses,
-            best_size=ranked.sizes[best],
-            best_loss=0.0 if self.main.exact else losses[best],
-            best_fitness=ranked.fitness[best],
-            update=self.formula(),
-        )
 
     def formula(self) -> Tree:
         return self.main.formula(self.main.best)
 
     def front(self) -> list[Tree]:
-        ranked = self.main.ranked
-        leaders = np.flatnonzero(np.diff(ranked.sizes, prepend=0))
-        return [self.main.formula(i) for i in leaders[front_of(ranked.sizes[leaders], ranked.fitness[leaders])]]
+        results = self.main.results
+        firsts = np.flatnonzero(np.diff(results.sizes, prepend=0))
+        on_front = firsts[front_of(results.sizes[firsts], results.fitness[firsts])]
+        return [self.main.formula(i) for i in on_front]
 
     def members(self) -> tuple[Trees, np.ndarray]:
-        ranked = self.main.ranked
-        return Trees.pack([self.main.formula(i) for i in range(len(ranked.sizes))]), ranked.fitness
+        losses = self.main.results.loss
+        return Trees.pack([self.main.formula(i) for i in range(len(losses))]), losses
 
     def state(self) -> dict[str, Any]:
-        return {}
+        state = {"main": self.main.models.to_arrays(), "scouts_sent": self.scouts_sent}
+        if scout := self.scout:
+            state |= {"scout": scout.archive.models.to_arrays(), "scout_age": scout.age}
+        return state
 
     def resume(self, state: dict[str, Any]) -> Report:
-        raise NotImplementedError
+        self.main.begin(list(Models.from_arrays(state["main"])))
+        self.scouts_sent = state["scouts_sent"]
+        if "scout" in state:
+            self.scout = self._send(list(Models.from_arrays(state["scout"])))
+            self.scout.age = state["scout_age"]
+        return self._report()
 
     def conclude(self, formula: Tree, front: list[Tree]) -> tuple[Tree, list[Tree]]:
-        formula = tidied(snapped(tidied(formula, self.evaluator), self.evaluator), self.evaluator)
-        return formula, front
+        plain, others = self._plain, [tree for tree in front if not tree.equals(formula)]
+        formula = tidied(snapped(self._finished(formula), plain), plain)
+        return formula, [tree if plain.budget.out_of_time else self._finished(tree) for tree in others]
+
+    def _finished(self, formula: Tree) -> Tree:
+        if self._squares:
+            return tidied(refitted(formula, self.training, self._plain.primitives), self._plain)
+        return tidied(polish(formula, self._plain), self._plain)
+
+    def _step(self, archive: Archive) -> None:
+        if allowance := self.evaluator.budget.affordable(maxsize):
+            errors = archive.step(allowance)
+            # A scout's errors, or squared ones under another loss, are not losses of this run.
+            known = archive is self.main and self.evaluator.loss == "rmse"
+            self.evaluator.count(errors if known else errors * np.nan)
+
+    def _send(self, models: list[list[Tree]]) -> Scout:
+        scout = send_scout(self.scouts_sent, self.evaluator, self.breeder, self.max_size)
+        scout.archive.begin(models)
+        return scout
+
+    def _scout(self) -> None:
+        self.scout = scout = self.scout or self._send([])
+        self._step(scout.archive)
+        scout.age += 1
+        for _ in range(_SHORTENING_STEPS * scout.archive.exact):
+            self._step(scout.archive)
+        if scout.archive.exact or scout.age >= S["life"]:
+            found = self.main.packed(scout.findings())
+            self.main.offer(Models.concatenate([found, self.main.fitter.tuned(found, 5)]))
+            self.scout, self.scouts_sent = None, self.scouts_sent + 1
+
+    def _report(self) -> Report:
+        results, best, formula = self.main.results, self.main.best, self.formula()
+        is_new = self._reported is None or not formula.equals(self._reported)
+        self._reported = formula
+        return Report(
+            sizes=results.sizes,
+            losses=results.loss,
+            best_size=int(results.sizes[best]),
+            best_loss=results.loss[best],
+            best_fitness=results.fitness[best],
+            update=formula if is_new else None,
+            exact=self.main.exact,
+        )

@@ -1,0 +1,51 @@
+"""The final weights of a sum: fitted on all the rows, and shrunk for having been picked."""
+
+import numpy as np
+
+from ..._kernels import opcodes as op
+from ...expression import Primitive
+from ...expression._evaluate import evaluate
+from ..rows import Rows
+from ..trees import Tree
+from .models import split_sum
+
+_CHUNK_ROWS = 1 << 14
+
+
+def refitted(formula: Tree, rows: Rows, primitives: tuple[Primitive, ...]) -> Tree:
+    """Fit the weights of ``weighted_sum``'s formula again, by ridge regression.
+
+    Of p features, the best useless one has a squared t statistic of about 2 ln p. So a weight
+    shrinks by about t² / (t² + 2 ln p): much if it may be luck, and not at all in an exact fit.
+    """
+    terms, places, has_intercept = split_sum(formula)
+    if not terms:
+        return Tree.node(op.CONST, rows.mean) if formula.consts[0] else formula
+    weights = formula.consts[places]
+
+    def contributions(X: np.ndarray) -> np.ndarray:
+        outputs = np.array([evaluate(*term, X, primitives) for term in terms])
+        return outputs * weights[: len(terms), None] / rows.unit
+
+    # The unknowns are each weight's relative change and a shift, so that nothing large cancels.
+    centres = contributions(rows.X[:_CHUNK_ROWS]).mean(axis=1, keepdims=True) * has_intercept
+    offset = weights[-1] if has_intercept else 0.0
+    products = np.zeros((len(terms) + 2, len(terms) + 2))
+    for start in range(0, len(rows), _CHUNK_ROWS):
+        chunk = slice(start, start + _CHUNK_ROWS)
+        parts = contributions(rows.X[chunk])
+        residuals = (rows.y[chunk] - offset) / rows.unit - parts.sum(axis=0)
+        columns = np.vstack([parts - centres, np.full(len(residuals), has_intercept), residuals])
+        products += np.einsum("ar,br->ab", columns * rows.weights[chunk], columns)
+    if not np.isfinite(products).all():
+        return formula
+    freedom = max(1.0, 1 / (rows.weights**2).sum() - len(weights))
+    ridge = np.append(np.full(len(terms), 2 * np.log(rows.X.shape[1]) * products[-1, -1] / freedom), 0)
+    matrix, pull = products[:-1, :-1] + np.diag(ridge), products[:-1, -1] - ridge
+    norms = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
+    *changes, shift = np.linalg.lstsq(matrix / norms / norms[:, None], pull / norms)[0] / norms
+    consts = formula.consts.copy()
+    consts[places[: len(terms)]] *= 1 + np.array(changes)
+    if has_intercept:
+        consts[places[-1]] += (shift - (centres[:, 0] * changes).sum()) * rows.unit
+    return Tree(formula.codes, consts)
