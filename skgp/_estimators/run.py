@@ -120,7 +120,7 @@ class Run:
     def _stop_reason(self) -> str | None:
         assert self.report is not None
         budget, loss = self.evaluator.budget, self.report.best_loss
-        if self._is_exact(loss):
+        if self.report.exact or self._is_exact(loss):
             return "exact"
         if self.stopping_loss is not None and loss <= self.stopping_loss:
             return "stopping_loss"

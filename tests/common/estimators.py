@@ -26,7 +26,11 @@ def small(cls, **parameters):
 
 def crowd(cls):
     """Settings under which finding a simple law is not a matter of luck."""
-    return {"population_size": 300} if "population_size" in cls().get_params() else {}
+    own = cls().get_params()
+    if "n_neighbors" in own:
+        # A climber's later terms are logistic, so the law must be in its initial sample.
+        return {"n_neighbors": 200, "mutation_depth": 1}
+    return {"population_size": 300} if "population_size" in own else {}
 
 
 def make_data(n=60, seed=0):

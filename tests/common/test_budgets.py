@@ -20,6 +20,7 @@ from skgp.callbacks import GBC, EarlyStopping
 from tests.common.estimators import (
     After,
     assert_same_run,
+    crowd,
     every_estimator,
     having,
     make_data,
@@ -56,7 +57,7 @@ def test_the_stop_reason_names_what_ended_the_run(cls):
 
     model = small(cls).set_callbacks(EarlyStopping("generation", patience=2)).fit(X, y)
     assert (model.stop_reason_, model.n_generations_) == ("callback", 2)
-    assert small(cls, generations=50).fit(X, 2 * X[:, 1] + 1).stop_reason_ == "exact"
+    assert small(cls, generations=50, **crowd(cls)).fit(X, 2 * X[:, 1] + 1).stop_reason_ == "exact"
     assert_consistent(small(cls, generations=0).fit(X, y))
     with pytest.raises(ValueError, match="never end"):
         small(cls, generations=None).fit(X, y)

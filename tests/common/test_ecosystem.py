@@ -18,7 +18,7 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from tests.common.estimators import assert_same_run, every_estimator, make_data, small
+from tests.common.estimators import assert_same_run, crowd, every_estimator, make_data, small
 
 pytestmark = [pytest.mark.filterwarnings("error"), every_estimator]
 X, y = make_data()
@@ -27,7 +27,7 @@ FRAME = pd.DataFrame(X, columns=["mass", "angle", "speed"])
 
 @pytest.fixture
 def model(cls):
-    return small(cls, generations=2)
+    return small(cls, generations=2, **crowd(cls))
 
 
 def test_halving_with_generations_as_the_resource(model):

@@ -196,7 +196,7 @@ def test_the_scale_of_the_target_does_not_matter(cls):
 @every_estimator
 def test_no_threshold_hides_a_small_denominator(cls):
     X = np.random.default_rng(0).uniform(1e-4, 7e-4, (60, 2))
-    y, settings = X[:, 0] / X[:, 1], {"function_set": ["div"], "const_range": None}
+    y, settings = X[:, 0] / X[:, 1], {"function_set": ["div"], "const_range": None} | crowd(cls)
     model = small(cls, **settings).fit(X, y)
     assert model.predict([[6e-4, 2e-4]]) == pytest.approx([3], rel=1e-9)
 
@@ -260,6 +260,7 @@ def test_weights_decide_which_rows_the_model_follows(cls):
     heavy = np.arange(120) % 2 == 0
     y, weights = np.where(heavy, 2 * X[:, 0], 10 - 3 * X[:, 1]), np.where(heavy, 1e6, 1.0)
     settings = {"optimize_constants": True} if "optimize_constants" in cls().get_params() else {}
+    settings |= crowd(cls)
     pipeline = Pipeline([("same", FunctionTransformer()), ("gp", small(cls, **settings))])
     assert pipeline.fit(X, y, gp__sample_weight=weights).score(X[heavy], y[heavy]) > 0.999
     assert formula(pipeline[-1]) == formula(small(cls, **settings).fit(X, y, weights))

@@ -20,6 +20,7 @@ from skgp.callbacks import FitnessHistogram
 from tests.common.estimators import (
     After,
     assert_same_run,
+    crowd,
     every_estimator,
     having,
     make_data,
@@ -168,7 +169,7 @@ def test_a_loss_need_not_be_finite_at_the_mean(cls):
 @every_estimator
 def test_a_primitive_gets_into_the_formula(cls):
     wave = Primitive("wave", lambda x: np.sin(3 * x), 1)
-    model = small(cls, function_set=["add", wave]).fit(X, 2 * np.sin(3 * X[:, 0]))
+    model = small(cls, function_set=["add", wave], **crowd(cls)).fit(X, 2 * np.sin(3 * X[:, 0]))
     assert "wave(x0)" in str(model.expression_)
     assert_allclose(model.predict(X), 2 * np.sin(3 * X[:, 0]), atol=1e-9)
 
