@@ -1,6 +1,7 @@
 """Training data, and its layout for the kernels."""
 
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -12,7 +13,7 @@ BLOCK_ROWS = 256
 
 def aligned(*shape: int) -> np.ndarray:
     """An empty array that starts on a cache line."""
-    size = int(np.prod(shape))
+    size = prod(shape)
     buffer = np.empty(size + LANES)
     skip = -buffer.ctypes.data % 64 // 8
     return buffer[skip : skip + size].reshape(shape)

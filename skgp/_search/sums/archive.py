@@ -18,7 +18,9 @@ from .grammar import allows
 from .models import TERM_NODES, Models, per_term, relative_sum, weighted_sum
 from .variants import variants_of
 
-_TUNING_STEPS = 3
+_PER_SIZE, _TUNING_STEPS = 3, 3
+# The chance that a parent is drawn by score alone, whatever its size.
+_P_GREEDY = 0.5
 # Models whose errors agree to this share are taken for one model, written in two ways.
 _ALIKE = 1e-4
 
@@ -28,12 +30,10 @@ class Effort(NamedTuple):
 
     max_size: int
     max_terms: int
-    per_size: int
     n_parents: int
     n_variants: int
     n_tuned: int
-    # The chances that a parent is drawn by score alone, and that it is folded into one term.
-    p_greedy: float
+    # The chance that a parent is folded into one term.
     p_fold: float
 
 
@@ -120,12 +120,16 @@ class Archive:
         full = (parents.members[:, -2] >= 0) | (self._sizes(parents) + 5 > effort.max_size)
         variants = variants_of(parents, full, effort.n_variants, self.grammar, self.breeder)
         sizes = self._sizes(variants)
-        small = (sizes <= effort.max_size) & ((variants.members >= 0).sum(axis=1) <= effort.max_terms)
+        small = (sizes <= effort.max_size) & (
+            (variants.members >= 0).sum(axis=1) <= effort.max_terms
+        )
         tried = np.flatnonzero(small)[:allowance]
         variants = Models(variants.terms, variants.members[tried])
         errors = self.fitter.fit(variants).errors
         screen = self.criterion.misfit(errors[:, LEFT_OUT], errors[:, EXCESS])
-        lag = self._lag(screen + self.criterion.complexity(variants), sizes[tried], self.results.screen)
+        lag = self._lag(
+            screen + self.criterion.complexity(variants), sizes[tried], self.results.screen
+        )
         order = np.argsort(lag, kind="stable")
         order = order[np.diff(lag[order], prepend=-np.inf) > 1e-6]
         order = order[np.isfinite(lag[order])]
@@ -145,7 +149,7 @@ class Archive:
         greedy, folding, *draws = self.breeder.uniform(5 * n).reshape(5, n)
         rivals = (np.array(draws) * len(results.sizes)).astype(np.int64)
         lag = self._lag(results.score, results.sizes, results.score)
-        keys = np.where(greedy < self.effort.p_greedy, results.score[rivals], lag[rivals])
+        keys = np.where(greedy < _P_GREEDY, results.score[rivals], lag[rivals])
         chosen = rivals[keys.argmin(axis=0), np.arange(n)]
         chosen[0] = self.best
         folded = (folding < self.effort.p_fold) & allows(self.grammar, op.CONST, op.ADD, op.MUL)
@@ -180,13 +184,15 @@ class Archive:
     def _keep(self, models: Models, results: Results) -> None:
         """The first of the models is the constant, which always stays."""
         sizes, score = results.sizes, results.score
-        level = np.round(np.log(np.maximum(results.errors[:, TRAINING], self.criterion.floor)) / _ALIKE)
+        level = np.round(
+            np.log(np.maximum(results.errors[:, TRAINING], self.criterion.floor)) / _ALIKE
+        )
         order = np.lexsort((score, level))
         order = order[np.diff(level[order], prepend=-np.inf) != 0]
         order = order[np.isfinite(score[order]) & (sizes[order] <= self.effort.max_size)]
         order = np.append(0, order[sizes[order] > 1])
         order = order[np.lexsort((score[order], sizes[order]))]
-        kept = order[_occurrences(sizes[order]) < self.effort.per_size]
+        kept = order[_occurrences(sizes[order]) < _PER_SIZE]
         self.content = models.take(kept), Results(*(column[kept] for column in results))
 
 

@@ -32,5 +32,7 @@ class Criterion:
     def misfit(self, error: np.ndarray, excess: np.ndarray) -> np.ndarray:
         """The inflation is a factor, so that an exact law is free to leave the target's range."""
         inflation = 1 + _EXCESS * excess / self._variance / np.sqrt(self.n_rows)
-        inflated = np.where(error <= self.floor, self.floor, error * np.fmin(inflation, _MAX_INFLATION))
+        inflated = np.where(
+            error <= self.floor, self.floor, error * np.fmin(inflation, _MAX_INFLATION)
+        )
         return np.fmin(self.n_rows * np.log(inflated), np.inf)

@@ -40,7 +40,9 @@ def refitted(formula: Tree, rows: Rows, primitives: tuple[Primitive, ...]) -> Tr
     if not np.isfinite(products).all():
         return formula
     freedom = max(1.0, 1 / (rows.weights**2).sum() - len(weights))
-    ridge = np.append(np.full(len(terms), 2 * np.log(rows.X.shape[1]) * products[-1, -1] / freedom), 0)
+    ridge = np.append(
+        np.full(len(terms), 2 * np.log(rows.X.shape[1]) * products[-1, -1] / freedom), 0
+    )
     matrix, pull = products[:-1, :-1] + np.diag(ridge), products[:-1, -1] - ridge
     norms = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
     *changes, shift = np.linalg.lstsq(matrix / norms / norms[:, None], pull / norms)[0] / norms

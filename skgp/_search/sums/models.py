@@ -80,7 +80,7 @@ def weighted_sum(terms: Sequence[Tree], weights: np.ndarray, intercept: float | 
 
 
 def split_sum(formula: Tree) -> tuple[list[Tree], np.ndarray, bool]:
-    """Undo ``weighted_sum``: the terms, the places of the weights, and if the last is an intercept."""
+    """Undo ``weighted_sum``: the terms, the weights' places, and if the last is an intercept."""
     if formula.size == 1:
         return [], np.zeros(1, np.int64), True
     heights = np.cumsum([1 - op.arity(code) for code in formula.codes.tolist()])
@@ -96,7 +96,9 @@ def split_sum(formula: Tree) -> tuple[list[Tree], np.ndarray, bool]:
     return terms, starts, len(terms) < len(starts)
 
 
-def relative_sum(terms: Sequence[Tree], weights: np.ndarray, intercept: float | None = None) -> Tree:
+def relative_sum(
+    terms: Sequence[Tree], weights: np.ndarray, intercept: float | None = None
+) -> Tree:
     """The weighted sum over its first weight, which then needs no node."""
     shares = zip(terms[1:], weights[1:] / weights[0], strict=False)
     rest = [] if intercept is None else [Tree.node(op.CONST, intercept / weights[0])]

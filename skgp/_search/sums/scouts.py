@@ -23,7 +23,8 @@ from .grammar import allows, make_grammar
 from .models import relative_sum, weighted_sum
 from .tidying import simplified
 
-S = dict(rows=96, parents=24, variants=64, tuned=48, per_size=3, terms=4, size=44, nest=0.15, life=25, greedy=.5)
+_ROWS = 96
+_EFFORT = Effort(max_size=44, max_terms=4, n_parents=24, n_variants=64, n_tuned=48, p_fold=0.15)
 
 
 class View(NamedTuple):
@@ -84,12 +85,12 @@ def send_scout(number: int, evaluator: Evaluator, breeder: Breeder, max_size: in
     """The scout of this number, with an archive that has yet to begin."""
     rows = evaluator.rows
     one_sign = rows.limits[0] > 0 or rows.limits[1] < 0
-    rows = rows.take(np.random.default_rng(number).permutation(len(rows))[: S["rows"]])
+    rows = rows.take(np.random.default_rng(number).permutation(len(rows))[:_ROWS])
     grammar = make_grammar(breeder.alphabet, rows.X, for_laws=True)
     can_undo = one_sign and allows(grammar, op.CONST, op.ADD, op.MUL, op.DIV)
     views = [v for v in VIEWS if not v.undo or (can_undo and allows(grammar, *v.undo))]
     view = views[number % len(views)]
-    effort = Effort(min(S["size"], max_size), S["terms"], S["per_size"], S["parents"], S["variants"], S["tuned"], S["greedy"], S["nest"])
+    effort = _EFFORT._replace(max_size=min(_EFFORT.max_size, max_size))
     fitter = Fitter(evaluator, _seen_through(view, rows), rows.X[:0])
     archive = Archive(fitter=fitter, breeder=breeder, grammar=grammar, effort=effort)
     return Scout(archive, view, evaluator.primitives)

@@ -20,11 +20,14 @@ from .fitting import Fitter
 from .grammar import make_grammar
 from .models import Models
 from .probes import make_probes
-from .scouts import S, Scout, send_scout
+from .scouts import Scout, send_scout
 from .tidying import snapped, tidied
 
-M = dict(parents=16, variants=64, tuned=16, per_size=3, nest=0.03, greedy=0.5, close=0.01, burst=3, rare=3)
-_MAX_TERMS = 40
+_EFFORT = Effort(max_size=0, max_terms=40, n_parents=16, n_variants=64, n_tuned=16, p_fold=0.03)
+# A law is likely only where little is left to explain. Below this share of the variance, scouts
+# get several steps in each generation. Above it they get one in every few.
+_NEAR_A_LAW, _SCOUT_STEPS, _GENERATIONS_PER_SCOUT_STEP = 0.01, 3, 3
+_SCOUT_LIFE = 25
 # Steps in which an archive that has become exact looks for a shorter way to say it.
 _SHORTENING_STEPS = 6
 
@@ -47,12 +50,12 @@ class SumSearch(Strategy):
         rows.box = np.column_stack([self.training.X.min(axis=0), self.training.X.max(axis=0)])
         self._squares = evaluator.loss == "rmse" and not evaluator.weighted
         self._plain = replace(evaluator, scaling=False)
-        max_terms = min(_MAX_TERMS, max(1, (self.max_size + 1) // 4))
+        max_terms = min(_EFFORT.max_terms, max(1, (self.max_size + 1) // 4))
         self.main = Archive(
             fitter=Fitter(evaluator, rows, make_probes(rows.X)),
             breeder=self.breeder,
             grammar=make_grammar(self.breeder.alphabet, rows.X, for_laws=False),
-            effort=Effort(self.max_size, max_terms, M["per_size"], M["parents"], M["variants"], M["tuned"], M["greedy"], M["nest"]),
+            effort=_EFFORT._replace(max_size=self.max_size, max_terms=max_terms),
             judge=None if self._squares and evaluator.limits is None else self._plain,
         )
 
@@ -65,8 +68,8 @@ class SumSearch(Strategy):
         main = self.main
         self._step(main)
         unexplained = main.results.errors[main.best, TRAINING] / self.evaluator.rows.variance
-        # A law is likely only where little is left to explain.
-        for _ in range(M["burst"] if unexplained < M["close"] else generation % M["rare"] == 0):
+        is_due = generation % _GENERATIONS_PER_SCOUT_STEP == 0
+        for _ in range(_SCOUT_STEPS if unexplained < _NEAR_A_LAW else is_due):
             if not main.exact:
                 self._scout()
         for _ in range(_SHORTENING_STEPS * main.exact):
@@ -103,7 +106,9 @@ class SumSearch(Strategy):
     def conclude(self, formula: Tree, front: list[Tree]) -> tuple[Tree, list[Tree]]:
         plain, others = self._plain, [tree for tree in front if not tree.equals(formula)]
         formula = tidied(snapped(self._finished(formula), plain), plain)
-        return formula, [tree if plain.budget.out_of_time else self._finished(tree) for tree in others]
+        return formula, [
+            tree if plain.budget.out_of_time else self._finished(tree) for tree in others
+        ]
 
     def _finished(self, formula: Tree) -> Tree:
         if self._squares:
@@ -128,7 +133,7 @@ class SumSearch(Strategy):
         scout.age += 1
         for _ in range(_SHORTENING_STEPS * scout.archive.exact):
             self._step(scout.archive)
-        if scout.archive.exact or scout.age >= S["life"]:
+        if scout.archive.exact or scout.age >= _SCOUT_LIFE:
             found = self.main.packed(scout.findings())
             self.main.offer(Models.concatenate([found, self.main.fitter.tuned(found, 5)]))
             self.scout, self.scouts_sent = None, self.scouts_sent + 1

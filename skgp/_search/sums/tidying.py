@@ -44,7 +44,9 @@ def snapped(formula: Tree, evaluator: Evaluator) -> Tree:
     if not error(formula) ** 2 <= _CLOSE_FIT * rows.spread**2:
         return formula
     free = list(np.flatnonzero(formula.codes == op.CONST))
-    for place, value in sorted(_suggestions(formula), key=lambda s: abs(s[1] - formula.consts[s[0]])):
+    for place, value in sorted(
+        _suggestions(formula), key=lambda s: abs(s[1] - formula.consts[s[0]])
+    ):
         if place not in free or evaluator.budget.out_of_time:
             continue
         others, trial = [i for i in free if i != place], Tree(formula.codes, formula.consts.copy())
@@ -58,10 +60,15 @@ def snapped(formula: Tree, evaluator: Evaluator) -> Tree:
 
 
 def _suggestions(formula: Tree) -> Iterator[tuple[int, float]]:
-    for place in np.flatnonzero(formula.codes == op.CONST):
+    for place in np.flatnonzero(formula.codes == op.CONST).tolist():
         value = formula.consts[place]
         yield place, 0.0
-        for unit, denominator, tolerance in ((1, 1, 0.05), (1, 8, 0.01), (pi, 4, 3e-3), (1 / pi, 8, 3e-3)):
+        for unit, denominator, tolerance in (
+            (1, 1, 0.05),
+            (1, 8, 0.01),
+            (pi, 4, 3e-3),
+            (1 / pi, 8, 3e-3),
+        ):
             if abs(value) < 1e4:
                 fraction = Fraction(value / unit).limit_denominator(denominator)
                 simple = denominator == 1 or abs(fraction.numerator) <= 16

@@ -1,0 +1,37 @@
+"""Operon, set up as the peer of SymbolicRegressor."""
+
+import numpy as np
+from pyoperon.sklearn import SymbolicRegressor
+
+# SymbolicRegressor's default operators. Its sqrt and log also take the absolute value.
+SYMBOLS = "add,sub,mul,div,square,sqrtabs,logabs,exp,sin,cos,asin,tanh,fmin,fmax,constant,variable"
+RULES = {"Operon MDL": "minimum_description_length", "Operon best": "mean_squared_error"}
+
+
+def operon_models(X, y, X_test, seconds, seed, uncertainty=1.0):
+    """One search, and under each rule of selection: the test predictions and the front's record.
+
+    The record's "complexity" counts a weighted variable as three nodes, as skgp does.
+    """
+    model = SymbolicRegressor(
+        allowed_symbols=SYMBOLS,
+        objectives=["r2", "length"],
+        population_size=500,
+        max_length=50,
+        optimizer_iterations=1,
+        generations=10**6,
+        max_evaluations=10**12,
+        max_time=seconds,
+        uncertainty=[uncertainty],
+        n_threads=1,
+        random_state=seed,
+    ).fit(np.array(X, order="F"), np.array(y))
+    for name, rule in RULES.items():
+        record = min(model.pareto_front_, key=lambda r: np.nan_to_num(r[rule], nan=np.inf))
+        yield name, model.evaluate_model(record["tree"], np.array(X_test)).astype(float), record
+
+
+def unexplained(y, y_pred):
+    """1 - R², or infinity if a prediction is not finite."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(np.mean((y - y_pred) ** 2) / np.var(y), nan=np.inf, posinf=np.inf)

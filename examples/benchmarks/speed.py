@@ -1,0 +1,215 @@
+"""Time the engine beside Operon and gplearn. Run it on an idle machine.
+
+Usage: python examples/benchmarks/speed.py [SECTION ...] [--quick]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from time import perf_counter
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import skgp
+from skgp import callbacks
+
+ARITHMETIC = ("add", "sub", "mul", "div")
+ELEMENTARY = (*ARITHMETIC, "exp", "log", "sin", "cos", "sqrt")
+# Rows, features and generations.
+SHAPES = [(164, 626, 100), (1_000, 10, 100), (10_000, 10, 60), (100_000, 10, 40)]
+POPULATION, SIZE_LIMIT, SCALING_NODES = 500, 50, 4
+
+
+def make_data(n_rows, n_features=10):
+    """A noisy target that no short formula fits, so that trees grow to the limit."""
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0.5, 2.5, (n_rows, n_features))
+    y = np.sin(2 * X[:, 0] * X[:, 1]) + (X[:, 2] - 1.5) ** 2 + X[:, 3:10] @ np.linspace(1, 0.2, 7)
+    return X, y + rng.normal(0, 0.1, n_rows)
+
+
+def timed_fit(model, X, y):
+    start = perf_counter()
+    model.fit(X, y)
+    return perf_counter() - start
+
+
+def ours(functions, generations, seed, **parameters):
+    # Without the guard, every individual that is counted runs over every row.
+    return skgp.StandardGPRegressor(
+        function_set=functions,
+        population_size=POPULATION,
+        max_size=SIZE_LIMIT + SCALING_NODES,
+        generations=generations,
+        interval_guard=False,
+        random_state=seed,
+        **parameters,
+    )
+
+
+def time_ours(X, y, functions, generations, seed):
+    model = ours(functions, generations, seed)
+    seconds = timed_fit(model, X, y)
+    return seconds / model.n_evaluations_, model.population_.sizes.mean() - SCALING_NODES
+
+
+def time_operon(X, y, functions, generations, seed):
+    from pyoperon.sklearn import SymbolicRegressor
+
+    model = SymbolicRegressor(
+        allowed_symbols=",".join([*functions, "constant", "variable"]),
+        population_size=POPULATION,
+        max_length=SIZE_LIMIT,
+        generations=generations,
+        max_evaluations=10**9,
+        optimizer_iterations=0,
+        n_threads=1,
+        random_state=seed,
+    )
+    seconds = timed_fit(model, np.asfortranarray(X), y.copy())
+    size = np.mean([individual.Genotype.Length for individual in model.individuals_])
+    return seconds / model.stats_["evaluation_count"], size
+
+
+def time_gplearn(X, y, functions, generations, seed):
+    from gplearn.genetic import SymbolicRegressor
+
+    # gplearn has no exp and no size limit; ten generations keep its trees near the others'.
+    model = SymbolicRegressor(
+        function_set=[name for name in functions if name != "exp"],
+        population_size=POPULATION,
+        generations=10,
+        metric="rmse",
+        random_state=seed,
+    )
+    seconds = timed_fit(model, X, y)
+    lengths = model.run_details_["average_length"]
+    return seconds / (POPULATION * len(lengths)), np.mean(lengths)
+
+
+def peers(quick):
+    print("| functions | data | skgp µs (size) | Operon | ratio | gplearn | ratio |")
+    for name, functions in [("arithmetic", ARITHMETIC), ("elementary", ELEMENTARY)]:
+        for n_rows, n_features, generations in SHAPES[: 1 if quick else None]:
+            X, y = make_data(n_rows, n_features)
+            cells, own = [], None
+            for timer in [time_ours, time_operon, time_gplearn][: 3 if n_rows <= 1_000 else 2]:
+                seeds = range(1 if quick else 3 if n_rows < 100_000 else 1)
+                runs = [timer(X, y, functions, 5 if quick else generations, s) for s in seeds]
+                seconds, size = np.mean(runs, axis=0)
+                cells += [f"{seconds * 1e6:.1f} ({size:.0f})"]
+                cells += [f"{seconds / own:.1f}×"] if own else []
+                own = own or seconds
+            print(f"| {name} | {n_rows:,} × {n_features} |", " | ".join(cells), "|", flush=True)
+
+
+def threads(quick):
+    X, y = make_data(10_000 if quick else 100_000)
+    serial, parallel = (ours(ARITHMETIC, 40, 0, n_jobs=n_jobs) for n_jobs in (1, 2))
+    ratio = timed_fit(serial, X, y) / timed_fit(parallel, X, y)
+    print(
+        f"n_jobs=2: {ratio:.2f}× one thread; same formula:",
+        serial.expression_ == parallel.expression_,
+    )
+    X, y = make_data(100)
+    times = [
+        min(timed_fit(ours(ARITHMETIC, 50, 0, n_jobs=n), X[:, :2], y) for _ in range(5))
+        for n in (1, -1)
+    ]
+    print(f"n_jobs=-1 on 100 × 2: {times[1] / times[0]:.2f}× the serial time")
+
+
+def startup(quick):
+    for name in ["StandardGPRegressor", "SymbolicRegressor"]:
+        fit = f"import skgp; skgp.{name}(generations=2).fit([[1], [2], [3], [4]], [1, 4, 2, 9])"
+        with tempfile.TemporaryDirectory() as cache:
+            environment = os.environ if quick else os.environ | {"NUMBA_CACHE_DIR": cache}
+            for state in ("first ever", "afterwards"):
+                start = perf_counter()
+                subprocess.run([sys.executable, "-c", fit], env=environment, check=True)
+                print(f"{name}, import and a small fit, {state}: {perf_counter() - start:.1f} s")
+
+
+def scaling(quick):
+    for n_rows in (10_000,) if quick else (100_000, 1_000_000):
+        X, y = make_data(n_rows)
+        model = ours(ARITHMETIC, 5, 0)
+        per_row = timed_fit(model, X, y) / model.n_evaluations_ / n_rows
+        tracemalloc.start()
+        model.fit(X, y)
+        peak = tracemalloc.get_traced_memory()[1] / (X.nbytes + y.nbytes)
+        tracemalloc.stop()
+        print(
+            f"{n_rows:,} rows: {per_row * 1e9:.2f} ns per individual and row, {peak:.1f}× the data"
+        )
+    for name in [name for name in skgp.__all__ if name.endswith("Regressor")]:
+        model = getattr(skgp, name)(generations=None, max_time=0.1 if quick else 2, random_state=0)
+        print(f"{name}, max_time={model.max_time}: back in {timed_fit(model, X, y):.2f} s")
+
+
+def per_individual(model, X, y, n_seeds):
+    seconds = evaluations = 0
+    for seed in range(n_seeds):
+        seconds += timed_fit(model.set_params(random_state=seed), X, y)
+        evaluations += model.n_evaluations_
+    return seconds / evaluations
+
+
+def measures(quick):
+    n_seeds, settings = (1, {"generations": 3}) if quick else (5, {})
+    X, y = make_data(1_000)
+    plain, watched = (skgp.StandardGPRegressor(validation_fraction=0.2, **settings) for _ in "ab")
+    names = ["Bloat", "Overfitting", "MultiSlope", "GBC", "GBLA", "Entropy", "FitnessHistogram"]
+    stopping = callbacks.EarlyStopping(patience=1000)
+    watched.set_callbacks(*(getattr(callbacks, name)() for name in names), stopping)
+    ratio = per_individual(watched, X, y, n_seeds) / per_individual(plain, X, y, n_seeds)
+    print(f"all callbacks on 1,000 × 10: {ratio - 1:+.0%}")
+    for n_rows in (1_000,) if quick else (1_000, 10_000):
+        X, y = make_data(n_rows)
+        plain, weighted = (
+            per_individual(skgp.StandardGPRegressor(weighted_fitness=on, **settings), X, y, n_seeds)
+            for on in (False, True)
+        )
+        print(f"weighted fitness on {n_rows:,} rows: {weighted / plain:.2f}× a plain fit")
+
+
+def methods(quick):
+    X, y = make_data(1_000)
+    settings = {"population_size": POPULATION, "generations": 3 if quick else 50, "max_size": 54}
+    standard = None
+    for name in [
+        "StandardGP",
+        "DynOpEq",
+        "NSGA2",
+        "SecondChance",
+        "ParsimonyGP",
+        "PrototypeNiching",
+    ]:
+        seconds = per_individual(getattr(skgp, f"{name}Regressor")(**settings), X, y, 3)
+        standard = standard or seconds
+        print(f"{name}: {seconds * 1e6:.1f} µs per individual, {seconds / standard:.2f}× standard")
+    for climber in (skgp.SSHCRegressor, skgp.ACASSHCRegressor):
+        model = climber(generations=30 if quick else 1_010, random_state=0).fit(X, y)
+        steps = np.diff(model.history_["seconds"]) * 1e3
+        early, late = np.median(steps[:20]), np.median(steps[-20:])
+        print(f"{climber.__name__}: {early:.2f} ms a step at first, {late:.2f} ms at the end")
+
+
+SECTIONS = {f.__name__: f for f in (peers, threads, startup, scaling, measures, methods)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
+    parser.add_argument("--quick", action="store_true", help="only check that the script works")
+    arguments = parser.parse_args()
+    # Compiling has its own section.
+    for warm_up in (skgp.NSGA2Regressor, skgp.PrototypeNichingRegressor):
+        warm_up(generations=2, weighted_fitness=True).fit(*make_data(100))
+    with threadpool_limits(1):
+        for section in arguments.sections or SECTIONS:
+            print(f"\n## {section}", flush=True)
+            SECTIONS[section](arguments.quick)
