@@ -4,7 +4,7 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -175,7 +175,10 @@ class Expression:
         >>> print(Expression.parse("x*x + 2*(x*x - x) + 3/3", ["x"]).simplify())
         3*x**2 - 2*x + 1
         """
-        tree = simplify(self._tree(), self._guarded_tree("auto").guards)
+        return self._rewritten(simplify)
+
+    def _rewritten(self, rewrite: Callable[[Tree, list[int]], Tree]) -> Self:
+        tree = rewrite(self._tree(), self._guarded_tree("auto").guards)
         return self._from_stored(
             _json.Stored(tree, self._fallback, self._named, self._guards_known)
         )

@@ -5,6 +5,7 @@ The *collected* one is a sum of products, equal up to rounding. A guard that tes
 gets the exact form, and nothing cancels across a division whose guard may act.
 """
 
+import itertools
 import math
 import sys
 from typing import NamedTuple
@@ -39,6 +40,11 @@ def simplify(tree: Tree, may_fire: list[int]) -> Tree:
     return min(candidates, key=lambda candidate: len(candidate.codes))
 
 
+def multiply_out(tree: Tree, may_fire: list[int]) -> Tree:
+    """Return the tree as a sum of products, even if that is larger."""
+    return _Distributor(expand=True).run(tree, may_fire)
+
+
 def _is_normal(value: float) -> bool:
     return sys.float_info.min <= abs(value) < math.inf
 
@@ -51,6 +57,9 @@ class _Simplifier:
         self.sizes: list[int] = []
 
     def run(self, tree: Tree, may_fire: list[int]) -> Tree:
+        # Factors are sorted by number, so this writes x0*x1 and not x1*x0.
+        for feature in sorted({code for code in tree.codes if code < 0}, reverse=True):
+            self.make(feature)
         stack: list[_Value] = []
         for position, code in enumerate(tree.codes):
             first = len(stack) - op.arity(code)
@@ -63,7 +72,10 @@ class _Simplifier:
             if self.nodes[exact].code > op.CONST:
                 terms = self.collect(code, arguments, guards, may_fire[position])
             stack[first:] = [_Value(exact, self.as_sum(exact) if terms is None else terms)]
-        return self.flatten(self.smallest(stack[0]), tree)
+        return self.flatten(self.root(stack[0]), tree)
+
+    def root(self, value: _Value) -> int:
+        return self.smallest(value)
 
     def flatten(self, root: int, original: Tree) -> Tree:
         backwards, pending = [], [root]
@@ -269,3 +281,26 @@ class _Simplifier:
             if step == "1":
                 node = self.make(op.MUL, node, base)
         return node
+
+
+class _Distributor(_Simplifier):
+    """Also multiplies sums by sums."""
+
+    def root(self, value: _Value) -> int:
+        def degree(term: tuple[Factors, float]) -> int:
+            return sum(exponent for _, exponent in term[0])
+
+        return self.total(dict(sorted(value.terms.items(), key=degree, reverse=True)))
+
+    def multiply(self, a: _Value, b: _Value, exponent: int) -> Sum | None:
+        if exponent < 0 or not 1 < len(a.terms) * len(b.terms) <= _MAX_REWORKED:
+            return super().multiply(a, b, exponent)
+        total: Sum | None = {}
+        for left, right in itertools.product(a.terms.items(), b.terms.items()):
+            pair = (_Value(self.product(*term), dict([term])) for term in (left, right))
+            if total is not None:
+                total = self.add(total, super().multiply(next(pair), next(pair), 1))
+        return total
+
+    def square(self, value: _Value) -> Sum | None:
+        return self.multiply(value, value, 1)

@@ -21,7 +21,7 @@ from .grammar import make_grammar
 from .models import Models
 from .probes import make_probes
 from .scouts import Scout, send_scout
-from .tidying import snapped, tidied
+from .tidying import readable, tidied
 
 _EFFORT = Effort(max_size=0, max_terms=40, n_parents=16, n_variants=64, n_tuned=16, p_fold=0.03)
 # A law is likely only where little is left to explain. Below this share of the variance, scouts
@@ -105,7 +105,7 @@ class SumSearch(Strategy):
 
     def conclude(self, formula: Tree, front: list[Tree]) -> tuple[Tree, list[Tree]]:
         plain, others = self._plain, [tree for tree in front if not tree.equals(formula)]
-        formula = tidied(snapped(self._finished(formula), plain), plain)
+        formula = readable(self._finished(formula), plain, self.max_size)
         return formula, [
             tree if plain.budget.out_of_time else self._finished(tree) for tree in others
         ]

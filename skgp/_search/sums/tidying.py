@@ -1,6 +1,6 @@
 """Make a finished formula read as a person would write it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from fractions import Fraction
 from math import pi
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._kernels import opcodes as op
 from ...expression import Expression, Primitive
+from ...expression._simplify import multiply_out, simplify
 from ..evaluation import Evaluator
 from ..polish import polish
 from ..trees import Tree, Trees
@@ -17,15 +18,38 @@ from ..trees import Tree, Trees
 _CLOSE_FIT = 2e-3
 
 
-def simplified(tree: Tree, X: np.ndarray, primitives: tuple[Primitive, ...]) -> Tree:
+def simplified(
+    tree: Tree, X: np.ndarray, primitives: tuple[Primitive, ...], rewrite: Callable = simplify
+) -> Tree:
     names = tuple(map(str, range(X.shape[1])))
     expression = Expression._from_postfix(*tree, names, primitives=primitives, X=X)
-    return Tree(*expression.simplify()._postfix(names, primitives))
+    return Tree(*expression._rewritten(rewrite)._postfix(names, primitives))
 
 
-def tidied(formula: Tree, evaluator: Evaluator) -> Tree:
+def readable(formula: Tree, evaluator: Evaluator, max_size: int) -> Tree:
+    """Round the constants, and multiply out the brackets if that reads no longer."""
+    expanded = tidied(formula, evaluator, multiply_out)
+    forms = (
+        [formula]
+        if len(expanded.codes) > max_size or expanded.equals(formula)
+        else [formula, expanded]
+    )
+    compact, *others = (tidied(snapped(form, evaluator), evaluator) for form in forms)
+    # One node to spare prefers 3*x**2 - 2*x + 1 to x*(3*x - 2) + 1.
+    return next((form for form in others if _length(form) <= _length(compact) + 1), compact)
+
+
+def _length(formula: Tree) -> int:
+    """Nodes, and the significant digits that the constants print with."""
+    mantissas = (
+        f"{abs(c):.5e}".partition("e")[0] for c in formula.consts[formula.codes == op.CONST]
+    )
+    return len(formula.codes) + sum(len(m.replace(".", "").rstrip("0")) for m in mantissas)
+
+
+def tidied(formula: Tree, evaluator: Evaluator, rewrite: Callable = simplify) -> Tree:
     """Simplify, unless rounding or the interval guard would make the formula worse."""
-    simple = simplified(formula, evaluator.rows.X, evaluator.primitives)
+    simple = simplified(formula, evaluator.rows.X, evaluator.primitives, rewrite)
     before, after = replace(evaluator, scaling=False).score(Trees.pack([formula, simple])).fitness
     return simple if after <= before + 1e-9 * abs(before) + _rounding(evaluator) else formula
 
