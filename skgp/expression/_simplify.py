@@ -19,6 +19,8 @@ Sum = dict[Factors, float]  # coefficients, none of them zero
 
 # Sums and products longer than this are not taken apart again, which keeps the work linear.
 _MAX_REWORKED = 64
+# f(-a) is this times f(a).
+_SYMMETRY = {op.COS: 1.0, op.ABS: 1.0, op.SIN: -1.0, op.ASIN: -1.0, op.ATAN: -1.0, op.TANH: -1.0}
 
 
 class _Node(NamedTuple):
@@ -157,6 +159,11 @@ class _Simplifier:
             return self.square(a)
         if code == op.DIV and (not may_fire or self.value_of(b.exact)):
             return self.multiply(a, b, -1)
+        if code in _SYMMETRY and a.terms and all(-1 != c < 0 for c in a.terms.values()):
+            flipped = self.total({factors: -c for factors, c in a.terms.items()})
+            if self.sizes[flipped] <= self.sizes[a.exact]:
+                node = self.rewrite(code, [flipped], guards)
+                return self.scale(_Value(node, self.as_sum(node)), _SYMMETRY[code])
         children = [self.smallest(argument) for argument in arguments]
         if may_fire & ZERO or (code == op.LOG and not b.terms):
             children[-1] = b.exact
@@ -287,10 +294,10 @@ class _Distributor(_Simplifier):
     """Also multiplies sums by sums."""
 
     def root(self, value: _Value) -> int:
-        def degree(term: tuple[Factors, float]) -> int:
-            return sum(exponent for _, exponent in term[0])
-
-        return self.total(dict(sorted(value.terms.items(), key=degree, reverse=True)))
+        by_falling_degree = sorted(
+            value.terms, key=lambda f: (-sum(e for _, e in f), [(node, -e) for node, e in f])
+        )
+        return self.total({factors: value.terms[factors] for factors in by_falling_degree})
 
     def multiply(self, a: _Value, b: _Value, exponent: int) -> Sum | None:
         if exponent < 0 or not 1 < len(a.terms) * len(b.terms) <= _MAX_REWORKED:

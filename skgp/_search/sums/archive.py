@@ -23,6 +23,10 @@ _PER_SIZE, _TUNING_STEPS = 3, 3
 _P_GREEDY = 0.5
 # Models whose errors agree to this share are taken for one model, written in two ways.
 _ALIKE = 1e-4
+# A law is likely only where less than this share of the variance is left to explain.
+NEAR_A_LAW = 0.01
+# The luckiest of a run's many useless terms gains about this much score beyond its price.
+_LUCK, _FAR_SHORTER = 12.0, 0.75
 
 
 class Effort(NamedTuple):
@@ -81,6 +85,15 @@ class Archive:
     @property
     def best(self) -> int:
         return int(self.results.score.argmin())
+
+    @property
+    def chosen(self) -> int:
+        """The best, unless it is a close fit and luck explains its lead over a far shorter one."""
+        best, results = self.best, self.results
+        if results.errors[best, TRAINING] > NEAR_A_LAW * self.fitter.rows.variance:
+            return best
+        shorter = results.sizes <= _FAR_SHORTER * results.sizes[best]
+        return int((results.score - _LUCK * shorter).argmin())
 
     @property
     def exact(self) -> bool:

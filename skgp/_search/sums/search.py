@@ -14,7 +14,7 @@ from ..rows import Rows
 from ..strategy import Report, Strategy
 from ..trees import Tree, Trees
 from ..variation import Breeder
-from .archive import Archive, Effort
+from .archive import NEAR_A_LAW, Archive, Effort
 from .finishing import refitted
 from .fitting import Fitter
 from .grammar import make_grammar
@@ -24,9 +24,8 @@ from .scouts import Scout, send_scout
 from .tidying import readable, tidied
 
 _EFFORT = Effort(max_size=0, max_terms=40, n_parents=16, n_variants=64, n_tuned=16, p_fold=0.03)
-# A law is likely only where little is left to explain. Below this share of the variance, scouts
-# get several steps in each generation. Above it they get one in every few.
-_NEAR_A_LAW, _SCOUT_STEPS, _GENERATIONS_PER_SCOUT_STEP = 0.01, 3, 3
+# Near a law, scouts get several steps in each generation. Elsewhere they get one in every few.
+_SCOUT_STEPS, _GENERATIONS_PER_SCOUT_STEP = 3, 3
 _SCOUT_LIFE = 25
 # Steps in which an archive that has become exact looks for a shorter way to say it.
 _SHORTENING_STEPS = 6
@@ -69,7 +68,7 @@ class SumSearch(Strategy):
         self._step(main)
         unexplained = main.results.errors[main.best, TRAINING] / self.evaluator.rows.variance
         is_due = generation % _GENERATIONS_PER_SCOUT_STEP == 0
-        for _ in range(_SCOUT_STEPS if unexplained < _NEAR_A_LAW else is_due):
+        for _ in range(_SCOUT_STEPS if unexplained < NEAR_A_LAW else is_due):
             if not main.exact:
                 self._scout()
         for _ in range(_SHORTENING_STEPS * main.exact):
@@ -77,7 +76,7 @@ class SumSearch(Strategy):
         return self._report()
 
     def formula(self) -> Tree:
-        return self.main.formula(self.main.best)
+        return self.main.formula(self.main.chosen)
 
     def front(self) -> list[Tree]:
         results = self.main.results
@@ -139,7 +138,7 @@ class SumSearch(Strategy):
             self.scout, self.scouts_sent = None, self.scouts_sent + 1
 
     def _report(self) -> Report:
-        results, best, formula = self.main.results, self.main.best, self.formula()
+        results, best, formula = self.main.results, self.main.chosen, self.formula()
         is_new = self._reported is None or not formula.equals(self._reported)
         self._reported = formula
         return Report(

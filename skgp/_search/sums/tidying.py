@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from fractions import Fraction
 from math import pi
 
 import numpy as np
@@ -16,6 +15,14 @@ from ..trees import Tree, Trees
 
 # Only a fit this close can tell a round number from its neighbours.
 _CLOSE_FIT = 2e-3
+# A unit, the denominators of its fractions, and how near, relatively, a constant must come.
+_FRACTIONS = (
+    (1.0, (1,), 0.05),
+    (1.0, (2, 3, 4, 5, 6, 8), 0.01),
+    (pi, (1, 2, 3, 4), 3e-3),
+    (1 / pi, (1, 2, 3, 4, 6, 8), 3e-3),
+)
+_MAX_NUMERATOR = 16
 
 
 def simplified(
@@ -55,9 +62,9 @@ def tidied(formula: Tree, evaluator: Evaluator, rewrite: Callable = simplify) ->
 
 
 def snapped(formula: Tree, evaluator: Evaluator) -> Tree:
-    """Round constants to 0, simple fractions or multiples of pi, one by one, where the fit allows.
+    """Round constants to simple fractions, multiples of pi or two digits, where the fit allows.
 
-    The others are refitted each time. A constant may cost what the BIC charges for it.
+    They go one by one, and the others are refitted. Each may cost what the BIC charges for it.
     """
     squares = replace(evaluator, scaling=False, loss="rmse", neighbourhood=None, weighted=False)
     rows = evaluator.rows
@@ -68,9 +75,7 @@ def snapped(formula: Tree, evaluator: Evaluator) -> Tree:
     if not error(formula) ** 2 <= _CLOSE_FIT * rows.spread**2:
         return formula
     free = list(np.flatnonzero(formula.codes == op.CONST))
-    for place, value in sorted(
-        _suggestions(formula), key=lambda s: abs(s[1] - formula.consts[s[0]])
-    ):
+    for place, value in _suggestions(formula):
         if place not in free or evaluator.budget.out_of_time:
             continue
         others, trial = [i for i in free if i != place], Tree(formula.codes, formula.consts.copy())
@@ -83,22 +88,23 @@ def snapped(formula: Tree, evaluator: Evaluator) -> Tree:
     return formula
 
 
-def _suggestions(formula: Tree) -> Iterator[tuple[int, float]]:
-    for place in np.flatnonzero(formula.codes == op.CONST).tolist():
-        value = formula.consts[place]
-        yield place, 0.0
-        for unit, denominator, tolerance in (
-            (1, 1, 0.05),
-            (1, 8, 0.01),
-            (pi, 4, 3e-3),
-            (1 / pi, 8, 3e-3),
-        ):
-            if abs(value) < 1e4:
-                fraction = Fraction(value / unit).limit_denominator(denominator)
-                simple = denominator == 1 or abs(fraction.numerator) <= 16
-                if simple and fraction and abs(float(fraction) * unit / value - 1) < tolerance:
-                    yield place, float(fraction) * unit
-                    break
+def _suggestions(formula: Tree) -> list[tuple[int, float]]:
+    """Places and values to try there: the smallest change first, and mere rounding last."""
+    constants = {i: formula.consts[i] for i in np.flatnonzero(formula.codes == op.CONST).tolist()}
+    simple = [(i, near) for i, value in constants.items() for near in _simple_numbers(value)]
+    simple.sort(key=lambda suggestion: abs(suggestion[1] - constants[suggestion[0]]))
+    return simple + [(i, float(f"{value:.2g}")) for i, value in constants.items()]
+
+
+def _simple_numbers(value: float) -> Iterator[float]:
+    yield 0.0
+    for unit, denominators, tolerance in _FRACTIONS:
+        for denominator in denominators:
+            numerator = np.rint(value / unit * denominator)
+            near = numerator / denominator * unit
+            if abs(numerator) <= _MAX_NUMERATOR and abs(near - value) < tolerance * abs(value):
+                yield near
+                break
 
 
 def _rounding(evaluator: Evaluator) -> float:
