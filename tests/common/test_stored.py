@@ -1,0 +1,92 @@
+"""Models that were saved in any format so far still load."""
+
+import io
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skgp import Expression, Primitive, callbacks
+from skgp._estimators import storage
+from tests.common.estimators import every_estimator, make_data, small
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+
+
+@pytest.fixture(params=range(1, storage.FORMAT + 1), ids="format {}".format)
+def stored(request):
+    folder = FIXTURES / f"format_{request.param}"
+    expected = json.loads((folder / "expected.json").read_text("utf-8"))
+    return folder, pd.DataFrame(expected["X"]), expected
+
+
+@pytest.mark.parametrize("name", ["fitted", "parsed"])
+def test_stored_json_predicts_as_it_did(name, stored):
+    folder, X, expected = stored
+    expression = Expression.from_json((folder / f"{name}.json").read_bytes())
+    assert_allclose(expression.predict(X), expected[name], rtol=1e-9)
+
+
+@every_estimator
+def test_a_stored_estimator_predicts_as_it_did_and_goes_on(cls, stored):
+    folder, X, expected = stored
+    model, own = (
+        pickle.loads((folder / f"{cls.__name__}.pickle").read_bytes()),
+        expected[cls.__name__],
+    )
+    assert type(model) is cls
+    assert_allclose(model.predict(X), own["stages"][-1], rtol=1e-9)
+    assert_allclose(list(model.staged_predict(X)), own["stages"], rtol=1e-9)
+    assert_allclose([r.expression.predict(X) for r in model.pareto_front_], own["front"], rtol=1e-9)
+    assert_allclose(model.population_[0].predict(X), own["member"], rtol=1e-9)
+
+    before = model.history_
+    model.set_params(warm_start=True, generations=9).fit(X, expected["y"])
+    assert model.n_generations_ == 9 and np.isfinite(model.predict(X)).all()
+    for name, column in before.items():
+        assert_array_equal(model.history_[name][:7], column)
+    assert_allclose(list(model.staged_predict(X))[:6], own["stages"][:6], rtol=1e-9)
+
+
+def modules_named_in(data):
+    named = set()
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(module)
+            return super().find_class(module, name)
+
+    Reader(io.BytesIO(data)).load()
+    return named
+
+
+@every_estimator
+def test_pickles_name_only_numpy_and_public_modules(cls, stored):
+    own = cls().get_params()
+    settings = {"initial_expressions": [Expression.parse("x0", ["x0"])]}
+    settings = {name: value for name, value in settings.items() if name in own}
+    functions = ["add", "mul", Primitive("cbrt", np.cbrt, 1)]
+    model = small(cls, function_set=functions, validation_fraction=0.2, **settings)
+    attached = set(callbacks.__all__) - {"Generation", "Measure"}
+    model.set_callbacks(*(getattr(callbacks, name)() for name in sorted(attached)))
+    fresh = pickle.dumps(model.fit(*make_data()))
+    for data in (fresh, (stored[0] / f"{cls.__name__}.pickle").read_bytes()):
+        named = {module for module in modules_named_in(data) if not module.startswith("numpy")}
+        assert named == {"skgp", "skgp.callbacks"}
+
+
+@every_estimator
+def test_a_newer_format_asks_for_an_upgrade(cls, monkeypatch):
+    model = small(cls, generations=0).fit(*make_data())
+    with monkeypatch.context() as future:
+        future.setattr(storage, "FORMAT", newer := storage.FORMAT + 1)
+        data = pickle.dumps(model)
+    with pytest.raises(ValueError, match=f"saved in format {newer}.*Upgrade skgp"):
+        pickle.loads(data)
+    text = json.dumps(json.loads(model.expression_.to_json()) | {"format": 1000})
+    with pytest.raises(ValueError, match=r"(?i)upgrade"):
+        Expression.from_json(text)
