@@ -140,6 +140,18 @@ def test_the_final_weights_shrink_by_their_doubt_and_not_in_an_exact_fit():
         assert_allclose(formula.consts[split_sum(formula)[1]], plain * [*kept, 1], rtol=0.02)
 
 
+def test_a_formula_that_explains_little_more_than_its_price_shrinks_towards_the_mean():
+    rng = np.random.default_rng(0)
+    X = rng.normal(3, 1, (400, 1))
+    rows = Rows(X, 0.3 * X[:, 0] + rng.normal(size=len(X)))
+    slope, intercept = np.polyfit(X[:, 0], rows.y, 1)
+    line = weighted_sum(list(parse("x0")), np.array([slope]), intercept)
+    fits = [refitted(line, rows, (), price).consts[split_sum(line)[1]] for price in (0, 20, 1e6)]
+    slopes, intercepts = np.transpose(fits)
+    assert slopes[0] > slopes[1] > slopes[2] > 0
+    assert_allclose(slopes * X.mean() + intercepts, rows.y.mean())
+
+
 @pytest.mark.parametrize(
     ("found", "written"),
     [

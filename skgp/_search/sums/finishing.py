@@ -10,13 +10,18 @@ from ..trees import Tree
 from .models import split_sum
 
 _CHUNK_ROWS = 1 << 14
+_MAX_SHRINKAGE = 0.75
 
 
-def refitted(formula: Tree, rows: Rows, primitives: tuple[Primitive, ...]) -> Tree:
+def refitted(
+    formula: Tree, rows: Rows, primitives: tuple[Primitive, ...], price: float = 0.0
+) -> Tree:
     """Fit the weights of ``weighted_sum``'s formula again, by ridge regression.
 
     Of p features, the best useless one has a squared t statistic of about 2 ln p. So a weight
     shrinks by about t² / (t² + 2 ln p): much if it may be luck, and not at all in an exact fit.
+    The whole formula shrinks towards the mean too, if it explains little more than its ``price``,
+    which is about what the luckiest useless formula of its complexity would explain.
     """
     terms, places, has_intercept = split_sum(formula)
     if not terms:
@@ -45,9 +50,13 @@ def refitted(formula: Tree, rows: Rows, primitives: tuple[Primitive, ...]) -> Tr
     )
     matrix, pull = products[:-1, :-1] + np.diag(ridge), products[:-1, -1] - ridge
     norms = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1.0))
-    *changes, shift = np.linalg.lstsq(matrix / norms / norms[:, None], pull / norms)[0] / norms
+    changes = (np.linalg.lstsq(matrix / norms / norms[:, None], pull / norms)[0] / norms)[:-1]
     consts = formula.consts.copy()
-    consts[places[: len(terms)]] *= 1 + np.array(changes)
     if has_intercept:
-        consts[places[-1]] += (shift - (centres[:, 0] * changes).sum()) * rows.unit
+        explained = (rows.variance - products[-1, -1]) * freedom
+        luck = price * products[-1, -1] / explained if explained > 0 else 0.0
+        changes -= (1 + changes) * min(luck**2, _MAX_SHRINKAGE)
+        shift = (pull[-1] - matrix[-1, :-1] @ changes) / matrix[-1, -1]
+        consts[places[-1]] += (shift - centres[:, 0] @ changes) * rows.unit
+    consts[places[: len(terms)]] *= 1 + changes
     return Tree(formula.codes, consts)

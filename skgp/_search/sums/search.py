@@ -18,7 +18,7 @@ from .archive import NEAR_A_LAW, Archive, Effort
 from .finishing import refitted
 from .fitting import Fitter
 from .grammar import make_grammar
-from .models import Models
+from .models import Models, split_sum
 from .probes import make_probes
 from .scouts import Scout, send_scout
 from .tidying import readable, tidied
@@ -104,15 +104,17 @@ class SumSearch(Strategy):
 
     def conclude(self, formula: Tree, front: list[Tree]) -> tuple[Tree, list[Tree]]:
         plain, others = self._plain, [tree for tree in front if not tree.equals(formula)]
-        formula = readable(self._finished(formula), plain, self.max_size)
+        price = self.main.criterion.complexity(self.main.packed([split_sum(formula)[0]]))[0]
+        formula = readable(self._finished(formula, price), plain, self.max_size)
         return formula, [
             tree if plain.budget.out_of_time else self._finished(tree) for tree in others
         ]
 
-    def _finished(self, formula: Tree) -> Tree:
+    def _finished(self, formula: Tree, price: float = 0.0) -> Tree:
+        plain = self._plain
         if self._squares:
-            return tidied(refitted(formula, self.training, self._plain.primitives), self._plain)
-        return tidied(polish(formula, self._plain), self._plain)
+            return tidied(refitted(formula, self.training, plain.primitives, price), plain)
+        return tidied(polish(formula, plain), plain)
 
     def _step(self, archive: Archive) -> None:
         if allowance := self.evaluator.budget.affordable(maxsize):

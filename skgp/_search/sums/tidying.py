@@ -15,6 +15,8 @@ from ..trees import Tree, Trees
 
 # Only a fit this close can tell a round number from its neighbours.
 _CLOSE_FIT = 2e-3
+# Among more constants than this, one is near a round number by chance, unless the fit is exact.
+_FEW_CONSTANTS, _EXACT_FIT = 5, 1e-12
 # A unit, the denominators of its fractions, and how near, relatively, a constant must come.
 _FRACTIONS = (
     (1.0, (1,), 0.05),
@@ -72,9 +74,10 @@ def snapped(formula: Tree, evaluator: Evaluator) -> Tree:
     def error(tree: Tree) -> float:
         return squares.score(Trees.pack([tree])).loss[0]
 
-    if not error(formula) ** 2 <= _CLOSE_FIT * rows.spread**2:
-        return formula
     free = list(np.flatnonzero(formula.codes == op.CONST))
+    closeness = _CLOSE_FIT if len(free) <= _FEW_CONSTANTS else _EXACT_FIT
+    if not error(formula) ** 2 <= closeness * rows.spread**2:
+        return formula
     for place, value in _suggestions(formula):
         if place not in free or evaluator.budget.out_of_time:
             continue
