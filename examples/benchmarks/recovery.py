@@ -84,9 +84,8 @@ def run_formula(name, text, ranges, seconds, seed):
 def report(results):
     for label, own in results.groupby("model"):
         counts = [f"below {limit:g} on {(own['error'] < limit).sum()}" for limit in (1e-10, 1e-6)]
-        same = (
-            "" if own["symbolic"].isna().all() else f"; the same formula: {own['symbolic'].sum()}"
-        )
+        checked = own["symbolic"].dropna().astype(int)
+        same = f"; the same formula: {checked.sum()}" if len(checked) else ""
         print(f"{label}, {len(own)} formulas: 1 - R² {', '.join(counts)}{same}", flush=True)
 
 
