@@ -12,7 +12,7 @@ from time import perf_counter
 import numpy as np
 import pandas as pd
 from _operon import RULES, operon_models, unexplained
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
@@ -40,7 +40,6 @@ def contenders(seconds, seed):
     }
 
 
-@threadpool_limits.wrap(1)
 def run_split(table, X, y, seconds, seed):
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=seed)
     models, results = contenders(seconds, seed), []
@@ -83,6 +82,8 @@ if __name__ == "__main__":
     parser.add_argument("--output", type=Path, help="a CSV file for every split's result")
     parser.add_argument("--quick", action="store_true", help="only check that the script works")
     arguments = parser.parse_args()
+    threadpool_limits(1)
+    parallel_config("loky", inner_max_num_threads=1)
     if arguments.quick:
         tables, n_splits, seconds = {"diabetes": load_diabetes(return_X_y=True)}, 1, 1
     elif arguments.tables is None:

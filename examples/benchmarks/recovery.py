@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import sympy
 from _operon import operon_models, unexplained
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from sklearn.datasets import make_friedman1
 from threadpoolctl import threadpool_limits
 
@@ -56,7 +56,6 @@ def equals_symbolically(expression, law):
         signal.setitimer(signal.ITIMER_REAL, 0)
 
 
-@threadpool_limits.wrap(1)
 def run_formula(name, text, ranges, seconds, seed):
     symbols = {v: sympy.Symbol(v, positive=low >= 0 or None) for v, (low, _) in ranges.items()}
     law = sympy.parse_expr(text, symbols | {"ln": sympy.log, "arcsin": sympy.asin})
@@ -89,7 +88,6 @@ def report(results):
         print(f"{label}, {len(own)} formulas: 1 - R² {', '.join(counts)}{same}", flush=True)
 
 
-@threadpool_limits.wrap(1)
 def large_table(n_rows):
     X, y = make_friedman1(n_rows, noise=1.0, random_state=0)
     start = perf_counter()
@@ -111,6 +109,8 @@ if __name__ == "__main__":
     parser.add_argument("--output", type=Path, help="a CSV file for every formula's result")
     parser.add_argument("--quick", action="store_true", help="only check that the script works")
     arguments = parser.parse_args()
+    threadpool_limits(1)
+    parallel_config("loky", inner_max_num_threads=1)
     if not arguments.quick and arguments.formulas is None:
         parser.error("--formulas is required")
     formulas, seconds = (QUICK, 1) if arguments.quick else (read_formulas(arguments.formulas), 3)

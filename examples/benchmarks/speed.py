@@ -124,6 +124,9 @@ def threads(quick):
 
 
 def startup(quick):
+    start = perf_counter()
+    subprocess.run([sys.executable, "-c", "import numba, sklearn"], check=True)
+    print(f"importing scikit-learn and numba alone: {perf_counter() - start:.1f} s")
     for name in ["StandardGPRegressor", "SymbolicRegressor"]:
         fit = f"import skgp; skgp.{name}(generations=2).fit([[1], [2], [3], [4]], [1, 4, 2, 9])"
         with tempfile.TemporaryDirectory() as cache:
