@@ -36,8 +36,10 @@ def read_formulas(path):
     return formulas
 
 
-def give_up(*_):
-    raise TimeoutError
+def give_up(_, frame):
+    # The alarm repeats, in case SymPy swallows it, so it can also ring while it is being handled.
+    if frame.f_code is not equals_symbolically.__code__:
+        raise TimeoutError
 
 
 def equals_symbolically(expression, law):
