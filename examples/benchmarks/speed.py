@@ -12,6 +12,7 @@ import tracemalloc
 from time import perf_counter
 
 import numpy as np
+from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import skgp
@@ -151,6 +152,7 @@ def scaling(quick):
         )
     for name in [name for name in skgp.__all__ if name.endswith("Regressor")]:
         model = getattr(skgp, name)(generations=None, max_time=0.1 if quick else 2, random_state=0)
+        clone(model).fit(X[:100], y[:100])  # Compiling does not count towards max_time.
         print(f"{name}, max_time={model.max_time}: back in {timed_fit(model, X, y):.2f} s")
 
 
