@@ -171,6 +171,7 @@ def interrupting_at(step):
         sys.settrace(tracer)
 
 
+@pytest.mark.slow
 @every_estimator
 def test_ctrl_c_can_fall_on_any_line(cls):
     template = small(cls, generations=2, validation_fraction=0.2, warm_start=True)

@@ -15,6 +15,7 @@ SETTINGS = [{}, {"linear_scaling": False, "interval_guard": False}, {"clip": Tru
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_the_defaults_generalise_on_diabetes(method):
     scores = cross_val_score(method(random_state=0), *load_diabetes(return_X_y=True), cv=5)
