@@ -74,6 +74,7 @@ def test_lambdas_work_in_a_parallel_search(cls, two_workers):
     assert serial == parallel
 
 
+@pytest.mark.slow
 def test_searches_and_compare_run_on_a_dask_cluster(tmp_path):
     models = {cls.__name__: small(cls, generations=2, n_jobs=-1) for cls in ESTIMATORS}
     model = small(skgp.SecondChanceRegressor).set_callbacks(Bloat())
