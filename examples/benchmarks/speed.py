@@ -12,7 +12,6 @@ import tracemalloc
 from time import perf_counter
 
 import numpy as np
-from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import skgp
@@ -22,6 +21,7 @@ ARITHMETIC = ("add", "sub", "mul", "div")
 ELEMENTARY = (*ARITHMETIC, "exp", "log", "sin", "cos", "sqrt")
 # Rows, features and generations.
 SHAPES = [(164, 626, 100), (1_000, 10, 100), (10_000, 10, 60), (100_000, 10, 40)]
+ESTIMATORS = {name: getattr(skgp, name) for name in skgp.__all__ if name.endswith("Regressor")}
 POPULATION, SIZE_LIMIT, SCALING_NODES = 500, 50, 4
 
 
@@ -150,9 +150,8 @@ def scaling(quick):
         print(
             f"{n_rows:,} rows: {per_row * 1e9:.2f} ns per individual and row, {peak:.1f}× the data"
         )
-    for name in [name for name in skgp.__all__ if name.endswith("Regressor")]:
-        model = getattr(skgp, name)(generations=None, max_time=0.1 if quick else 2, random_state=0)
-        clone(model).fit(X[:100], y[:100])  # Compiling does not count towards max_time.
+    for name, estimator in ESTIMATORS.items():
+        model = estimator(generations=None, max_time=0.1 if quick else 2, random_state=0)
         print(f"{name}, max_time={model.max_time}: back in {timed_fit(model, X, y):.2f} s")
 
 
@@ -212,7 +211,7 @@ if __name__ == "__main__":
     parser.add_argument("--quick", action="store_true", help="only check that the script works")
     arguments = parser.parse_args()
     # Compiling has its own section.
-    for warm_up in (skgp.NSGA2Regressor, skgp.PrototypeNichingRegressor):
+    for warm_up in ESTIMATORS.values():
         warm_up(generations=2, weighted_fitness=True).fit(*make_data(100))
     with threadpool_limits(1):
         for section in arguments.sections or SECTIONS:
