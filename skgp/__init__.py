@@ -3,10 +3,10 @@
 from importlib.metadata import version as _version
 
 from . import callbacks, datasets, measures, plotting, scorers
-from ._estimators.classifier import SymbolicClassifier
+from ._estimators.core.results import Population
 from ._estimators.formula import FormulaRegressor
-from ._estimators.hill_climbers import ACASSHCRegressor, SSHCRegressor
-from ._estimators.population_methods import (
+from ._estimators.papers.hill_climbers import ACASSHCRegressor, SSHCRegressor
+from ._estimators.papers.population_methods import (
     DynOpEqRegressor,
     NSGA2Regressor,
     ParsimonyGPRegressor,
@@ -15,9 +15,9 @@ from ._estimators.population_methods import (
     StandardGPRegressor,
     SteadyStateGPRegressor,
 )
-from ._estimators.results import Population
-from ._estimators.symbolic import SymbolicRegressor
-from ._estimators.transformer import SymbolicTransformer
+from ._estimators.sums.classifier import SymbolicClassifier
+from ._estimators.sums.symbolic import SymbolicRegressor
+from ._estimators.sums.transformer import SymbolicTransformer
 from .comparison import compare
 from .expression import Expression, Primitive
 

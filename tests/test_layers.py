@@ -67,7 +67,7 @@ def test_imports_form_no_circle():
         if name[0] == "skgp":
             candidates = Path(*name[1:]), Path(*name[1:-1]), Path(*name[1:-1], "__init__")
             needs[file] |= {next(path for path in candidates if path in modules)} - {file}
-    assert Path("_estimators/fitting") in needs[Path("_estimators/base")]
+    assert Path("_estimators/core/fitting") in needs[Path("_estimators/core/base")]
     TopologicalSorter(needs).prepare()
 
 
@@ -89,7 +89,7 @@ def test_only_scikit_learns_public_names_are_imported():
 
 
 def test_the_experimental_callback_api_stays_in_one_module():
-    assert importers("sklearn", "callback") == {Path("_estimators/hooks")}
+    assert importers("sklearn", "callback") == {Path("_estimators/core/hooks")}
 
 
 def test_the_engine_does_not_import_scikit_learn():

@@ -15,11 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._engine.forms import Form
 from .._search.formula.noise import Fit, fit_under
 from ..expression import Expression
-from . import data
-from .fitting import _all_or_nothing, _draw_seed
-from .given_formula import checked_bounds, checked_initial, fitted_expression, read_form
-from .parameters import NONE, RULES, check_parameters, instance, one_of
-from .storage import StorageMixin
+from .core.fitting import _all_or_nothing, _draw_seed
+from .core.parameters import NONE, RULES, check_parameters, instance, one_of
+from .core.storage import StorageMixin
+from .inputs import data
+from .inputs.given_formula import checked_bounds, checked_initial, fitted_expression, read_form
 from .uncertainty.describe import describe_given
 from .uncertainty.mixin import UncertaintyMixin
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._estimators.hooks import GenerationCallback
-from .._estimators.results import Population, read_only
-from .._estimators.run import Run
+from .._estimators.core.hooks import GenerationCallback
+from .._estimators.core.results import Population, read_only
+from .._estimators.core.run import Run
 from .._search.gp.base import PaperStrategy
 from ..expression import Expression
 

@@ -10,9 +10,18 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from .._engine.neighbourhood import graph_of
-from .._estimators.hooks import GenerationCallback
-from .._estimators.parameters import NONE, SHARE, Rule, check_value, number, one_of, several, whole
-from .._estimators.run import Run
+from .._estimators.core.hooks import GenerationCallback
+from .._estimators.core.parameters import (
+    NONE,
+    SHARE,
+    Rule,
+    check_value,
+    number,
+    one_of,
+    several,
+    whole,
+)
+from .._estimators.core.run import Run
 from ..measures._curves import OverfittingTracker, bloat_between
 from ..measures._graph import NeighbourGraph
 from ..measures._population import entropy_of

@@ -3,9 +3,9 @@
 from dataclasses import KW_ONLY, dataclass, field
 from math import inf
 
-from .._estimators.hooks import GenerationCallback
-from .._estimators.parameters import FLAG, NOT_NEGATIVE, check_value, instance, one_of, whole
-from .._estimators.run import Run
+from .._estimators.core.hooks import GenerationCallback
+from .._estimators.core.parameters import FLAG, NOT_NEGATIVE, check_value, instance, one_of, whole
+from .._estimators.core.run import Run
 from .._search.strategy import Model
 
 

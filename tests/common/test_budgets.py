@@ -15,7 +15,7 @@ from sklearn.base import clone
 import skgp
 from skgp._engine import programs
 from skgp._engine.neighbourhood import MAX_GRAPH_ROWS
-from skgp._estimators import outcome
+from skgp._estimators.core import outcome
 from skgp.callbacks import GBC, EarlyStopping
 from tests.common.estimators import (
     After,

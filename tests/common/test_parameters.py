@@ -17,8 +17,8 @@ from sklearn.callback import ScoringMonitor
 
 from skgp import Expression, Primitive, StandardGPRegressor, SymbolicRegressor
 from skgp._engine import programs
-from skgp._estimators.base import count_threads
-from skgp._estimators.hooks import GenerationCallback
+from skgp._estimators.core.base import count_threads
+from skgp._estimators.core.hooks import GenerationCallback
 from skgp.callbacks import FitnessHistogram
 from tests.common.estimators import (
     After,

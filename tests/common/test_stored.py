@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skgp import Expression, Primitive, callbacks
-from skgp._estimators import storage
+from skgp._estimators.core import storage
 from tests.common.estimators import every_estimator, make_data, small
 from tests.fixtures.make import outputs, special_models
 

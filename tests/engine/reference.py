@@ -9,7 +9,7 @@ from skgp._engine.programs import Engine
 from skgp._engine.rows import Rows
 from skgp._engine.trees import Tree, Trees
 from skgp._engine.variation import Breeder
-from skgp._estimators.alphabet import make_alphabet
+from skgp._estimators.core.alphabet import make_alphabet
 from skgp._losses import make_loss
 
 OPERATORS = {

@@ -7,7 +7,7 @@ from skgp._engine.budget import untimed
 from skgp._engine.population import N_SCORES, Scored
 from skgp._engine.rows import Rows
 from skgp._engine.trees import Trees
-from skgp._estimators.parameters import SELECTIONS
+from skgp._estimators.core.parameters import SELECTIONS
 from skgp._search.gp import selection as gp
 from tests.engine import reference as ref
 

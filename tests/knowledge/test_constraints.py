@@ -10,7 +10,7 @@ from skgp import Expression, SymbolicClassifier, SymbolicRegressor
 from skgp import _operators as op
 from skgp._engine.trees import Tree, Trees
 from skgp._engine.variation import Breeder
-from skgp._estimators.alphabet import make_alphabet
+from skgp._estimators.core.alphabet import make_alphabet
 from skgp._kernels.slopes import PROVED
 from skgp._search.sums.constraints import slope_verdicts
 from skgp.expression._evaluate import evaluate

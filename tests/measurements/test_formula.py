@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold, cross_validate
 from sklearn.utils.estimator_checks import check_estimator
 
 from skgp import Expression, FormulaRegressor, Primitive
-from skgp._estimators import storage
+from skgp._estimators.core import storage
 from skgp._search.formula import search
 from tests.common.test_stored import modules_named_in
 

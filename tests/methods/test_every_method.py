@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 
 import skgp
 from skgp import StandardGPRegressor, measures
-from skgp._estimators.parameters import SELECTIONS
+from skgp._estimators.core.parameters import SELECTIONS
 from skgp._search.gp import base, selection, standard
 from skgp.callbacks import GBC, GBLA
 from tests.methods.watching import (

@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 
 from skgp import Expression, SymbolicRegressor
 from skgp import _operators as op
-from skgp._estimators import sums_base
+from skgp._estimators.sums import sums_base
 from skgp.plotting import ParetoFrontDisplay
 from tests.methods.watching import make_data, rmse
 

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..._engine.forms import Form
 from ...expression import Expression
-from .. import data
+from ..inputs import data
 from .describe import Description
 from .intervals import half_widths
 from .linear import standard_errors

@@ -1,0 +1,1 @@
+"""What every estimator shares: parameters, the run loop, results and storage."""

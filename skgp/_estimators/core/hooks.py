@@ -1,0 +1,103 @@
+"""Our side of scikit-learn's callback API, which is experimental, and the progress bar."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn.callback import CallbackContext, CallbackSupportMixin, FitCallback, with_callbacks
+from tqdm.auto import tqdm
+
+from ..._kernels.jit import watching
+from .run import Run
+
+__all__ = [
+    "CallbackSupportMixin",
+    "GenerationCallback",
+    "is_context",
+    "observing",
+    "with_callbacks",
+]
+
+_GENERATION = "generation"
+
+
+class GenerationCallback(FitCallback):
+    """A scikit-learn callback that acts after each generation of an skgp estimator."""
+
+    def setup(self, estimator: Any, context: Any) -> None:
+        """Do nothing; part of scikit-learn's callback protocol."""
+
+    def teardown(self, estimator: Any, context: Any) -> None:
+        """Do nothing; part of scikit-learn's callback protocol."""
+
+    def on_fit_task_begin(self, estimator: Any, context: Any) -> None:
+        """Check the run before it starts; part of scikit-learn's callback protocol."""
+        if context.task_name != _GENERATION:
+            if not isinstance(getattr(estimator, "_run", None), Run):
+                raise TypeError(
+                    f"{type(self).__name__} works on skgp's estimators only, but was attached to "
+                    f"{type(estimator).__name__}. Call set_callbacks on the skgp estimator itself."
+                )
+            self._before_run(estimator, estimator._run)
+
+    def on_fit_task_end(self, estimator: Any, context: Any) -> bool:
+        """Act on a finished generation; part of scikit-learn's callback protocol."""
+        return context.task_name == _GENERATION and self._after_generation(estimator._run)
+
+    def _before_run(self, estimator: Any, run: Run) -> None:
+        pass
+
+    def _after_generation(self, run: Run) -> bool:
+        raise NotImplementedError
+
+
+def is_context(value: object) -> bool:
+    """Whether it is what scikit-learn keeps on an estimator for the length of a fit."""
+    return isinstance(value, CallbackContext)
+
+
+@contextmanager
+def observing(
+    estimator: Any, run: Run, snapshot: Callable[[], dict[str, Any]], **data: Any
+) -> Iterator[Callable[[Callable[[], None]], bool]]:
+    """Yield the run loop's observer, which tells the callbacks and the bar of each generation."""
+    first = run.generation + 1
+    total = None if run.generations is None else max(0, run.generations + 1 - first)
+    root = estimator._init_callback_context(max_subtasks=total)
+    root.call_on_fit_task_begin(estimator=estimator, **data)
+    bar = _bar(estimator, run) if estimator.verbose else None
+
+    def observe(make_generation: Callable[[], None]) -> bool:
+        context = root.subcontext(task_name=_GENERATION)
+        context.call_on_fit_task_begin(estimator=estimator, **data)
+        make_generation()
+        if bar is not None:
+            loss, size = (run.history.columns[name][-1] for name in ("best_loss", "best_size"))
+            bar.set_postfix_str(f"best loss {loss:.6g}, size {size}", refresh=False)
+            bar.update(run.generation - bar.n)
+        return context.call_on_fit_task_end(
+            estimator=estimator, reconstruction_attributes=snapshot, **data
+        )
+
+    def announce_compilation() -> None:
+        if estimator.verbose:
+            tqdm.write("Compiling the engine. This happens once per installation.", sys.stderr)
+
+    try:
+        with watching(run.budget.excuse, announce_compilation):
+            yield observe
+    finally:
+        if bar is not None:
+            bar.close()
+    root.call_on_fit_task_end(estimator=estimator, reconstruction_attributes={}, **data)
+
+
+class _Bar(tqdm):
+    # tqdm's monitor thread would outlive the fit.
+    monitor_interval = 0
+
+
+def _bar(estimator: Any, run: Run) -> tqdm:
+    name, done = type(estimator).__name__, max(0, run.generation)
+    return _Bar(desc=name, total=run.generations, initial=done, unit="gen", miniters=1)

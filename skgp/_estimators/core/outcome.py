@@ -1,0 +1,109 @@
+"""The fitted attributes of a run, whole or cut short."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.utils import Bunch
+
+from ... import _operators as op
+from ..._engine.population import front_of
+from ..._engine.trees import Tree, Trees
+from ..inputs.data import Split
+from .results import Population, as_attribute, size_of
+from .run import Run
+
+# Past the deadline, or after Ctrl-C, the front gets this long. Only very large tables need more.
+GRACE_SECONDS = 0.25
+
+
+class Entry(NamedTuple):
+    """A strategy's model, and its record for ``pareto_front_``."""
+
+    model: Any
+    record: Bunch
+
+
+def fitted_attributes(run: Run, split: Split, reason: str | None) -> dict[str, Any]:
+    """``reason`` is why the run ended, or None for a snapshot of one that goes on."""
+    strategy, budget = run.strategy, run.budget
+    constant = Tree.node(op.CONST, run.vocabulary.fallback)
+    model, state, front = run.kept or run.model(), None, []
+    members = Trees.pack([constant]), np.array([np.inf])
+    fitness = None if run.report is None else strategy.member_fitness()
+    if run.report is not None:
+        members, state, front = strategy.members(), strategy.state(), strategy.front()
+        if reason not in (None, "interrupt"):
+            ceiling = run.stopping_loss if reason == "stopping_loss" else None
+            model, front = strategy.conclude(model, front, np.inf if ceiling is None else ceiling)
+
+    entries = [Entry(model, _record(model.tree, run, split))]
+    deadline = max(budget.seconds, 0 if reason == "interrupt" else budget.max_time) + GRACE_SECONDS
+    others = sorted((m for m in front if not m.tree.equals(model.tree)), key=lambda m: m.tree.size)
+    # The most accurate first, and then the cheapest.
+    for other in others[-1:] + others[:-1]:
+        if budget.seconds > deadline:
+            break
+        entries.append(Entry(other, _record(other.tree, run, split)))
+    entries = [entry for entry in entries if np.isfinite(entry.record.loss)]
+    if not entries:
+        entries = [Entry(constant, _record(constant, run, split))]
+        if reason is not None and not np.isfinite(entries[0].record.loss):
+            warnings.warn(
+                "The loss was not finite for any formula, so the model is the mean of the target.",
+                stacklevel=2,
+            )
+    if strategy.weighs_evidence:
+        run.front = _weighed(_front_with_first(entries))
+    else:
+        run.front = _front_with_first(entries) if strategy.n_formulas > 1 else _plain_front(entries)
+    return as_attribute(entries[0].record.expression) | {
+        "pareto_front_": [entry.record for entry in run.front],
+        "history_": run.history.to_arrays(),
+        "population_": Population(*members, run.vocabulary, fitness),
+        "n_generations_": max(0, run.generation),
+        "n_evaluations_": budget.evaluations,
+        "validation_indices_": split.validation_indices,
+        "stop_reason_": reason,
+        "_checkpoint": {
+            "strategy": state if run.history.n_rows else None,
+            "version": strategy.state_version,
+            "stages": run.stages.to_arrays(),
+            "loss": entries[0].record.loss,
+        },
+    }
+
+
+def _plain_front(entries: list[Entry]) -> list[Entry]:
+    sizes, losses = (np.array([entry.record[key] for entry in entries]) for key in ("size", "loss"))
+    return [entries[i] for i in front_of(sizes, losses)] or entries
+
+
+def _score(entry: Entry) -> float:
+    return min(getattr(entry.model, "score", 0.0), np.finfo(float).max)
+
+
+def _front_with_first(entries: list[Entry]) -> list[Entry]:
+    """Of two entries that cannot share a front, the likelier stays. The first always does."""
+    front = entries[:1]
+    for entry in sorted(entries[1:], key=_score):
+        size, loss = entry.record.size, entry.record.loss
+        if all((size - kept.size) * np.sign(loss - kept.loss) < 0 for _, kept in front):
+            front.append(entry)
+    return sorted(front, key=lambda entry: entry.record.size)
+
+
+def _weighed(front: list[Entry]) -> list[Entry]:
+    for entry, share in zip(front, softmax([-_score(entry) / 2 for entry in front]), strict=True):
+        entry.record.probability = float(share)
+    return front
+
+
+def _record(tree: Tree, run: Run, split: Split) -> Bunch:
+    """The loss is taken anew in NumPy, so that it is that of the expression as exported."""
+    vocabulary, rows = run.vocabulary, run.training
+    y_pred = vocabulary.outputs(tree.clipped(vocabulary.limits), rows.X)
+    loss = run.loss(rows.y, y_pred, rows.weights)
+    expression = vocabulary.expression(tree, split.X)
+    return Bunch(size=size_of(expression), loss=loss, expression=expression)

@@ -1,0 +1,61 @@
+"""Which columns of a table are categories, and which of their labels are worth remembering."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ...expression._categories import Label
+from ...expression._table import Table
+
+
+def find_categories(table: Table, wanted: Any, is_frame: bool) -> dict[int, tuple[Label, ...]]:
+    """``wanted`` is the parameter ``categorical_features``."""
+    if wanted is None:
+        return {}
+    if isinstance(wanted, str):
+        columns = [j for j in range(table.n_columns) if table.is_categorical(j)]
+        columns = [j for j in columns if not _is_numbers_as_text(table, j, is_frame)]
+    else:
+        columns = _listed(table, list(wanted))
+    return {j: _repeated_labels(table, j) for j in columns}
+
+
+def _listed(table: Table, wanted: list[Any]) -> list[int]:
+    n = table.n_columns
+    if wanted and all(isinstance(item, bool | np.bool_) for item in wanted):
+        if len(wanted) != n:
+            raise ValueError(
+                f"As a mask, categorical_features needs {n} values, one for each feature, but has "
+                f"{len(wanted)}."
+            )
+        return np.flatnonzero(wanted).tolist()
+    positions: dict[Any, int] = {name: j for j, name in enumerate(table.names or ())}
+    for item in wanted:
+        if isinstance(item, Integral) and not isinstance(item, bool) and 0 <= int(item) < n:
+            positions[item] = int(item)
+        elif item not in positions:
+            raise ValueError(
+                f"categorical_features lists {item!r}, which is neither the name of a column of X "
+                f"nor a position from 0 to {n - 1}."
+            )
+    return sorted({positions[item] for item in wanted})
+
+
+def _is_numbers_as_text(table: Table, column: int, is_frame: bool) -> bool:
+    """Whole numbers as text in a frame are codes, such as postcodes. Fractions are measurements."""
+    if table.has_categorical_type(column):
+        return False
+    try:
+        numbers = table.numbers(column)
+    except ValueError:
+        return False
+    return not is_frame or bool((numbers[np.isfinite(numbers)] % 1).any())
+
+
+def _repeated_labels(table: Table, column: int) -> tuple[Label, ...]:
+    """A label of one row cannot earn a test, and ids would make a stored model huge."""
+    labels = table.labels(column)
+    indices = table.indices(column, dict(enumerate(labels)))
+    counts = np.bincount(indices[indices >= 0].astype(np.intp), minlength=len(labels))
+    return tuple(label for label, count in zip(labels, counts, strict=True) if count > 1)

@@ -1,0 +1,289 @@
+"""Check what users pass as data, and split it."""
+
+import warnings
+from datetime import date, time, timedelta
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
+
+from ..._engine.rows import Rows
+from ...expression._categories import is_label, plain
+from ...expression._table import Table
+from .categories import find_categories
+from .encoding import Encoding
+
+
+class Given(NamedTuple):
+    """The arguments of ``fit``, unchecked."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    X_val: Any
+    y_val: Any
+    sigma: Any = None
+    sample_weight_val: Any = None
+
+
+class Split(NamedTuple):
+    training: Rows
+    validation: Rows | None
+    validation_indices: np.ndarray
+    # Every row of X with a positive weight: where the exports must match ``predict``.
+    X: np.ndarray
+    # For any further draw of rows.
+    seed: int
+    # Once ``training`` has the search's own columns: what they stand for.
+    encoding: Encoding | None = None
+
+
+def checked_split(estimator: Any, given: Given, seed: int, *, reset: bool) -> Split:
+    X = checked_features(estimator, given.X, reset=reset)
+    weights = checked_weights(given.sample_weight, len(X))
+    y, weights = estimator._target(given.y, weights, "y")
+    validation = _checked_validation(estimator, given)
+    sigma = checked_sigma(given.sigma, len(X))
+    return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed)
+
+
+def _checked_validation(estimator: Any, given: Given) -> Rows | None:
+    if (given.X_val is None) != (given.y_val is None):
+        raise ValueError("X_val and y_val must be given together.")
+    if given.X_val is None:
+        if given.sample_weight_val is not None:
+            raise ValueError(
+                "sample_weight_val needs X_val and y_val. The rows that validation_fraction holds "
+                "out keep their sample_weight."
+            )
+        return None
+    X = checked_features(estimator, given.X_val, reset=False, name="X_val")
+    weights = checked_weights(given.sample_weight_val, len(X), "sample_weight_val")
+    y, weights = estimator._target(given.y_val, weights, "y_val")
+    kept = slice(None) if weights.all() else weights > 0
+    return Rows(X[kept], y[kept], weights[kept])
+
+
+def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") -> np.ndarray:
+    """As an expression takes them. An estimator that models gaps gets NaN, and labels' indices."""
+    if sparse.issparse(X):
+        raise TypeError(f"Sparse data is not supported. Pass a dense array: {name}.toarray().")
+    if hasattr(estimator, "categorical_features" if reset else "_categories_in_"):
+        return _checked_table(estimator, X, reset, name)
+    _refuse_non_numbers(X, name)
+    if reset:
+        _warn_of_labels(estimator, X)
+    X = _as_numbers(estimator, X, reset, name)
+    # The extremes are non-finite if any value is, and finding them copies nothing.
+    if not np.isfinite([X.min(), X.max()]).all():
+        column = int(np.isfinite(X).all(axis=0).argmin())
+        label = _label(estimator, column)
+        raise ValueError(
+            f"Input {name} contains NaN or infinity, first in column {label!r}. Drop those rows, "
+            "or put an imputer such as sklearn.impute.SimpleImputer first in a pipeline "
+            "(replace infinity by NaN before it)."
+        )
+    return X
+
+
+def _as_numbers(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
+    try:
+        X = X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) else X
+        return validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(f"{name} holds text ({error}). {_ENCODE}") from error
+
+
+def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
+    _refuse_non_numbers(X, name, allows_labels=True)
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if is_frame := isinstance(frame, nw.DataFrame):
+        is_plain = not len(frame) or all(map(_is_numeric, frame.schema.values()))
+    else:
+        X = X if hasattr(X, "shape") or isinstance(X, list | tuple) else np.asarray(X)
+        is_plain = not _holds_labels(np.asarray(X))
+    if reset:
+        wanted = estimator.categorical_features
+        has_none = is_plain and isinstance(wanted, str)
+        estimator._categories_in_ = {} if has_none else find_categories(Table(X), wanted, is_frame)
+    if (estimator._categories_in_ or not is_plain) and len(X):
+        table = Table(X)
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        X = table.matrix(estimator._categories_in_)
+    else:
+        X = _as_numbers(estimator, X, reset, name)
+    if np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():
+        label = _label(estimator, int(np.isinf(X).any(axis=0).argmax()))
+        raise ValueError(
+            f"Input {name} contains infinity, first in column {label!r}. Drop those rows, or "
+            "replace infinity by NaN: gaps need no imputer here."
+        )
+    return X
+
+
+def _warn_of_labels(estimator: Any, X: Any) -> None:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    for column, dtype in frame.schema.items() if isinstance(frame, nw.DataFrame) else ():
+        if dtype in (nw.Categorical, nw.Enum):
+            warnings.warn(
+                f"The column {column!r} is categorical, but {type(estimator).__name__} reads its "
+                "labels as numbers. Convert it to numbers if that is meant. Otherwise encode it "
+                "with OneHotEncoder, or use SymbolicRegressor, which models categories.",
+                stacklevel=2,
+            )
+
+
+_TIMES = "dates, times, intervals"
+_ENCODE = "Drop it, or turn it into numbers, for example with OneHotEncoder or OrdinalEncoder."
+
+
+def _label(estimator: Any, column: int) -> str | int:
+    is_named = hasattr(estimator, "feature_names_in_")
+    return str(estimator.feature_names_in_[column]) if is_named else column
+
+
+def _is_numeric(dtype: Any) -> bool:
+    return bool(dtype.is_numeric() or dtype == nw.Boolean)
+
+
+def holds_times(values: Any) -> bool:
+    """NumPy turns its dates into numbers without a word, and a missing one into -9.2e18."""
+    values = np.asarray(values)
+    kinds = set(map(type, values.flat)) if values.dtype == object else {values.dtype.type}
+    times = date, time, timedelta, np.datetime64, np.timedelta64
+    return any(issubclass(kind, times) for kind in kinds)
+
+
+def _refuse_non_numbers(X: Any, name: str, allows_labels: bool = False) -> None:
+    """Name a data frame's column of dates or text, which would fail obscurely or not at all."""
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if not isinstance(frame, nw.DataFrame):
+        if holds_times(X):
+            raise ValueError(f"{name} holds dates or durations. {_ENCODE}")
+        return
+    for column, dtype in frame.schema.items():
+        if _is_numeric(dtype) or (allows_labels and dtype == nw.String):
+            continue
+        values = frame.get_column(column).to_numpy()
+        try:
+            if holds_times(values):
+                raise TypeError(f"its type is {dtype}")
+            if not (allows_labels and all(map(_is_label_or_gap, set(values)))):
+                values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            is_text = any(isinstance(value, str) for value in values)
+            raise ValueError(
+                f"The column {column!r} of {name} holds {'text' if is_text else _TIMES} or other "
+                f"values that are not numbers ({error}). {_ENCODE}"
+            ) from error
+
+
+def _holds_labels(values: np.ndarray) -> bool:
+    """Or gaps that are not NaN. Any other object gets scikit-learn's error."""
+    if values.dtype != object:
+        return values.dtype.kind in "SU"
+    return any(isinstance(value, str) or plain(value) is None for value in values.flat)
+
+
+def _is_label_or_gap(value: Any) -> bool:
+    return plain(value) is None or is_label(plain(value))
+
+
+def checked_target(estimator: Any, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
+    if y is None:
+        owner = type(estimator).__name__
+        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    if holds_times(y):
+        raise ValueError(
+            f"{name} holds dates or durations, but regression needs numbers. Drop the missing "
+            "ones and convert the rest, for example to days: (y - start) / np.timedelta64(1, 'D')."
+        )
+    if np.ma.is_masked(y):
+        y = y.astype(np.float64).filled(np.nan)
+    try:
+        y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
+    except TypeError as error:
+        raise ValueError(
+            f"{name} holds missing values or others that are not numbers ({error}). Drop those "
+            "rows before fitting, or convert them."
+        ) from error
+    except ValueError as error:
+        if "could not convert string" not in str(error):
+            raise
+        raise ValueError(f"{name} holds text ({error}), but regression needs numbers.") from error
+    if y.ndim == 2 and y.shape[1] > 1:
+        raise ValueError(
+            f"{name} has {y.shape[1]} columns, but a formula predicts one. Wrap the estimator in "
+            "sklearn.multioutput.MultiOutputRegressor to fit a formula to each."
+        )
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {name} has {len(y)} "
+            f"and its features have {n_rows}."
+        )
+    if not np.isfinite(y).all():
+        raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows before fitting.")
+    return y.copy()
+
+
+def checked_weights(sample_weight: Any, n_rows: int, name: str = "sample_weight") -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    if holds_times(sample_weight):
+        raise ValueError(f"{name} holds dates or durations. Drop the missing ones, and convert it.")
+    weights = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name=name)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {weights.shape}, but must be ({n_rows},).")
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in data passed to {name} are not allowed.")
+    if not weights.any():
+        raise ValueError(f"The weights in {name} are all zero. At least one must be non-zero.")
+    return weights
+
+
+def checked_sigma(sigma: Any, n_rows: int) -> np.ndarray | None:
+    if sigma is None:
+        return None
+    sigma = np.full(n_rows, sigma) if np.ndim(sigma) == 0 else sigma
+    sigma = check_array(sigma, ensure_2d=False, dtype=np.float64, copy=True, input_name="sigma")
+    if sigma.shape != (n_rows,):
+        raise ValueError(f"sigma has shape {sigma.shape}, but must be ({n_rows},) or one number.")
+    if sigma.min() <= 0:
+        raise ValueError(f"sigma must be above 0, but is {sigma.min()} in row {sigma.argmin()}.")
+    return sigma
+
+
+def split_rows(
+    X: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    sigma: np.ndarray | None,
+    validation: Rows | None,
+    fraction: float | None,
+    seed: int,
+) -> Split:
+    """Drop the rows of weight zero. Unless validation rows are given, hold ``fraction`` out."""
+    kept, held_out = np.flatnonzero(weights), np.empty(0, np.intp)
+    if len(kept) < len(y):
+        X, y, weights, sigma = (
+            X[kept],
+            y[kept],
+            weights[kept],
+            sigma if sigma is None else sigma[kept],
+        )
+    rows = Rows(X, y, weights if sigma is None else weights * (sigma.min() / sigma) ** 2, sigma)
+    if validation is not None or not fraction:
+        return Split(rows, validation, held_out, rows.X, seed)
+    if len(rows) < 2:
+        raise ValueError("validation_fraction needs at least 2 samples, but got 1 sample.")
+    n_held_out = min(max(1, round(fraction * len(rows))), len(rows) - 1)
+    order = np.random.default_rng(seed).permutation(len(rows))
+    held_out, rest = np.sort(order[:n_held_out]), np.sort(order[n_held_out:])
+    return Split(rows.take(rest), rows.take(held_out), kept[held_out], rows.X, seed)

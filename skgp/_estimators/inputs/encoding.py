@@ -1,0 +1,79 @@
+"""A table with categories and gaps, as numeric columns that each stand for a small formula."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..._engine.rows import Rows
+from ..._engine.trees import Tree, Trees
+from ...expression._categories import Label
+from ...expression._evaluate import evaluate
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Column ``j`` is feature ``j`` with its gaps filled, or zeros if that is a category.
+
+    The columns after those are tests, such as ``is_missing(age)`` and ``region == "north"``.
+    """
+
+    # The labels of each category, and what a gap counts as in each other feature.
+    categories: dict[int, tuple[Label, ...]]
+    stand_ins: dict[int, float]
+    columns: Trees
+    # The nats that each column costs for having been chosen by the target.
+    prices: np.ndarray
+
+    @classmethod
+    def from_plain(cls, state: dict[str, Any]) -> Self:
+        columns: Any = {"columns": Trees.from_arrays(state["columns"])}
+        return cls(**state | columns)
+
+    def to_plain(self) -> dict[str, Any]:
+        return vars(self) | {"columns": self.columns.to_arrays()}
+
+    @property
+    def n_features(self) -> int:
+        return len(self.categories) + len(self.stand_ins)
+
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether the training table had only numbers, and no gap."""
+        return not self.categories and len(self.columns.codes) == self.n_features
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The feature that each column is made from."""
+        tested = ~self.columns.codes[self.columns.offsets[self.n_features : -1]]
+        return np.append(np.arange(self.n_features), tested)
+
+    def rules(self) -> dict[str, Any]:
+        """The fields of the search's ``Rules`` that say what the columns are."""
+        if self.changes_nothing:
+            return {}
+        tests = np.arange(len(self.columns)) >= self.n_features
+        return {"extra_nodes": self.columns.sizes - 1, "extra_prices": self.prices, "tests": tests}
+
+    def rows(self, rows: Rows) -> Rows:
+        """As the search sees them."""
+        if self.changes_nothing and not np.isnan(rows.X.min()):
+            return rows
+        X = np.empty((len(rows), len(self.columns)), order="F")
+        for j, column in enumerate(self.columns):
+            X[:, j] = evaluate(*column, rows.X, stand_ins=self.stand_ins)
+        return Rows(X, rows.y, rows.weights, rows.sigma)
+
+    def expanded(self, tree: Tree) -> Tree:
+        """A tree over the search's columns, as one over the table's."""
+        if self.changes_nothing:
+            return tree
+        nodes = Trees.sized(*tree, np.ones(tree.size, np.int64))
+        pieces = np.where(tree.codes < 0, ~tree.codes, len(self.columns) + np.arange(tree.size))
+        whole = Trees.concatenate([self.columns, nodes]).take(pieces)
+        return Tree(whole.codes, whole.consts)
+
+    def sizes(self, trees: Trees) -> np.ndarray:
+        """Of the expanded trees."""
+        per_node = np.append(self.columns.sizes, 1)[np.maximum(~trees.codes, -1)]
+        return np.diff(np.append(0, np.cumsum(per_node))[trees.offsets])

@@ -1,0 +1,179 @@
+"""Choose the columns of an encoding: what fills a gap, and which labels are tested together."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from ... import _operators as op
+from ..._engine.rows import Rows
+from ..._engine.trees import Tree, Trees
+from ..._losses import Loss
+from ...expression._categories import Label, membership
+from .encoding import Encoding
+
+# Effects and medians are measured on at most this many rows.
+_MAX_ROWS = 50_000
+# The rows that a test needs on either side, in a table that is not tiny.
+_LEAST_ROWS = 5
+# For each category and target: the tests of one label, and the cuts in the order of effects.
+_MAX_SINGLES, _MAX_CUTS = 12, 4
+# The quick additive fit: its bins for a number, its passes, and the rows of doubt in an effect.
+_BINS, _PASSES, _PRIOR_ROWS = 8, 4, 3.0
+
+
+class Effects(NamedTuple):
+    """Of each label that has enough rows: its index, its effect, and one over that's variance."""
+
+    labels: np.ndarray
+    values: np.ndarray
+    precisions: np.ndarray
+
+
+def choose_encoding(
+    rows: Rows,
+    categories: dict[int, tuple[Label, ...]],
+    targets: Sequence[tuple[np.ndarray, Loss]],
+    max_size: int,
+) -> Encoding:
+    """``targets`` has what each formula is to predict, under which loss."""
+    sample = np.arange(len(rows))
+    if len(rows) > _MAX_ROWS:
+        sample = np.random.default_rng(0).choice(len(rows), _MAX_ROWS, replace=False)
+    X, n_gaps = rows.X[sample], np.isnan(rows.X).sum(axis=0)
+    least = int(np.clip(len(X) // 20, 2, _LEAST_ROWS))
+    stand_ins = {j: _typical(X[:, j]) for j in range(X.shape[1]) if j not in categories}
+    columns = [_filled(j, stand_ins, bool(n)) for j, n in enumerate(n_gaps)]
+    prices = [0.0] * len(columns)
+    for j in np.flatnonzero(np.minimum(n_gaps, len(rows) - n_gaps) >= least).tolist():
+        columns.append(Tree.joined(Tree.node(~j), Tree.node(op.IS_MISSING)))
+        prices.append(0.0)
+
+    groups: dict[tuple[int, tuple[int, ...]], float] = {}
+    for y, loss in targets if categories else ():
+        levels = [_levels(X[:, j], j in categories, least) for j in range(X.shape[1])]
+        effects = _additive_effects(levels, y[sample], rows.weights[sample], loss, categories)
+        for j in categories:
+            counts = np.bincount(levels[j])
+            for labels, price in _groups(effects[j], counts[_FIRST_LABEL:], len(X), max_size // 3):
+                groups.setdefault((j, labels), price)
+    columns += [Tree(*membership(j, labels)) for j, labels in groups]
+    return Encoding(
+        categories, stand_ins, Trees.pack(columns), np.array([*prices, *groups.values()])
+    )
+
+
+def _typical(values: np.ndarray) -> float:
+    """The median, without the digits that are small beside the spread."""
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return 0.0
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75], method="lower")
+    if not (median and 0 < high - low < np.inf):
+        return float(median)
+    digits = np.floor(np.log10(abs(median))) - np.floor(np.log10(high - low)) + 1
+    return float(np.clip(float(f"{median:.{int(np.clip(digits, 1, 16))}e}"), low, high))
+
+
+def _filled(feature: int, stand_ins: dict[int, float], has_gaps: bool) -> Tree:
+    if feature not in stand_ins:
+        return Tree.node(op.CONST, 0.0)
+    filling = [Tree.node(op.CONST, stand_ins[feature]), Tree.node(op.FILL)] * has_gaps
+    return Tree.joined(Tree.node(~feature), *filling)
+
+
+# Level 0 is a gap, and level 1 any rare label.
+_FIRST_LABEL = 2
+
+
+def _levels(values: np.ndarray, is_category: bool, least: int) -> np.ndarray:
+    gaps = np.isnan(values)
+    if is_category:
+        levels = np.where(gaps, 0, values + _FIRST_LABEL).astype(np.intp)
+        return np.where((np.bincount(levels)[levels] < least) & ~gaps, 1, levels)
+    edges = np.quantile(values[~gaps], np.arange(1, _BINS) / _BINS) if not gaps.all() else []
+    return np.where(gaps, 0, 1 + np.searchsorted(edges, values))
+
+
+def _additive_effects(
+    levels: list[np.ndarray],
+    y: np.ndarray,
+    weights: np.ndarray,
+    loss: Loss,
+    categories: dict[int, tuple[Label, ...]],
+) -> dict[int, Effects]:
+    """By backfitting, so that a label is not credited with what other features explain."""
+    sums = loss.link.to_sum(np.full(len(y), loss.best_constant(y, weights)))
+    effects, found = [np.zeros(level.max() + 1) for level in levels], {}
+    for _ in range(_PASSES):
+        own, target = loss.working(y, sums, weights)
+        own, residuals = own / own.mean(), target - sums
+        for j, level in enumerate(levels):
+            residuals += effects[j][level]
+            totals = np.bincount(level, own)
+            effects[j] = np.bincount(level, own * residuals) / (totals + _PRIOR_ROWS)
+            residuals -= effects[j][level]
+            if j in categories:
+                noise = np.mean(own * residuals**2) or 1.0
+                labels = np.flatnonzero(totals[_FIRST_LABEL:])
+                places = labels + _FIRST_LABEL
+                found[j] = Effects(labels, effects[j][places], totals[places] / noise)
+        # Under a link, a whole step from a constant can overshoot.
+        steps = sums + np.outer([1, 0.5, 0.2], target - residuals - sums)
+        best = loss.of_each(y, loss.link.to_prediction(steps), weights).argmin()
+        sums = steps[best]
+    return found
+
+
+def _groups(
+    effects: Effects, counts: np.ndarray, n_rows: int, most_labels: int
+) -> Iterator[tuple[tuple[int, ...], float]]:
+    """Labels to test together, with the nats of having picked them."""
+    labels, values, precisions = effects
+    n = len(labels)
+    if not n or counts.max() == n_rows:
+        return
+    # If these labels cover every row, a test says the same as that of all the others.
+    covers = counts[labels].sum() == n_rows
+    if covers and n == 2:
+        yield (int(labels[counts[labels].argmin()]),), 0.0
+        return
+    gaps = values - np.average(values, weights=precisions)
+    for i in np.sort(np.argsort(-precisions * gaps**2, kind="stable")[:_MAX_SINGLES]):
+        yield (int(labels[i]),), 2 * float(np.log(max(n / _MAX_SINGLES, 1)))
+
+    order = np.argsort(values, kind="stable")
+    cuts = _cuts(values[order], precisions[order])
+    runs = [order[a:b] for a, b in pairwise([0, *cuts, n])] if len(cuts) > 1 else []
+    for cut in cuts:
+        low, high = order[:cut], order[cut:]
+        runs += [min(low, high, key=lambda run: (len(run), counts[labels[run]].sum()))]
+        runs += [] if covers else [low, high]
+    for run in runs:
+        run = run[np.argsort(-(precisions * gaps**2)[run], kind="stable")[:most_labels]]
+        if (k := len(run)) > 1:
+            # The code for approximations charges half of a column's price.
+            choices = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
+            yield tuple(sorted(labels[run].tolist())), 2 * float(choices)
+
+
+def _cuts(values: np.ndarray, precisions: np.ndarray) -> list[int]:
+    """Split ordered effects into runs that are alike, for as long as a cut is more than chance."""
+
+    def best_cut(start: int, stop: int) -> tuple[float, int]:
+        own = precisions[start:stop]
+        pull = np.cumsum(own * (values[start:stop] - np.average(values[start:stop], weights=own)))
+        below, above = np.cumsum(own)[:-1], np.cumsum(own[::-1])[-2::-1]
+        gains = np.append(0.0, pull[:-1] ** 2 * (1 / below + 1 / above))
+        # Cutting mere noise, once it is ordered, gains about two thirds for each label.
+        return gains.max() - 0.7 * (stop - start) - 2, start + int(gains.argmax())
+
+    cuts: list[int] = []
+    for _ in range(_MAX_CUTS):
+        gain, cut = max(best_cut(a, b) for a, b in pairwise([0, *cuts, len(values)]))
+        if not gain > 0:
+            break
+        cuts = sorted([*cuts, cut])
+    return cuts

@@ -1,0 +1,1 @@
+"""A thin class for each method of the papers."""

@@ -1,0 +1,107 @@
+"""The parameters that the population methods share."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from ..._engine.trees import CLIPPING_NODES, SCALING_NODES, Tree
+from ..._engine.variation import MAX_SIZE, MUTATIONS
+from ..._kernels.breeding import Variation
+from ..._search.gp.selection import Selection
+from ...expression import Expression, Primitive
+from ..core.docstrings import estimator
+from ..core.parameters import RULES, Rule, one_of
+from ..inputs.data import Split
+from .paper_base import BasePaperRegressor
+from .parent_selection import SelectionFunction, make_selection, make_tournament
+
+
+@estimator()
+class BasePopulationRegressor(BasePaperRegressor):
+    """A subclass passes ``_settings`` to its strategy."""
+
+    population_size: int = 1000
+    tournament_size: int = 4
+    lexicographic: bool = False
+    init_method: str = "half_and_half"
+    init_depth: tuple[int, int] = (2, 6)
+    max_depth: int | None = 17
+    max_size: int | None = None
+    p_reproduction: float = 0.05
+    p_mutation: float = 0.25
+    mutation: str = "subtree"
+    mutation_depth: int = 3
+    optimize_constants: bool = False
+    initial_expressions: Sequence[str | Expression] | None = None
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {"mutation": one_of(MUTATIONS)}
+
+    def _settings(self, split: Split, with_graph: bool = False, **common: Any) -> dict[str, Any]:
+        max_size = self._program_size_limit()
+        max_depth = MAX_SIZE if self.max_depth is None else min(int(self.max_depth), MAX_SIZE)
+        variation = Variation(
+            p_reproduction=float(self.p_reproduction),
+            p_mutation=float(self.p_mutation),
+            mutation=MUTATIONS[self.mutation],
+            branch_depth=int(self.mutation_depth),
+            branch_size=common["breeder"].size_bound(int(self.mutation_depth), max_size),
+            max_depth=max_depth,
+            max_size=max_size,
+        )
+        low, high = (min(int(depth), max_depth) for depth in self.init_depth)
+        n, initial_size = int(self.population_size), common["breeder"].size_bound(high, max_size)
+        self._check_room("population_size", "init_depth", n * initial_size)
+        self._check_room("population_size", "mutation_depth", n * variation.branch_size)
+        return super()._settings(split, with_graph, **common) | {
+            "selection": self._selection(split),
+            "variation": variation,
+            "population_size": int(self.population_size),
+            "init_method": self.init_method,
+            "init_depth": (low, high),
+            "seeds": self._seeds(common["engine"].primitives, variation),
+            "polishing": self.optimize_constants,
+        }
+
+    def _selection(self, split: Split) -> Selection:
+        return make_tournament(self)
+
+    def _program_size_limit(self) -> int:
+        if self.max_size is None:
+            return MAX_SIZE
+        fixed = SCALING_NODES * bool(self.linear_scaling) + CLIPPING_NODES * bool(self.clip)
+        if self.max_size <= fixed:
+            raise ValueError(
+                f"max_size must be at least {fixed + 1}, since linear_scaling and clip take "
+                f"{fixed} of the formula's nodes here. Got {self.max_size}."
+            )
+        return int(self.max_size) - fixed
+
+    def _seeds(self, primitives: tuple[Primitive, ...], limits: Variation) -> list[Tree]:
+        given = () if self.initial_expressions is None else self.initial_expressions
+        if len(given) > self.population_size:
+            raise ValueError(
+                f"There are {len(given)} initial_expressions, but population_size is only "
+                f"{self.population_size}."
+            )
+        names, seeds = self._names(), []
+        for position, seed in enumerate(given):
+            if isinstance(seed, str):
+                seed = Expression.parse(seed, names, primitives=primitives)
+            if seed.size > limits.max_size or seed.depth > limits.max_depth:
+                raise ValueError(
+                    f"initial_expressions[{position}] has size {seed.size} and depth {seed.depth}, "
+                    f"but max_size and max_depth leave a program {limits.max_size} nodes and a "
+                    f"depth of {limits.max_depth}."
+                )
+            seeds.append(Tree(*seed._postfix(names, primitives)))
+        return seeds
+
+
+@estimator()
+class BaseGenerationalRegressor(BasePopulationRegressor):
+    """The methods that draw all the parents of a generation at once, and so by any rule."""
+
+    selection: str | SelectionFunction = "tournament"
+    rank_pressure: float | None = None
+
+    def _selection(self, split: Split) -> Selection:
+        return make_selection(self, self._scales(split))

@@ -1,0 +1,1 @@
+"""The estimators whose model is a weighted sum of terms."""

@@ -1,0 +1,145 @@
+"""SymbolicClassifier."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted
+
+from ..core.docstrings import estimator
+from ..core.parameters import NONE, NOT_NEGATIVE, Rule, one_of
+from ..core.results import predictions_of
+from ..inputs.data import checked_features
+from .classification import BaseClassSums
+from .terms import TermsMixin
+
+_WEIGHTS = Rule(
+    lambda value: isinstance(value, dict) and all(map(NOT_NEGATIVE.holds, value.values())),
+    "a dict from labels to weights of at least 0",
+)
+
+
+@estimator(
+    class_weight=(
+        'dict, "balanced" or None',
+        'A factor on the weights of each class\'s rows. "balanced" gives every class the same '
+        "total. The probabilities are then those of the reweighted rows.",
+    ),
+    max_size=("int", "The most nodes in each formula, weights included."),
+)
+class SymbolicClassifier(ClassifierMixin, TermsMixin, BaseClassSums):
+    """Find a short formula for the log-odds of a class.
+
+    It runs the search of :class:`SymbolicRegressor` under the log loss. ``classes_`` has the
+    sorted labels. With two, ``expression_`` is the log-odds of ``classes_[1]``. With more,
+    ``expressions_`` takes its place: a tuple with a formula for each class, whose softmax gives
+    the probabilities. A record of ``pareto_front_`` then has such a tuple as its ``expression``,
+    and their total as its ``size``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgp import SymbolicClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.uniform(-2, 2, (500, 2))
+    >>> y = np.where(3 * X[:, 0] * X[:, 1] > rng.logistic(size=500), "yes", "no")
+    >>> model = SymbolicClassifier(generations=10, random_state=0).fit(X, y)
+    >>> model.predict([[1, 1], [1, -1]]).tolist()
+    ['yes', 'no']
+    >>> model.predict_proba([[0, 1]]).round(1)
+    array([[0.5, 0.5]])
+    """
+
+    class_weight: dict[Any, float] | str | None = None
+
+    _rules: ClassVar[dict[str, Rule]] = BaseClassSums._rules | {
+        "class_weight": one_of(["balanced"]) | _WEIGHTS | NONE
+    }
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Evaluate ``expression_``, or each of ``expressions_``.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            Finite values. Where a formula overflows there is a warning, and it gives the log-odds
+            of the training rows; with more than two classes, 0.
+        """
+        check_is_fitted(self)
+        return predictions_of(self._model, checked_features(self, X, reset=False))
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Give the probability of each class.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        return _probabilities(self.decision_function(X))
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Give the most probable class.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            Labels from ``classes_``.
+        """
+        sums = self.decision_function(X)
+        return self.classes_[sums.argmax(axis=1) if sums.ndim == 2 else 1 * (sums > 0)]
+
+    def staged_predict_proba(self, X: ArrayLike) -> Iterator[np.ndarray]:
+        """Give the probabilities of the best model of each generation.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The features.
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+            One for each row of ``history_``. The last is that of :meth:`predict_proba`.
+        """
+        yield from map(_probabilities, self._staged(X))
+
+    def _target(self, y: Any, weights: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
+        numbers = self._class_numbers(y, len(weights), name)
+        places = numbers.astype(np.intp)
+        if name == "y":
+            self.classes_ = self._classes_in_
+            self._class_weights_ = self._weights_of_classes(np.bincount(places, weights))
+        weights = weights * self._class_weights_[places]
+        if not weights.any():
+            raise ValueError(f"With this class_weight, the weights of {name} are all zero.")
+        return numbers, weights
+
+    def _weights_of_classes(self, totals: np.ndarray) -> np.ndarray:
+        if self.class_weight != "balanced":
+            return compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        totals = np.pad(totals, (0, len(self.classes_) - len(totals)))
+        return totals.mean() / np.where(totals > 0, totals, totals.mean())
+
+
+def _probabilities(sums: np.ndarray) -> np.ndarray:
+    return softmax(sums, axis=1) if sums.ndim == 2 else expit(np.column_stack([-sums, sums]))

@@ -1,0 +1,173 @@
+"""The base of the estimators whose model is a weighted sum of terms."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils import Bunch, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..._engine.rows import Rows
+from ..._engine.trees import CLIPPING_NODES
+from ..._losses import Loss, Squared
+from ..._search.strategy import Strategy
+from ..._search.sums.rules import Rules
+from ..._search.sums.sampling import telling_sample
+from ..._search.sums.search import SumSearch
+from ...expression import Expression, Primitive
+from ..core.base import BaseSearch
+from ..core.docstrings import estimator
+from ..core.parameters import COLUMNS, FUNCTION, NONE, RULES, Rule, one_of, whole
+from ..core.results import as_attribute
+from ..core.run import Run
+from ..inputs.constraints import (
+    CONSTRAINT_DOCS,
+    CONSTRAINT_RULES,
+    Interactions,
+    Monotonic,
+    read_constraints,
+)
+from ..inputs.data import Split
+from ..inputs.encoding import Encoding
+from ..inputs.grouping import choose_encoding
+
+# The search sees at most this many rows. The final weights are fitted on all.
+MAX_SEARCH_ROWS = 5_000
+MAX_FORMULA_SIZE = 1_000
+
+
+@estimator(
+    categorical_features=(
+        '"from_dtype", array-like of bool, int or str, or None',
+        'The columns that are categories: a mask, positions or names. "from_dtype" takes those of '
+        "a categorical type, and those of text. A warm start keeps those of the first fit.",
+    ),
+    const_range=(
+        "(float, float) or None",
+        "Most new constants come from the data, and some from this range. None allows none "
+        "inside a term.",
+    ),
+    n_jobs=(
+        "int or None",
+        "Threads: None is one, and -1 is one per core. They help from about 2,000 rows, and never "
+        "change the result.",
+    ),
+    max_size=("int", "The most nodes in a formula, weights and clipping included."),
+    model_selection=(
+        '{"description_length", "best"} or callable',
+        'How ``expression_`` is chosen. "description_length" takes the most probable entry '
+        'of the front, and "best" takes the lowest training loss. A callable takes '
+        "``pareto_front_`` and returns an index.",
+    ),
+    **CONSTRAINT_DOCS,
+)
+class BaseSums(BaseSearch):
+    function_set: Sequence[str | Primitive] = (
+        *("add", "sub", "mul", "div", "square", "sqrt", "pow", "log", "exp"),
+        *("sin", "cos", "asin", "tanh", "min", "max", "lt", "gt"),
+    )
+    max_size: int = 64
+    model_selection: str | Callable[[list[Bunch]], int] = "description_length"
+    categorical_features: str | Sequence[bool | int | str] | None = "from_dtype"
+    monotonic_cst: Monotonic = None
+    interaction_cst: Interactions = None
+
+    _rules: ClassVar[dict[str, Rule]] = RULES | {
+        "max_size": whole(1, MAX_FORMULA_SIZE),
+        "model_selection": one_of(["description_length", "best"]) | FUNCTION,
+        "categorical_features": one_of(["from_dtype"]) | COLUMNS | NONE,
+        **CONSTRAINT_RULES,
+    }
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def select(self, index: int) -> Self:
+        """Make an entry of ``pareto_front_`` the model, without a new search.
+
+        Parameters
+        ----------
+        index : int
+            Its position in the front. A negative one counts from the largest.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from skgp import SymbolicRegressor
+        >>> X, y = [[1], [2], [3], [4], [5]], [3, 5, 7, 9, 11]
+        >>> model = SymbolicRegressor(random_state=0).fit(X, y)
+        >>> print(model.expression_, "|", model.select(0).expression_)
+        2*x0 + 1 | 7
+        """
+        check_is_fitted(self)
+        index = _checked_index(index, self.pareto_front_, "select must be given")
+        self.__dict__.update(as_attribute(self.pareto_front_[index].expression))
+        if "entries" in self._checkpoint:
+            self.__dict__.update(self._checkpoint["entries"][index])
+        return self
+
+    def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
+        """The fitted attributes that go with an entry of the front. ``select`` puts them in place.
+
+        ``model`` is a ``Finding``; or, in a run that was cut short, a ``SumModel`` or a tree.
+        """
+        return {}
+
+    def _search_settings(self, split: Split) -> dict[str, Any]:
+        """The fields of the strategy that the task decides, and ``intercept`` for the rules."""
+        return {"intercept": True}
+
+    def _targets(self, rows: Rows) -> list[tuple[np.ndarray, Loss]]:
+        """What each formula predicts, and under which loss."""
+        loss = self._loss()
+        return [(rows.y, Squared() if loss.is_opaque else loss)]
+
+    def _encoding(self, split: Split) -> Encoding:
+        """A warm start finds that of the last fit in place, and its formulas need it."""
+        if "_encoding_in_" not in vars(self):
+            rows, categories = split.training, getattr(self, "_categories_in_", {})
+            chosen = choose_encoding(rows, categories, self._targets(rows), int(self.max_size))
+            self._encoding_in_ = chosen.to_plain()
+        return Encoding.from_plain(self._encoding_in_)
+
+    def _strategy(self, split: Split, **common: Any) -> Strategy:
+        rows, settings = split.training, self._search_settings(split)
+        rng = np.random.default_rng(split.seed)
+        rows = telling_sample(rows, rows.centred, MAX_SEARCH_ROWS, rng)
+        objective = self._objective(rows, split)
+        rules = Rules(
+            alphabet=common["breeder"].alphabet,
+            box=split.training.box,
+            n_rows=len(rows),
+            max_size=max(1, int(self.max_size) - CLIPPING_NODES * bool(objective.limits)),
+            intercept=settings.pop("intercept"),
+            link=objective.loss.link.operator,
+            **split.encoding.rules() if split.encoding else {},
+            **read_constraints(self.monotonic_cst, self.interaction_cst, self._names(), split),
+        )
+        return SumSearch(
+            objective=objective, rules=rules, training=split.training, **settings, **common
+        )
+
+    def _choose(self, run: Run) -> None:
+        front, rule = self.pareto_front_, self.model_selection
+        entries = [self._describe(model, record.expression, run) for model, record in run.front]
+        self._checkpoint["entries"] = entries
+        self.select([record.expression for record in front].index(self._model))
+        if run.kept is None and rule != "description_length":
+            index = rule(list(front)) if callable(rule) else -1
+            self.select(_checked_index(index, front, "model_selection must return"))
+
+
+def _checked_index(index: Any, front: list[Bunch], demand: str) -> int:
+    if not (isinstance(index, Integral) and -len(front) <= int(index) < len(front)):
+        raise ValueError(
+            f"{demand} an index into the {len(front)} records of pareto_front_. Got {index!r:.80}."
+        )
+    return int(index)

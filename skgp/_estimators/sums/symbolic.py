@@ -1,0 +1,155 @@
+"""SymbolicRegressor, the project's own method."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import RegressorMixin
+
+from ..._losses import LINKED_LOSSES, LOSSES
+from ...expression import Expression
+from ..core.docstrings import estimator
+from ..core.hooks import with_callbacks
+from ..core.parameters import FLAG, FUNCTION, Rule, one_of
+from ..core.regression import Regression
+from ..core.run import Run
+from ..inputs.data import Given, Split
+from ..uncertainty.describe import describe_found, number_outliers
+from ..uncertainty.mixin import UncertaintyMixin
+from .knowledge import InformedSums
+from .terms import TermsMixin
+
+
+@estimator(
+    loss=(
+        '{"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma"} or callable',
+        'What to minimise. "poisson", for counts and rates, and "gamma", for positive amounts, are '
+        "mean deviances under a log link, so the formula is ``exp(...)``. A callable is "
+        "``loss(y_true, y_pred, sample_weight) -> float``, and its weights have a mean of 1.",
+    ),
+    linear_scaling=("bool", "False allows no intercept, unless ``fit_intercept`` is True."),
+    fit_intercept=(
+        '"auto" or bool',
+        'Whether the sum has a constant term. Under "auto" it pays like any other number.',
+    ),
+    noise=(
+        '{"auto", "constant", "relative"}',
+        'Whether the scatter is the same everywhere, or in proportion to the prediction. "auto" '
+        "takes the one that describes the data more briefly, and ``noise_`` says which. Relative "
+        "noise needs the RMSE as loss, a target of one sign, and no ``sigma``. The losses "
+        '"poisson" and "gamma" bring their own noise, and ``noise_`` is then their name.',
+    ),
+)
+class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSums, Regression):
+    """Find the law behind some measurements, or a short formula that predicts a table well.
+
+    A model is a weighted sum of small trees. Its weights come from least squares, its inner
+    constants from Levenberg-Marquardt, and it is judged by how briefly it describes the data.
+    Each record of ``pareto_front_`` also has a ``probability``: its share of the evidence.
+    ``constants_``, ``standard_errors_`` and ``covariance_`` take the found form as given.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgp import SymbolicRegressor
+    >>> X = np.random.default_rng(0).uniform(-2, 2, (100, 1))
+    >>> y = 3 * X[:, 0] ** 2 - 2 * X[:, 0] + 1
+    >>> print(SymbolicRegressor(random_state=0).fit(X, y).expression_)
+    3*x0**2 - 2*x0 + 1
+    """
+
+    fit_intercept: str | bool = "auto"
+    noise: str = "auto"
+
+    _rules: ClassVar[dict[str, Rule]] = InformedSums._rules | {
+        "loss": one_of(LOSSES | LINKED_LOSSES) | FUNCTION,
+        "fit_intercept": one_of(["auto"]) | FLAG,
+        "noise": one_of(["auto", "constant", "relative"]),
+    }
+
+    @with_callbacks
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        sigma: ArrayLike | None = None,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Search for a formula.
+
+        After Ctrl-C the estimator holds the best model so far. After an error it holds what it
+        held before.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The features, best left unscaled. They may have gaps, text and categories.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row. Only their ratios matter, and rows of weight zero are dropped.
+        sigma : float or array-like of shape (n_samples,), default=None
+            The standard deviation of each ``y``, or one for all. The noise is then known, and
+            each row's weight is divided by its square.
+        X_val, y_val : array-like, default=None
+            Validation data, in place of ``validation_fraction``. In a pipeline ``X_val`` needs
+            ``transform_input=["X_val"]``, or it skips the earlier steps.
+        sample_weight_val : array-like, default=None
+            The weight of each row of ``X_val``.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        try:
+            self._search(Given(X, y, sample_weight, X_val, y_val, sigma, sample_weight_val))
+        finally:
+            number_outliers(vars(self), sample_weight)
+        return self
+
+    def _search_settings(self, split: Split) -> dict[str, Any]:
+        intercept = None if self.fit_intercept == "auto" else bool(self.fit_intercept)
+        if not np.ptp(split.training.limits):
+            intercept = True
+        elif intercept is None and not self.linear_scaling:
+            intercept = False
+        return {"intercept": intercept, "noises": self._noises(split)}
+
+    def _noises(self, split: Split) -> tuple[bool, ...]:
+        """Whether each kind of noise to consider is relative."""
+        rows = split.training
+        obstacles = {
+            "a target that is all above zero or all below": rows.limits[0] <= 0 <= rows.limits[1],
+            "a fit without sigma, which already says how the noise varies": rows.sigma is not None,
+            'loss="rmse" and no weighted_fitness': self.loss != "rmse" or self.weighted_fitness,
+        }
+        obstacle = next((need for need, is_lacking in obstacles.items() if is_lacking), None)
+        if self._loss().link.operator and self.noise != "auto":
+            raise ValueError(f'loss="{self.loss}" says how the noise varies. Leave noise="auto".')
+        if self.noise == "relative" and obstacle:
+            raise ValueError(f'noise="relative" needs {obstacle}.')
+        if self.noise == "auto" and not obstacle and np.ptp(rows.limits):
+            return False, True
+        return (self.noise == "relative",)
+
+    def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
+        is_relative = getattr(model, "is_relative", self.noise == "relative")
+        noise = "relative" if is_relative else "constant"
+        noise = str(self.loss) if self._loss().link.operator else noise
+        uncertainty = describe_found(
+            expression,
+            run.training,
+            noise,
+            is_chosen=expression is self.expression_,
+            is_clipped=bool(self.clip),
+            is_least_squares=run.loss.is_squares and not self.weighted_fitness,
+        )
+        own = {"noise_": noise, "_uncertainty_": uncertainty}
+        return (
+            super()._describe(model, expression, run) | own | self._known(model, uncertainty, run)
+        )

@@ -1,0 +1,131 @@
+"""The terms of a fitted sum, read off its formula."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from ... import _operators as op
+from ..._engine.trees import CLIPPING_NODES, Tree
+from ...expression import Expression
+from ..core.results import Vocabulary, formulas_in
+from ..inputs.data import checked_features
+
+
+class TermsMixin:
+    """For the estimators whose formula is a sum, inside any link and clipping."""
+
+    @property
+    def terms_(self) -> list[Any]:
+        """The weighted terms as :class:`~skgp.Expression`, with any constant last.
+
+        With more than two classes, such a list for each class.
+        """
+        terms = self._terms()
+        return terms if len(terms) > 1 else terms[0]
+
+    def predict_terms(self, X: ArrayLike) -> Any:
+        """Evaluate each of ``terms_``.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_terms)
+            A row sums to the prediction before any link and clipping: its logarithm under
+            ``loss="poisson"`` or ``"gamma"``, and the log-odds of a classifier. A term that
+            overflows is NaN. With more than two classes, a list with an array for each.
+
+        Examples
+        --------
+        >>> from skgp import SymbolicRegressor
+        >>> X, y = [[1], [2], [3], [4], [5]], [3, 5, 7, 9, 11]
+        >>> model = SymbolicRegressor(random_state=0).fit(X, y)
+        >>> model.terms_
+        [<Expression 2*x0>, <Expression 1>]
+        >>> model.predict_terms([[10]])
+        array([[20.,  1.]])
+        """
+        sums, features = self._terms(), checked_features(self, X, reset=False)
+        values = [np.column_stack([term._predict(features) for term in terms]) for terms in sums]
+        return values if len(values) > 1 else values[0]
+
+    def _terms(self: Any) -> list[list[Expression]]:
+        check_is_fitted(self)
+        vocabulary = self.population_._vocabulary
+        return [terms_of(formula, vocabulary) for formula in formulas_in(self._model)]
+
+
+def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]:
+    formula = expression._formula._replace(fallback=np.nan)
+    codes, starts = formula.codes, _starts(formula.codes)
+    root, is_constant = len(codes) - 1, codes == [op.CONST]
+    root -= CLIPPING_NODES * (vocabulary.limits is not None and not is_constant)
+    parts: list[tuple[int, int, int | None]]
+    if vocabulary.is_logarithmic and codes[root] != op.EXP:
+        parts = [(0, root, op.LOG)]
+    else:
+        parts = _summands(codes, starts, root - vocabulary.is_logarithmic)
+
+    terms = []
+    for start, last, outer in sorted(
+        parts, key=lambda part: min(codes[part[0] : part[1] + 1]) >= 0
+    ):
+        own: list[Any] = [list(column[start : last + 1]) for column in formula[:3]]
+        if outer == op.LOG and is_constant:
+            own[1][0] = float(np.log(own[1][0]))
+        elif outer == op.NEG and _starts_with_weight(codes, starts, last):
+            own[1][0] *= -1
+        elif outer is not None:
+            own = [[*column, added] for column, added in zip(own, (outer, 0.0, 0), strict=True)]
+        terms.append(Expression._of(formula._replace(codes=own[0], consts=own[1], guards=own[2])))
+    return terms
+
+
+def weighted_terms(total: Tree) -> list[tuple[float, Tree]]:
+    """The summands, each parted from its leading number."""
+    codes = total.codes.tolist()
+    starts, terms = _starts(codes), []
+    for start, last, outer in _summands(codes, starts, len(codes) - 1):
+        nodes, weight, consts = list(range(start, last + 1)), 1.0, total.consts.copy()
+        if start < last and _starts_with_weight(codes, starts, last):
+            parent = next(node for node in nodes[1:] if starts[node] == start)
+            weight, consts[start] = float(consts[start]), 1.0
+            if codes[parent] == op.MUL:
+                nodes = [node for node in nodes[1:] if node != parent]
+        terms.append((-weight if outer else weight, Tree(total.codes[nodes], consts[nodes])))
+    return terms
+
+
+def _starts(codes: list[int]) -> list[int]:
+    """The first node of each node's subtree."""
+    starts: list[int] = []
+    for node, code in enumerate(codes):
+        start = node
+        for _ in range(op.arity(code)):
+            start = starts[start - 1]
+        starts.append(start)
+    return starts
+
+
+def _summands(codes: list[int], starts: list[int], root: int) -> list[tuple[int, int, int | None]]:
+    """The first and last node of each, and ``NEG`` if it is subtracted."""
+    parts, pending = [], [(root, False)]
+    while pending:
+        node, is_negated = pending.pop()
+        if codes[node] in (op.ADD, op.SUB):
+            pending.append((node - 1, is_negated != (codes[node] == op.SUB)))
+            pending.append((starts[node - 1] - 1, is_negated))
+        else:
+            parts.append((starts[node], node, op.NEG if is_negated else None))
+    return parts
+
+
+def _starts_with_weight(codes: list[int], starts: list[int], node: int) -> bool:
+    while codes[node] in (op.MUL, op.DIV):
+        node = starts[node - 1] - 1
+    return codes[node] == op.CONST
