@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skgp._estimators.data import checked_features, checked_sigma, checked_target
+from skgp._estimators.inputs.data import checked_features, checked_sigma, checked_target
 from skgp._optional import require
 from skgp.plotting._axes import add_legend
 

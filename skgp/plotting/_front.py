@@ -5,8 +5,8 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from skgp._estimators.data import checked_features
-from skgp._estimators.results import predictions_of, size_of
+from skgp._estimators.core.results import predictions_of, size_of
+from skgp._estimators.inputs.data import checked_features
 from skgp.plotting._axes import add_legend, axes_or_new, label_axes
 from skgp.scorers._wrappers import unwrap
 

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from skgp import measures
-from skgp._estimators.results import size_of
+from skgp._estimators.core.results import size_of
 from skgp.scorers._wrappers import unwrap
 
 

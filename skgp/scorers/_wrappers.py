@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skgp._estimators.base import BaseSearch
+from skgp._estimators.core.base import BaseSearch
 
 
 class ForeignModelError(TypeError):
