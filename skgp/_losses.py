@@ -92,6 +92,11 @@ class Loss:
         """Losses, from the kernel's sums over a target that was divided by ``unit``."""
         return sums * unit
 
+    @property
+    def unlinked(self) -> "Loss":
+        """The same loss, for a formula that is the prediction itself."""
+        return self
+
     def check(self, y: np.ndarray, weights: np.ndarray) -> None:
         """Refuse a training target that the loss cannot take."""
         self.check_domain(y)
@@ -297,6 +302,43 @@ class Deviance(Loss):
         dispersion = _mean((y / means - 1) ** 2 * means ** (2 - self.variance_power), weights)
         gap = self(y, means, weights) - float(dispersion)
         return min(0.0, gap) if np.isfinite(gap) else 0.0
+
+    @property
+    def unlinked(self) -> Loss:
+        return _OfTheMean(self)
+
+
+@dataclass(frozen=True)
+class _OfTheMean(Loss):
+    """A deviance without its link. Its working problem is that of Fisher's scoring."""
+
+    deviance: Deviance
+    power = 1
+
+    def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        values = self.deviance.value(y, y_pred, weights)
+        return np.where(y_pred.min(axis=-1) < 0, np.inf, values)
+
+    def working(
+        self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
+    ) -> Working:
+        level = _mean(y, weights)
+        means = np.maximum(np.where(sums > 0, sums, y / 2 + level / 2) / level, 1e-30)
+        return Working(weights / means**self.deviance.variance_power, y)
+
+    def origin(
+        self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, working: Working
+    ) -> float:
+        return self.deviance.origin(y, np.log(sums), weights, working)
+
+    def rounding(self, y_rounding: float) -> float:
+        return self.deviance.rounding(y_rounding)
+
+    def check(self, y: np.ndarray, weights: np.ndarray) -> None:
+        self.deviance.check(y, weights)
+
+    def check_domain(self, y: np.ndarray) -> None:
+        self.deviance.check_domain(y)
 
 
 class Poisson(Deviance):

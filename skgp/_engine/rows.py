@@ -23,7 +23,8 @@ def aligned(*shape: int) -> np.ndarray:
 class Rows:
     """Features, a target, and positive weights, which are kept as shares that sum to 1.
 
-    ``sigma`` has the standard deviation of each target, if the user knows it.
+    ``sigma`` has the standard deviation of each target, if the user knows it. ``counts`` has the
+    user's own weights, if they may say how often each row was seen: uneven, and whole.
     """
 
     def __init__(
@@ -32,8 +33,9 @@ class Rows:
         y: np.ndarray,
         weights: np.ndarray | None = None,
         sigma: np.ndarray | None = None,
+        counts: np.ndarray | None = None,
     ) -> None:
-        self.X, self.y, self.sigma = X, y, sigma
+        self.X, self.y, self.sigma, self.counts = X, y, sigma, counts
         weights = np.ones(len(y)) if weights is None else weights / weights.max()
         self.weights = weights / weights.sum()
         self.limits = float(y.min()), float(y.max())
@@ -53,8 +55,8 @@ class Rows:
         return len(self.y)
 
     def take(self, chosen: np.ndarray) -> "Rows":
-        sigma = None if self.sigma is None else self.sigma[chosen]
-        return Rows(self.X[chosen], self.y[chosen], self.weights[chosen], sigma)
+        known = (None if own is None else own[chosen] for own in (self.sigma, self.counts))
+        return Rows(self.X[chosen], self.y[chosen], self.weights[chosen], *known)
 
     def in_blocks(self, columns: np.ndarray) -> np.ndarray:
         """Lay out (rows, columns) as (blocks, columns, rows), with the last row as padding."""

@@ -278,7 +278,9 @@ def split_rows(
             weights[kept],
             sigma if sigma is None else sigma[kept],
         )
-    rows = Rows(X, y, weights if sigma is None else weights * (sigma.min() / sigma) ** 2, sigma)
+    counts = weights if np.ptp(weights) and not (weights % 1).any() else None
+    weights = weights if sigma is None else weights * (sigma.min() / sigma) ** 2
+    rows = Rows(X, y, weights, sigma, counts)
     if validation is not None or not fraction:
         return Split(rows, validation, held_out, rows.X, seed)
     if len(rows) < 2:

@@ -62,7 +62,7 @@ class Encoding:
         X = np.empty((len(rows), len(self.columns)), order="F")
         for j, column in enumerate(self.columns):
             X[:, j] = evaluate(*column, rows.X, stand_ins=self.stand_ins)
-        return Rows(X, rows.y, rows.weights, rows.sigma)
+        return Rows(X, rows.y, rows.weights, rows.sigma, rows.counts)
 
     def expanded(self, tree: Tree) -> Tree:
         """A tree over the search's columns, as one over the table's."""

@@ -12,9 +12,10 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.forms import Form
 from ..._engine.rows import Rows
+from ..periodogram import resolved_cycles, strongest_waves
 
 WAVES = op.SIN, op.COS, op.TAN
-_GAUGE_ROWS, _N_PEAKS, _OVERSAMPLING, _MAX_CYCLES = 48, 8, 16, 1 << 14
+_GAUGE_ROWS, _N_PEAKS = 48, 8
 
 
 class _Wish(NamedTuple):
@@ -27,12 +28,6 @@ class _Wish(NamedTuple):
 _Walk = Generator[tuple[int, _Wish | None], Any, Any]
 
 
-def resolved_cycles(x: np.ndarray) -> int:
-    """The most cycles over the range of x that its closer values can follow."""
-    gaps = np.diff(np.unique(x))
-    return int(min(np.ptp(x) / np.quantile(gaps, 0.1) / 2, _MAX_CYCLES)) + 1 if len(gaps) else 1
-
-
 def sweeps(form: Form, X: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The radians that each wave with constants covers, as (waves, trials)."""
     codes = enumerate(form.formula.codes)
@@ -42,22 +37,6 @@ def sweeps(form: Form, X: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.reshape(radians, (len(waves), len(values)))
 
 
-def periodogram_peaks(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The strongest waves in y, as the radians that each covers over the range of x."""
-    n_cycles = resolved_cycles(x)
-    if n_cycles < 2:
-        return np.array([np.pi])
-    position = (x - x.min()) / np.ptp(x)
-    centred = position - position.mean()
-    detrended = y - y.mean() - centred * (centred @ y) / (centred @ centred)
-    n_bins = _OVERSAMPLING * n_cycles
-    binned = np.bincount(np.rint(position * n_bins).astype(np.intp), detrended)
-    power = np.abs(np.fft.rfft(binned, _OVERSAMPLING * n_bins)[:n_bins])
-    peaks = 1 + np.flatnonzero(power[1:] >= np.maximum(power[:-1], np.append(power[2:], 0.0)))
-    strongest = peaks[np.argsort(-power[peaks])[:_N_PEAKS]]
-    return 2 * np.pi * strongest / _OVERSAMPLING if len(peaks) else np.array([np.pi])
-
-
 class Starts:
     def __init__(
         self, form: Form, rows: Rows, bounds: np.ndarray, rng: np.random.Generator
@@ -65,7 +44,8 @@ class Starts:
         self.form, self.rows, self.bounds, self.rng = form, rows, bounds, rng
         codes = enumerate(form.formula.codes)
         waving = {j for node, code in codes if code in WAVES for j in form.features_in[node]}
-        self.peaks = {j: periodogram_peaks(rows.X[:, j], rows.centred) for j in waving}
+        peaks = {j: strongest_waves(rows.X[:, j], rows.centred, _N_PEAKS) for j in waving}
+        self.peaks = {j: own if len(own) else np.array([np.pi]) for j, own in peaks.items()}
         self.fastest = 2 * np.pi * sum(resolved_cycles(rows.X[:, j]) for j in waving)
         used = rows.X[:, form.formula.columns()]
         self.extremes = np.union1d(used.argmin(axis=0), used.argmax(axis=0))

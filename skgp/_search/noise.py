@@ -1,0 +1,96 @@
+"""What residuals say about the noise: how it scatters, which rows stray, and which rows repeat."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+# Noise of counts grows as the root of the mean, and that of most instruments in proportion.
+_POWERS = 0.25, 0.5, 0.75, 1.0, 1.5
+# A floor is tried as high as the power is at these quantiles of the predictions.
+_FLOOR_QUANTILES = 0.02, 0.15, 0.5
+
+
+class Scatter(NamedTuple):
+    """The deviation is in proportion to ``floor + (|prediction| / top)**power``."""
+
+    power: float = 0.0
+    floor: float = 0.0
+    top: float = 1.0
+
+    @property
+    def kind(self) -> str:
+        if not self.power:
+            return "constant"
+        return "relative" if self[:2] == (1, 0) else "power"
+
+    @property
+    def n_numbers(self) -> int:
+        return ("constant", "relative", "power").index(self.kind)
+
+    def sizes(self, predictions: np.ndarray) -> np.ndarray:
+        """A prediction of zero counts as the smallest of the others."""
+        sizes = self.floor + (np.abs(predictions) / self.top) ** self.power
+        return np.maximum(sizes, max(sizes.min(initial=1.0, where=sizes > 0), 1e-100))
+
+    def deviance(self, predictions: np.ndarray, residuals: np.ndarray) -> float:
+        """Of Gaussian residuals at their best common scale, with the price of its own numbers."""
+        sizes, n = self.sizes(predictions), len(residuals)
+        errors = np.abs(residuals) / sizes
+        largest = max(errors.max(), 1e-300)
+        spread = np.log(max(np.mean((errors / largest) ** 2), 1e-300)) + 2 * np.log(largest)
+        return float(n * spread + 2 * np.log(sizes).sum() + self.n_numbers * np.log(n))
+
+
+def likeliest_scatter(kind: str, predictions: np.ndarray, residuals: np.ndarray) -> Scatter:
+    """``kind`` is that of the parameter ``noise``. Residuals come times the roots of weights."""
+    top = float(np.abs(predictions).max()) or 1.0
+    options = [Scatter()] * (kind in ("auto", "constant"))
+    options += [Scatter(1.0, 0.0, top)] * (kind != "constant")
+    if kind in ("auto", "power"):
+        levels = [0.0, *np.quantile(np.abs(predictions) / top, _FLOOR_QUANTILES).tolist()]
+        options += [Scatter(p, level**p, top) for p, level in product(_POWERS, levels)]
+    return min(options, key=lambda scatter: scatter.deviance(predictions, residuals))
+
+
+def stray_variances(residuals: np.ndarray) -> tuple[np.ndarray, float]:
+    """A heavy tail, as a list of exceptions: each row's variance over the rest's, and the price.
+
+    A row is listed if naming it and giving it a variance of its own shortens the description.
+    """
+    n, order = len(residuals), np.argsort(-np.abs(residuals), kind="stable")
+    squares = (residuals[order] / (abs(residuals[order[0]]) or 1.0)) ** 2 + 1e-300
+    counts = np.arange(n // 8 + 1)
+    rest = np.cumsum(squares[::-1])[::-1][counts] / (n - counts)
+    own = np.append(0, np.cumsum(np.log(squares[counts[:-1]])))
+    # Two for each row's variance, and the choice of so many rows among all.
+    prices = 2 * np.append(0, np.cumsum(2 + np.log((n - counts[:-1]) / counts[1:])))
+    count = int(((n - counts) * np.log(rest) + own + prices).argmin())
+    variances = np.ones(n)
+    variances[order[:count]] = np.maximum(squares[:count] / rest[count], 1)
+    return variances, float(prices[count])
+
+
+def cells_of(X: np.ndarray) -> np.ndarray:
+    """Number the rows from 0, so that those with equal features get one number."""
+    X = np.ascontiguousarray(np.nan_to_num(X, nan=np.inf) + 0.0)
+    if not X.size:
+        return np.zeros(len(X), np.intp)
+    return np.unique(X.view((np.void, X.strides[0])).ravel(), return_inverse=True)[1]
+
+
+def pure_error(cells: np.ndarray, values: np.ndarray, weights: np.ndarray) -> float:
+    """The weighted sum of squares within the cells, which no formula can explain."""
+    anchors = np.empty(cells.max() + 1)
+    anchors[cells] = values
+    values = values - anchors[cells]
+    means = np.bincount(cells, weights * values) / np.bincount(cells, weights)
+    return float(weights @ (values - means[cells]) ** 2)
+
+
+def likeness(values: np.ndarray) -> np.ndarray:
+    """The correlation of each row with the next, for a vector or for each column of a table."""
+    values = values - values.mean(axis=0)
+    values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
+    steps, spread = (np.diff(values, axis=0) ** 2).sum(axis=0), (values**2).sum(axis=0)
+    return np.where(spread > 0, 1 - steps / np.maximum(2 * spread, 1e-300), 0.0)

@@ -1,0 +1,26 @@
+"""The strongest waves in values at uneven places."""
+
+import numpy as np
+
+_OVERSAMPLING, _MAX_CYCLES = 8, 1 << 14
+
+
+def resolved_cycles(x: np.ndarray) -> int:
+    """The most cycles over the range of x that its closer values can follow."""
+    gaps = np.diff(np.unique(x))
+    return int(min(np.ptp(x) / np.quantile(gaps, 0.1) / 2, _MAX_CYCLES)) + 1 if len(gaps) else 1
+
+
+def strongest_waves(x: np.ndarray, values: np.ndarray, n_peaks: int) -> np.ndarray:
+    """The radians that each covers over the range of x, the strongest first."""
+    n_cycles = resolved_cycles(x)
+    if n_cycles < 2:
+        return np.empty(0)
+    position = (x - x.min()) / np.ptp(x)
+    centred = position - position.mean()
+    detrended = values - values.mean() - centred * (centred @ values) / (centred @ centred)
+    n_bins = _OVERSAMPLING << (n_cycles - 1).bit_length()
+    binned = np.bincount(np.rint(position * n_bins).astype(np.intp), detrended)
+    power = np.abs(np.fft.rfft(binned, _OVERSAMPLING * n_bins)[: _OVERSAMPLING * n_cycles])
+    peaks = 1 + np.flatnonzero(power[1:] >= np.maximum(power[:-1], np.append(power[2:], 0.0)))
+    return 2 * np.pi * peaks[np.argsort(-power[peaks], kind="stable")[:n_peaks]] / _OVERSAMPLING
