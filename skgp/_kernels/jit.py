@@ -1,10 +1,14 @@
 """The one way in which kernels are compiled, and the one use of numba's private API."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from time import perf_counter
+from types import ModuleType
 from typing import Any
 
 from numba import njit
@@ -18,19 +22,31 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-# numba's cache watches only a function's own file. With this in its name it watches callees too.
-_FOLDER = Path(__file__).parent
-_SOURCES = [
-    _FOLDER.parent / "_operators.py",
-    _FOLDER.parent / "_losses.py",
-    *sorted(_FOLDER.glob("*.py")),
-]
-_STAMP = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:10]
+_RELATIVE_IMPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+@cache
+def _stamp(module: ModuleType) -> str:
+    """A digest of a module's source, and of all that it imports from the package.
+
+    An imported number counts by its value alone, whatever else its module holds.
+    """
+    parts = [source := Path(str(module.__file__)).read_text("utf-8")]
+    for origin, names in _RELATIVE_IMPORT.findall(source):
+        imported = import_module(origin, module.__package__)
+        for name in re.findall(r"(\w+)(?: as \w+)?", re.sub("#.*", "", names)):
+            value = getattr(imported, name)
+            if isinstance(value, int | float):
+                parts.append(repr(value))
+            else:
+                parts.append(_stamp(value if isinstance(value, ModuleType) else imported))
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:10]
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile, on first use, a function that Python calls."""
-    function.__qualname__ += f"_{_STAMP}"
+    # numba's cache watches only a function's own file. With this name it watches callees too.
+    function.__qualname__ += f"_{_stamp(import_module(function.__module__))}"
     try:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable.

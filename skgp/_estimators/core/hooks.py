@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from multiprocessing import parent_process
 from typing import Any
 
 from sklearn.callback import CallbackContext, CallbackSupportMixin, FitCallback, with_callbacks
@@ -80,17 +82,25 @@ def observing(
             estimator=estimator, reconstruction_attributes=snapshot, **data
         )
 
-    def announce_compilation() -> None:
-        if estimator.verbose:
-            tqdm.write("Compiling the engine. This happens once per installation.", sys.stderr)
-
     try:
-        with watching(run.budget.excuse, announce_compilation):
+        with watching(run.budget.excuse, lambda: _announce_compilation(estimator.verbose)):
             yield observe
     finally:
         if bar is not None:
             bar.close()
     root.call_on_fit_task_end(estimator=estimator, reconstruction_attributes={}, **data)
+
+
+def _announce_compilation(verbose: int) -> None:
+    """A silent wait looks like a hang to someone who is watching. Logs and pipes stay clean."""
+    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if verbose or (is_watched and parent_process() is None):
+        _say_once("Compiling the engine of skgp. This happens once per installation.")
+
+
+@cache
+def _say_once(message: str) -> None:
+    tqdm.write(message, sys.stderr)
 
 
 class _Bar(tqdm):
