@@ -1,15 +1,17 @@
 """A formula as a function of its named constants, with exact derivatives by them."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
 from .. import _operators as op
-from ..expression._categories import reader_of
+from ..expression._categories import Label, reader_of
 from ..expression._formula import Formula
+from ..expression._names import spell, spell_label
 from ..expression._parse import parse
 from ..expression._render import Term
 from ..expression._text import Text
@@ -20,20 +22,43 @@ _NUDGE = 1e-6
 
 
 class _NamedText(Text):
+    def feature_text(self, column: int) -> str:
+        return self.formula.feature_names[column]
+
     def _needs_bars(self, base: Term, exponent: Term) -> bool:
         # A named exponent is a number that is not whole, unless by chance.
         return exponent.name != "feature" and super()._needs_bars(base, exponent)
 
 
+class ByLabel(NamedTuple):
+    """A constant with a value for each label. In ``X``, the column holds the labels' indices."""
+
+    column: int
+    labels: tuple[Label, ...]
+    values: tuple[float, ...]
+
+
 @dataclass(frozen=True)
 class Form:
-    """``groups`` has each node's index in ``names``, or -1. Values have a row for each trial."""
+    """A formula, with the table of its parameters.
+
+    ``groups`` has each node's index in ``symbols``, or -1. So a ``CONST`` node is fixed (-1), free,
+    or shared with the other nodes of its symbol. A symbol in ``by_label`` is a lookup, but is still
+    one ``CONST`` node, which holds the typical value, for gaps and unseen labels.
+
+    ``names`` and ``values`` are flat: ``k``, ``a[S1]``, ``a[S2]``. Methods take flat values, with a
+    row for each trial. After them may come a typical value for each symbol of ``by_label``.
+
+    A row of data reads one value of each symbol, so slopes go by symbol, and ``places`` says which
+    value each belongs to. ``jacobian`` joins the two.
+    """
 
     formula: Formula
     groups: Sequence[int]
-    names: tuple[str, ...]
+    symbols: tuple[str, ...]
     # Whether a guard that the formula does not mark gives NaN, as in ordinary mathematics.
     is_strict: bool = False
+    by_label: Mapping[int, ByLabel] = field(default_factory=dict)
 
     @cached_property
     def children(self) -> list[list[int]]:
@@ -41,7 +66,7 @@ class Form:
 
     @cached_property
     def constants_in(self) -> list[frozenset[int]]:
-        """By node, the constants at or below it."""
+        """By node, the symbols at or below it."""
         return self._gathered(self.groups)
 
     @cached_property
@@ -49,20 +74,90 @@ class Form:
         return self._gathered([~code for code in self.formula.codes])
 
     @cached_property
-    def values(self) -> np.ndarray:
-        """The numbers that the formula itself holds."""
+    def symbol_of(self) -> np.ndarray:
+        """By flat value."""
+        counts = np.ones(len(self.symbols), np.intp)
+        counts[list(self.by_label)] = [len(own.labels) for own in self.by_label.values()]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """By symbol, where its flat values are."""
+        ends = self.symbol_of.searchsorted(np.arange(len(self.symbols) + 1)).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        names: list[str] = []
+        for index, symbol in enumerate(self.symbols):
+            labels = self.by_label[index].labels if index in self.by_label else ()
+            # The text "1" and the number 1 are two labels.
+            text = str if len(set(map(str, labels))) == len(labels) else spell_label
+            names += [f"{symbol}[{text(label)}]" for label in labels] or [symbol]
+        return tuple(names)
+
+    @cached_property
+    def typical(self) -> np.ndarray:
+        """By symbol, the number in its node."""
         by_group = dict(zip(self.groups, self.formula.consts, strict=True))
-        return np.array([by_group[group] for group in range(len(self.names))], float)
+        return np.array([by_group[group] for group in range(len(self.symbols))], float)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """The numbers that the form itself holds."""
+        values = self.typical[self.symbol_of]
+        for symbol, own in self.by_label.items():
+            values[self.spans[symbol]] = own.values
+        return values
+
+    def with_values(self, values: np.ndarray) -> Self:
+        """Holding this one row of values."""
+        values, by_label = self.with_typical(values), dict(self.by_label)
+        typical = values[[span.start for span in self.spans]]
+        for place, (symbol, own) in enumerate(self.by_label.items(), len(self.symbol_of)):
+            by_label[symbol] = own._replace(values=tuple(values[self.spans[symbol]].tolist()))
+            typical[symbol] = values[place]
+        nodes = zip(self.groups, self.formula.consts, strict=True)
+        consts = [const if group < 0 else float(typical[group]) for group, const in nodes]
+        return replace(self, formula=self.formula._replace(consts=consts), by_label=by_label)
+
+    def with_typical(self, values: np.ndarray) -> np.ndarray:
+        """Followed by the form's own typical values, if they have none yet."""
+        if values.shape[-1] > len(self.symbol_of) or not self.by_label:
+            return values
+        typical = np.tile(self.typical[list(self.by_label)], (*values.shape[:-1], 1))
+        return np.concatenate([values, typical], axis=-1)
 
     def __str__(self) -> str:
-        features = self.formula.feature_names
+        features = tuple(map(spell, self.formula.feature_names))
+        symbols = list(self.symbols)
+        for symbol, own in self.by_label.items():
+            symbols[symbol] += f"[{features[own.column]}]"
         codes = [
             code if group < 0 else ~(len(features) + group)
             for code, group in zip(self.formula.codes, self.groups, strict=True)
         ]
-        return str(
-            _NamedText(self.formula._replace(codes=codes, feature_names=features + self.names))
-        )
+        spelled = self.formula._replace(codes=codes, feature_names=(*features, *symbols))
+        return str(_NamedText(spelled))
+
+    def places(self, X: np.ndarray, symbol: int) -> np.ndarray:
+        """The flat value that each row reads. A typical one lies beyond ``names``."""
+        span = self.spans[symbol]
+        if symbol not in self.by_label:
+            return np.full(len(X), span.start)
+        places = span.start + X[:, self.by_label[symbol].column]
+        typical = len(self.symbol_of) + list(self.by_label).index(symbol)
+        is_seen = (span.start <= places) & (places < span.stop)
+        return np.where(is_seen, places, typical).astype(np.intp)
+
+    def jacobian(self, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, sparse.csr_matrix]:
+        """For one row of values: the outputs, and their slopes as (rows, len(values))."""
+        symbols = range(len(self.symbols))
+        (outputs,), (slopes,) = self.linearised(X, values[None], symbols)
+        places = np.array([self.places(X, symbol) for symbol in symbols], np.intp)
+        symbol, row = np.nonzero(places.reshape(slopes.shape) < len(values))
+        entries = slopes[symbol, row], (row, places.reshape(slopes.shape)[symbol, row])
+        return outputs, sparse.csr_matrix(entries, shape=(len(X), len(values)))
 
     def outputs(self, X: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self.linearised(X, values, ())[0]
@@ -70,7 +165,7 @@ class Form:
     def linearised(
         self, X: np.ndarray, values: np.ndarray, by: Sequence[int]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs, as (trials, rows), and their slopes, as (trials, len(by), rows)."""
+        """The outputs, as (trials, rows), and slopes ``by`` symbols, as (trials, by, rows)."""
         outputs, slopes = np.empty((len(values), len(X))), np.zeros((len(values), len(by), len(X)))
         n_trials = max(1, _CHUNK // len(X))
         for first_trial in range(0, len(values), n_trials):
@@ -100,7 +195,9 @@ class Form:
             return column
         if code == op.CONST:
             group = self.groups[node]
-            return np.float64(formula.consts[node]) if group < 0 else values[:, group, None]
+            if group in self.by_label:
+                return self.with_typical(values)[:, self.places(X, group)]
+            return np.float64(formula.consts[node]) if group < 0 else values[:, self.spans[group]]
         if code >= op.FIRST_PRIMITIVE:
             return self._call(code, arguments)
         operator = op.OPERATORS[code]
