@@ -15,6 +15,7 @@ from ..._optional import require
 from ..._search.sums.units import Units
 from ...expression._names import brief
 from .constraints import by_feature
+from .notes import listed
 
 FeatureUnits = Mapping[str, str] | Sequence[str] | None
 # The unit of a constant is written with so few of the user's, if that can be done.
@@ -82,6 +83,27 @@ def read_units(
     factors = {f"{factor:~}": row(factor) for unit in parsed for factor in _factors_of(unit)}
     *columns, target = map(row, parsed)
     return NamedUnits(Units(np.array(columns), target), factors)
+
+
+def unit_notes(X_units: FeatureUnits, y_units: str | None, names: tuple[str, ...]) -> list[str]:
+    """A sentence on how each unit was read. To Pint, "Nm" is a yarn count and "C" a coulomb."""
+    if X_units is None or y_units is None:
+        return []
+    owners: dict[str, list[str]] = {}
+    for j, text in sorted(by_feature("X_units", X_units, names).items()):
+        owners.setdefault(text, []).append(repr(names[j]))
+    owners.setdefault(y_units, []).append("the target")
+    return [
+        f"The unit {text!r} of {listed(own)} was read as {_spelt_out(_parsed(text, 'A unit'))}."
+        for text, own in owners.items()
+        if text
+    ]
+
+
+def _spelt_out(unit: Any) -> str:
+    powers = {name.strip("[]"): power for name, power in unit.dimensionality.items()}
+    name = _product(dict(_registry().Quantity(1.0, unit).unit_items()))
+    return f"{name}, " + (f"of dimension {_product(powers)}" if powers else "a pure number")
 
 
 @cache

@@ -1,5 +1,6 @@
 """Choose the columns of an encoding: what fills a gap, and which labels are tested together."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,6 +23,11 @@ _LEAST_ROWS = 5
 _MAX_SINGLES, _MAX_CUTS = 12, 4
 # The quick additive fit: its bins for a number, its passes, and the rows of doubt in an effect.
 _BINS, _PASSES, _PRIOR_ROWS = 8, 4, 3.0
+# Each test of labels is a column of floats. On a large table, only the most telling are made.
+_TESTS_PER_FEATURE, _LEAST_ROOM, _FREE_VALUES = 2, 24, 1 << 22
+
+# A category, and the indices of the labels that pass.
+Test = tuple[int, tuple[int, ...]]
 
 
 class Effects(NamedTuple):
@@ -43,7 +49,7 @@ def choose_encoding(
     if len(rows) > _MAX_ROWS:
         sample = np.random.default_rng(0).choice(len(rows), _MAX_ROWS, replace=False)
     X, n_gaps = rows.X[sample], np.isnan(rows.X).sum(axis=0)
-    least = int(np.clip(len(X) // 20, 2, _LEAST_ROWS))
+    least = least_rows(len(X))
     stand_ins = {j: _typical(X[:, j]) for j in range(X.shape[1]) if j not in categories}
     columns = [_filled(j, stand_ins, bool(n)) for j, n in enumerate(n_gaps)]
     prices = [0.0] * len(columns)
@@ -51,18 +57,48 @@ def choose_encoding(
         columns.append(Tree.joined(Tree.node(~j), Tree.node(op.IS_MISSING)))
         prices.append(0.0)
 
-    groups: dict[tuple[int, tuple[int, ...]], float] = {}
+    groups: dict[Test, float] = {}
+    merits: dict[Test, float] = {}
+    levels = [_levels(x, j in categories, least) for j, x in enumerate(X.T)] if categories else []
     for y, loss in targets if categories else ():
-        levels = [_levels(X[:, j], j in categories, least) for j in range(X.shape[1])]
         effects = _additive_effects(levels, y[sample], rows.weights[sample], loss, categories)
         for j in categories:
             counts = np.bincount(levels[j])
             for labels, price in _groups(effects[j], counts[_FIRST_LABEL:], len(X), max_size // 3):
                 groups.setdefault((j, labels), price)
-    columns += [Tree(*membership(j, labels)) for j, labels in groups]
-    return Encoding(
-        categories, stand_ins, Trees.pack(columns), np.array([*prices, *groups.values()])
-    )
+                merit = _gain(effects[j], labels) - price
+                merits[j, labels] = max(merit, merits.get((j, labels), 0.0))
+    room = max(_TESTS_PER_FEATURE * X.shape[1], _LEAST_ROOM, _FREE_VALUES // len(rows))
+    tests = _best(merits, room)
+    columns += [Tree(*membership(*test)) for test in tests]
+    prices += [groups[test] for test in tests]
+    return Encoding(categories, stand_ins, Trees.pack(columns), np.array(prices))
+
+
+def least_rows(n_rows: int) -> int:
+    """The rows that a test needs on either side."""
+    return int(np.clip(n_rows // 20, 2, _LEAST_ROWS))
+
+
+def _gain(effects: Effects, labels: tuple[int, ...]) -> float:
+    """The chi-squared of these labels against the others."""
+    is_inside, precisions = np.isin(effects.labels, labels), effects.precisions
+    inside, outside = precisions[is_inside].sum(), precisions[~is_inside].sum()
+    if not outside:
+        return float((precisions @ effects.values) ** 2 / inside)
+    gaps = effects.values - np.average(effects.values, weights=precisions)
+    return float((precisions * gaps)[is_inside].sum() ** 2 * (1 / inside + 1 / outside))
+
+
+def _best(merits: dict[Test, float], room: int) -> list[Test]:
+    """In their order. The tests of one feature overlap, so each further one counts for less."""
+    ahead: Counter[int] = Counter()
+    worth = {}
+    for test in sorted(merits, key=lambda test: -merits[test]):
+        ahead[test[0]] += 1
+        worth[test] = merits[test] / ahead[test[0]]
+    kept = set(sorted(worth, key=lambda test: -worth[test])[:room])
+    return [test for test in merits if test in kept]
 
 
 def _typical(values: np.ndarray) -> float:

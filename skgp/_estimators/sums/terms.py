@@ -1,6 +1,7 @@
 """The terms of a fitted sum, read off its formula."""
 
-from typing import Any
+from math import inf, log
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,16 +61,33 @@ class TermsMixin:
         return [terms_of(formula, vocabulary) for formula in formulas_in(self._model)]
 
 
+class Shell(NamedTuple):
+    """What is around the sum of a formula."""
+
+    # The last node of the sum, or of the mean itself if the sum is only its logarithm.
+    root: int
+    needs_logarithm: bool
+    # Of the sum, if the formula is clipped.
+    limits: tuple[float, float] | None
+
+
+def shell_of(expression: Expression, vocabulary: Vocabulary) -> Shell:
+    codes, is_logarithmic = expression._formula.codes, vocabulary.is_logarithmic
+    limits = None if codes == [op.CONST] else vocabulary.limits
+    root = len(codes) - 1 - CLIPPING_NODES * (limits is not None)
+    if is_logarithmic and limits is not None:
+        low, high = (log(limit) if limit > 0 else -inf for limit in limits)
+        limits = low, high
+    is_exponential = is_logarithmic and codes[root] == op.EXP
+    return Shell(root - is_exponential, is_logarithmic and not is_exponential, limits)
+
+
 def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]:
     formula = expression._formula._replace(fallback=np.nan)
-    codes, starts = formula.codes, _starts(formula.codes)
-    root, is_constant = len(codes) - 1, codes == [op.CONST]
-    root -= CLIPPING_NODES * (vocabulary.limits is not None and not is_constant)
+    codes, starts = formula.codes, subtree_starts(formula.codes)
+    (root, needs_logarithm, _), is_constant = shell_of(expression, vocabulary), codes == [op.CONST]
     parts: list[tuple[int, int, int | None]]
-    if vocabulary.is_logarithmic and codes[root] != op.EXP:
-        parts = [(0, root, op.LOG)]
-    else:
-        parts = _summands(codes, starts, root - vocabulary.is_logarithmic)
+    parts = [(0, root, op.LOG)] if needs_logarithm else _summands(codes, starts, root)
 
     terms = []
     for start, last, outer in sorted(
@@ -89,7 +107,7 @@ def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]
 def weighted_terms(total: Tree) -> list[tuple[float, Tree]]:
     """The summands, each parted from its leading number."""
     codes = total.codes.tolist()
-    starts, terms = _starts(codes), []
+    starts, terms = subtree_starts(codes), []
     for start, last, outer in _summands(codes, starts, len(codes) - 1):
         nodes, weight, consts = list(range(start, last + 1)), 1.0, total.consts.copy()
         if start < last and _starts_with_weight(codes, starts, last):
@@ -101,7 +119,7 @@ def weighted_terms(total: Tree) -> list[tuple[float, Tree]]:
     return terms
 
 
-def _starts(codes: list[int]) -> list[int]:
+def subtree_starts(codes: list[int]) -> list[int]:
     """The first node of each node's subtree."""
     starts: list[int] = []
     for node, code in enumerate(codes):

@@ -1,0 +1,98 @@
+"""A formula before its link, as a sum of functions of few features."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ... import _operators as op
+from ...expression._evaluate import evaluate
+from ...expression._formula import Formula
+from ..sums.terms import Shell, subtree_starts
+
+
+class Part:
+    """A summand. It takes rows that have its ``columns`` along the last axis."""
+
+    def __init__(self, formula: Formula, nodes: slice, weight: float, is_log: bool = False) -> None:
+        self.columns = sorted({~code for code in formula.codes[nodes] if code < 0})
+        places = {column: place for place, column in enumerate(self.columns)}
+        self._codes = [~places[~code] if code < 0 else code for code in formula.codes[nodes]]
+        self._stand_ins = {
+            places[j]: formula.stand_ins[j] for j in places.keys() & formula.stand_ins
+        }
+        self._consts, self._primitives = formula.consts[nodes], formula.primitives
+        self._weight, self._is_log = weight, is_log
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        rows = X.reshape(prod(X.shape[:-1]), len(self.columns))
+        values = evaluate(
+            self._codes, self._consts, rows, self._primitives, stand_ins=self._stand_ins
+        )
+        return self._weight * (np.log(values) if self._is_log else values).reshape(X.shape[:-1])
+
+    def along(self, X: np.ndarray, others: np.ndarray, turns: np.ndarray) -> np.ndarray:
+        """The values as each of ``others`` becomes each row of ``X``: (rows, others, steps + 1).
+
+        ``turns`` has, for each of ``others``, the step at which each feature changes.
+        """
+        steps = range(len(self.columns) + 1)
+        return np.stack([self(np.where(turns < step, X[:, None], others)) for step in steps], -1)
+
+
+class Cut:
+    """What clipping adds to a sum of parts."""
+
+    def __init__(self, parts: list[Part], limits: tuple[float, float]) -> None:
+        self.columns = sorted({column for part in parts for column in part.columns})
+        self._parts = [(part, np.searchsorted(self.columns, part.columns)) for part in parts]
+        self._limits = limits
+
+    def __call__(self, X: np.ndarray) -> np.ndarray:
+        return self._cut(sum(part(X[..., own]) for part, own in self._parts))
+
+    def along(self, X: np.ndarray, others: np.ndarray, turns: np.ndarray) -> np.ndarray:
+        """As for a part. A step changes few parts, so each is followed through its own steps."""
+        changes = np.zeros((len(X), len(others), len(self.columns) + 1))
+        each = np.arange(len(others))[:, None]
+        for part, own in self._parts:
+            values = part.along(X[:, own], others[:, own], turns[:, own].argsort().argsort())
+            changes[..., 0] += values[..., 0]
+            changes[:, each, np.sort(turns[:, own]) + 1] += np.diff(values)
+        cut = self._cut(changes.cumsum(axis=-1))
+        # An overflow on the way must not reach the end.
+        cut[..., -1] = self(X)[:, None]
+        return cut
+
+    def _cut(self, total: Any) -> np.ndarray:
+        return np.clip(total, *self._limits) - total
+
+
+def parts_of(formula: Formula, shell: Shell) -> list[Part | Cut]:
+    if shell.needs_logarithm:
+        parts = [Part(formula, slice(shell.root + 1), 1.0, is_log=True)]
+    else:
+        parts = _summands(formula, shell.root)
+    return [*parts] if shell.limits is None else [*parts, Cut(parts, shell.limits)]
+
+
+def _summands(formula: Formula, root: int) -> list[Part]:
+    """A constant factor on a sum is multiplied out."""
+    codes, consts, starts = formula.codes, formula.consts, subtree_starts(formula.codes)
+    parts, pending = [], [(root, 1.0)]
+    while pending:
+        node, weight = pending.pop()
+        code, right, left = codes[node], node - 1, starts[node - 1] - 1
+        if code in (op.ADD, op.SUB):
+            pending += [(right, -weight if code == op.SUB else weight), (left, weight)]
+        elif code == op.NEG:
+            pending.append((right, -weight))
+        elif code == op.MUL and codes[left] == op.CONST:
+            pending.append((right, weight * consts[left]))
+        elif code in (op.MUL, op.DIV) and codes[right] == op.CONST and consts[right]:
+            pending.append(
+                (left, weight * consts[right] if code == op.MUL else weight / consts[right])
+            )
+        else:
+            parts.append(Part(formula, slice(starts[node], node + 1), weight))
+    return parts

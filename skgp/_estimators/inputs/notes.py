@@ -1,0 +1,48 @@
+"""Sentences for ``summary()`` on the columns that the search could not use."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...expression._categories import UNSEEN
+from .encoding import Encoding
+from .grouping import least_rows
+
+_MAX_LISTED = 10
+
+
+def column_notes(X: np.ndarray, encoding: Encoding, names: Sequence[str]) -> list[str]:
+    """``X`` has the training rows, as they were before the encoding."""
+    tested = set(encoding.sources[encoding.n_features :].tolist())
+    lows, highs = np.fmin.reduce(X), np.fmax.reduce(X)
+    left_out: dict[str, list[str]] = {}
+    for j, name in enumerate(names):
+        if j in tested or (j not in encoding.categories and lows[j] < highs[j]):
+            continue
+        if np.isnan(lows[j]):
+            reason = "every cell is a gap"
+        elif j in encoding.categories:
+            reason = _why_untested(X[:, j])
+        else:
+            reason = "the value never changes"
+        left_out.setdefault(reason, []).append(repr(name))
+    return [
+        f"The column{'s' * (len(own) > 1)} {listed(own)} {'were' if len(own) > 1 else 'was'} left "
+        f"out: {reason}."
+        for reason, own in left_out.items()
+    ]
+
+
+def listed(items: Sequence[str]) -> str:
+    if len(items) > _MAX_LISTED + 1:
+        items = [*items[:_MAX_LISTED], f"{len(items) - _MAX_LISTED:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _why_untested(indices: np.ndarray) -> str:
+    counts = np.bincount(indices[indices > UNSEEN].astype(np.intp), minlength=1)
+    if counts.max() == np.isfinite(indices).sum():
+        return "the label never changes"
+    if counts.max() < (least := least_rows(len(indices))):
+        return f"no label has the {least} rows that a test needs, as in a column of ids"
+    return "a table this large has room for few tests, and other columns' labels matter more"
