@@ -18,7 +18,7 @@ from ..core.run import Run
 from ..inputs.data import Split
 from ..inputs.encoding import Encoding
 from ..inputs.given_template import check_template, read_template
-from ..inputs.given_units import FeatureUnits, NamedUnits, read_units
+from ..inputs.given_units import FeatureUnits, NamedUnits, read_units, unit_notes
 from ..inputs.seeds import read_seeds
 from .sums_base import BaseSums
 
@@ -69,6 +69,7 @@ class InformedSums(BaseSums):
         assert isinstance(search, SumSearch) and encoding is not None
         self._check_combination(search)
         if named := self._units(encoding):
+            self._notes_ += unit_notes(self.X_units, self.y_units, self._names())
             # The columns after the features are tests, and so pure numbers.
             n_tests = len(encoding.columns) - encoding.n_features
             units = replace(

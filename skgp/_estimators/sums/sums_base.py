@@ -21,6 +21,7 @@ from ..core.docstrings import estimator
 from ..core.parameters import COLUMNS, FUNCTION, NONE, RULES, Rule, one_of, whole
 from ..core.results import as_attribute
 from ..core.run import Run
+from ..explaining.mixin import ExplainMixin
 from ..inputs.constraints import (
     CONSTRAINT_DOCS,
     CONSTRAINT_RULES,
@@ -31,6 +32,7 @@ from ..inputs.constraints import (
 from ..inputs.data import Split
 from ..inputs.encoding import Encoding
 from ..inputs.grouping import choose_encoding
+from ..inputs.notes import column_notes
 
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
@@ -62,7 +64,7 @@ MAX_FORMULA_SIZE = 1_000
     ),
     **CONSTRAINT_DOCS,
 )
-class BaseSums(BaseSearch):
+class BaseSums(ExplainMixin, BaseSearch):
     function_set: Sequence[str | Primitive] = (
         *("add", "sub", "mul", "div", "square", "sqrt", "pow", "log", "exp"),
         *("sin", "cos", "asin", "tanh", "min", "max", "lt", "gt"),
@@ -134,7 +136,9 @@ class BaseSums(BaseSearch):
             rows, categories = split.training, getattr(self, "_categories_in_", {})
             chosen = choose_encoding(rows, categories, self._targets(rows), int(self.max_size))
             self._encoding_in_ = chosen.to_plain()
-        return Encoding.from_plain(self._encoding_in_)
+        encoding = Encoding.from_plain(self._encoding_in_)
+        self._notes_ = column_notes(split.training.X, encoding, self._names())
+        return encoding
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         rows, settings = split.training, self._search_settings(split)
@@ -156,6 +160,7 @@ class BaseSums(BaseSearch):
         )
 
     def _choose(self, run: Run) -> None:
+        self._keep_background(run)
         front, rule = self.pareto_front_, self.model_selection
         entries = [self._describe(model, record.expression, run) for model, record in run.front]
         self._checkpoint["entries"] = entries
