@@ -1,24 +1,26 @@
 """The operators, a row each, and the node codes of a postfix tree.
 
 A tree is an int32 array of codes and a float64 array of constants, of equal length. Feature ``j``
-has the code ``~j``, which is negative. Only ``CONST`` and ``LABEL`` nodes have a constant.
-Stored models hold the codes, so never renumber one.
+has the code ``~j``, which is negative. Only ``CONST``, ``LABEL`` and ``ENTRY`` nodes have a
+constant. Stored models hold the codes, so renumbering one needs a migration.
 """
 
 from collections.abc import Callable
 from enum import IntFlag
-from math import pi
+from math import erf, log, pi, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 
 CONST = 0
-FIRST_PRIMITIVE = 32
+# A multiple of 8, and below 64 so that a set of operators fits the bits of an integer.
+FIRST_PRIMITIVE = 56
+_FIRST_PRIMITIVE_OF_FORMAT_2 = 32
 MAX_ARITY = 7
 
 # The guards of a node, as bits. Stored models hold them.
-ZERO = 1  # a divisor, or the argument of log, is exactly 0
-DOMAIN = 2  # the argument of sqrt or log or the base of pow is negative; that of asin is past 1
+ZERO = 1  # a divisor, or the argument of a logarithm, is exactly 0
+DOMAIN = 2  # a root, logarithm or power is of a negative number; asin or acos of one past 1
 
 
 class Interval(IntFlag):
@@ -83,6 +85,23 @@ def _log(a: Any) -> Any:
     return np.log(np.abs(a) + (a == 0.0))
 
 
+def _log10(a: Any) -> Any:
+    return np.log10(np.abs(a) + (a == 0.0))
+
+
+def _log2(a: Any) -> Any:
+    return np.log2(np.abs(a) + (a == 0.0))
+
+
+def _acos(a: Any) -> Any:
+    return np.arccos(np.clip(a, -1.0, 1.0))
+
+
+def _erf(a: Any) -> Any:
+    # Not SciPy's, whose last bits differ from those of the kernel and of exported Python and C.
+    return np.vectorize(erf, otypes=[np.float64])(a)
+
+
 def _asin(a: Any) -> Any:
     return np.arcsin(np.clip(a, -1.0, 1.0))
 
@@ -112,6 +131,11 @@ def _is_marked(a: Any) -> Any:
     return np.isinf(a).astype(np.float64)
 
 
+def _look_up(a: Any, table: Any) -> Any:
+    """``table`` holds the typical value, and then the value of each label's index."""
+    return table[np.where((a >= 0) & (a < len(table) - 1), a + 1, 0).astype(np.intp)]
+
+
 def _logistic(a: Any) -> Any:
     return 1.0 / (1.0 + np.exp(-a))
 
@@ -119,7 +143,9 @@ def _logistic(a: Any) -> Any:
 _EXACT, _EVEN, _ROUNDED = Interval.CORNERS, Interval.OF_MAGNITUDE, Interval.ROUNDED
 _WAVE, _POLES, _POLE = Interval.WAVE | _ROUNDED, Interval.POLES | _ROUNDED, Interval.POLE_AT_ZERO
 _BY_POWER = "b*pow(a, b - 1)*((a > 0) - (a < 0))", "pow(a, b)*log(a)"
-_BY_ASIN = ("(abs(a) < 1)/sqrt(1 - a**2)",)
+_BY_ASIN, _BY_ACOS = ("(abs(a) < 1)/sqrt(1 - a**2)",), ("-(abs(a) < 1)/sqrt(1 - a**2)",)
+_BY_LOG10, _BY_LOG2 = (f"{1 / log(10)}/a",), (f"{1 / log(2)}/a",)
+_BY_ERF = (f"{2 / sqrt(pi)}*exp(-a**2)",)
 
 ADD = _row("add", 2, 1, np.add, ("1", "1"), _EXACT, "a = b", 1.8)
 SUB = _row("sub", 2, 2, np.subtract, ("1", "-1"), _EXACT, "a = b", 1.8)
@@ -143,6 +169,13 @@ LOGISTIC = _row("logistic", 1, 19, _logistic, ("logistic(a)*logistic(-a)",), _RO
 TAN = _row("tan", 1, 20, np.tan, ("1 + tan(a)**2",), _POLES, "1", 7.0, phase=pi / 2, symmetry=-1)
 LT = _row("lt", 2, 21, _less, ("0", "0"), _EXACT, "a < b", 3.5)
 GT = _row("gt", 2, 22, _greater, ("0", "0"), _EXACT, "a < b", 3.5)
+LOG10 = _row("log10", 1, 23, _log10, _BY_LOG10, _EVEN | _ROUNDED, "1", 2.5, ZERO | DOMAIN)
+LOG2 = _row("log2", 1, 24, _log2, _BY_LOG2, _EVEN | _ROUNDED, "1", 2.5, ZERO | DOMAIN)
+SINH = _row("sinh", 1, 25, np.sinh, ("cosh(a)",), _ROUNDED, "1", 6.0, symmetry=-1)
+COSH = _row("cosh", 1, 26, np.cosh, ("sinh(a)",), _EVEN | _ROUNDED, "1", 6.0, symmetry=1)
+ACOS = _row("acos", 1, 27, _acos, _BY_ACOS, _ROUNDED, "1", 6.0, DOMAIN, domain="clamp")
+ERF = _row("erf", 1, 32, _erf, _BY_ERF, _ROUNDED, "1", 6.0, symmetry=-1)
+LOGARITHMS = LOG, LOG10, LOG2
 
 # The names that are valid in function_set: the operators above, which have kernels.
 CODES = {operator.name: code for code, operator in OPERATORS.items()}
@@ -152,6 +185,9 @@ IS_MISSING = _row("is_missing", 1, 28, _is_missing, ("0",), _EXACT, "any", 2.5)
 FILL = _row("fill", 2, 29, _fill, ("1 - is_missing(a)", "is_missing(a)"), _EXACT, "a = b", 2.5)
 LABEL = _row("label", 1, 30, _mark, ("0",), _EXACT, "any", 1.0)
 IN = _row("in", 1, 31, _is_marked, ("0",), _EXACT, "any", 2.5)
+# An entry appends its own constant to the table below it, which starts as the typical value.
+ENTRY = _row("entry", 1, 33, np.append, ("1",), _EXACT, "a", 0.0)
+LOOKUP = _row("lookup", 2, 34, _look_up, ("0", "0"), _EXACT, "b", 2.5)
 
 
 def primitive_code(index: int, arity: int) -> int:
@@ -162,6 +198,12 @@ def primitive_code(index: int, arity: int) -> int:
 def primitive_index(code: int) -> int:
     """Return the position of a primitive in the tuple that travels with the tree."""
     return (code - FIRST_PRIMITIVE) >> 3
+
+
+def from_format_2(codes: Any) -> Any:
+    """Return a code or an array of them, stored in format 1 or 2, as they are numbered now."""
+    shift = FIRST_PRIMITIVE - _FIRST_PRIMITIVE_OF_FORMAT_2
+    return codes + shift * (codes >= _FIRST_PRIMITIVE_OF_FORMAT_2)
 
 
 def arity(code: int) -> int:

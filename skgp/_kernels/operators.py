@@ -69,6 +69,18 @@ def _other_scalar(code: int, a: float, b: float) -> float:
         return -a
     if code == op.LOGISTIC:
         return 1.0 / (1.0 + math.exp(-a))
+    if code == op.LOG10:
+        return math.log10(abs(a))
+    if code == op.LOG2:
+        return math.log2(abs(a))
+    if code == op.SINH:
+        return math.sinh(a)
+    if code == op.COSH:
+        return math.cosh(a)
+    if code == op.ACOS:
+        return math.acos(math.copysign(1.0, a) if abs(a) > 1.0 else a)
+    if code == op.ERF:
+        return math.erf(a)
     raise ValueError("An operator has no kernel.")
 
 
@@ -139,6 +151,11 @@ def _apply_other(
     elif code == op.NEG:
         for i in range(0, length, STEP):
             store(out + i, load(a + (i & moves)) * -1.0)
+    elif code == op.LOG10 or code == op.LOG2:
+        # Not a multiple of the vectors' log, which would miss the whole numbers at whole powers.
+        for i in range(0, length, 8):
+            value = peek(a + (i & moves))
+            poke(out + i, 0.0 if value == 0.0 else scalar(code, value, value))
     else:
         for i in range(0, length, 8):
             poke(out + i, scalar(code, peek(a + (i & moves)), peek(b + (i & b_moves))))

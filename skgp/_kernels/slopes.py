@@ -16,6 +16,7 @@ from .operators import arity
 PROVED, DOUBTED, REFUTED = range(3)
 _WHOLE = -1.0
 _INF = math.inf
+_JUMPS_AT_ZERO = op.by_code("guards", 0) == op.ZERO | op.DOMAIN  # The logarithms.
 
 
 class Claim(NamedTuple):
@@ -85,8 +86,9 @@ def _by_first(
         return s0, s1
     if code == op.SQRT:
         return _times(s0, s1, 0.5 * _inverse(v1), 0.5 * _inverse(v0))
-    if code == op.LOG and near > 0:
-        return 1 / a1, 1 / a0
+    if _JUMPS_AT_ZERO[code] and near > 0:
+        rate = 1.0 if code == op.LOG else 1 / math.log(2.0 if code == op.LOG2 else 10.0)
+        return rate / a1, rate / a0
     if code == op.EXP:
         return v0, v1
     if code == op.SIN:
@@ -96,10 +98,18 @@ def _by_first(
     if code == op.TAN:
         low, high = interval(op.SQUARE, v0, v1, v0, v1)
         return 1 + low, 1 + high
-    if code == op.ASIN:
-        if far >= 1:
-            return 0.0, _INF
-        return 1 / math.sqrt(1 - near * near), 1 / math.sqrt(1 - far * far)
+    if code == op.ASIN or code == op.ACOS:
+        low, high = 0.0, _INF
+        if far < 1:
+            low, high = 1 / math.sqrt(1 - near * near), 1 / math.sqrt(1 - far * far)
+        return (low, high) if code == op.ASIN else (-high, -low)
+    if code == op.SINH:
+        return math.cosh(near), math.cosh(far)
+    if code == op.COSH:
+        return math.sinh(a0), math.sinh(a1)
+    if code == op.ERF:
+        rate = 2 / math.sqrt(math.pi)
+        return rate * math.exp(-far * far), rate * math.exp(-near * near)
     if code == op.ATAN:
         return 1 / (1 + far * far), 1 / (1 + near * near)
     if code == op.TANH or code == op.LOGISTIC:
@@ -139,7 +149,7 @@ def _slope(claim: Claim, term: int, column: int, where: float) -> tuple[float, f
             last, top = top - 1, top - arity(code)
             a0, a1, b0, b1 = stack[top, 0], stack[top, 1], stack[last, 0], stack[last, 1]
             v0 = v1 = math.nan
-            if code < op.FIRST_PRIMITIVE and not (code == op.LOG and a0 <= 0 <= a1):
+            if code < op.FIRST_PRIMITIVE and not (_JUMPS_AT_ZERO[code] and a0 <= 0 <= a1):
                 v0, v1 = interval(code, a0, a1, b0, b1)
             for at in range(top, last + 1):
                 if stack[at, 2] != 0 or stack[at, 3] != 0:

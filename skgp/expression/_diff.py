@@ -11,7 +11,7 @@ from skgp.expression._parse import parse
 from skgp.expression._simplify import simplify
 
 # With these, an argument can be exactly 0 over a whole region, and not just at a point.
-_PIECEWISE = (op.MIN, op.MAX, op.LT, op.GT, op.IN, op.IS_MISSING)
+_PIECEWISE = (op.MIN, op.MAX, op.LT, op.GT, op.IN, op.IS_MISSING, op.LOOKUP)
 
 
 class _Node(NamedTuple):

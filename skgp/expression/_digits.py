@@ -79,8 +79,10 @@ def _whole_digits(value: float) -> int:
 
 
 def _telling_rows(formula: Formula, X: np.ndarray) -> list[int]:
-    """Return a sample of the rows, with those that lie next to a threshold on a feature."""
+    """Return a sample of the rows, with those next to a threshold and one of each label."""
     rows = list(range(0, len(X), math.ceil(len(X) / _SAMPLE_ROWS) or 1))
+    for column in formula.columns(op.LOOKUP):
+        rows += np.unique(X[:, column], return_index=True)[1].tolist()
     for node, code in enumerate(formula.codes):
         if code in (op.LT, op.GT) and not formula.codes[node - 1] and formula.codes[node - 2] < 0:
             gaps = X[:, ~formula.codes[node - 2]] - formula.consts[node - 1]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skgp import _operators as op
-from skgp.expression._categories import reader_of
+from skgp.expression._categories import lookup_spans, reader_of
 from skgp.expression._formula import GUARDS
 from skgp.expression._primitive import Primitive
 
@@ -47,14 +47,21 @@ def evaluate(
     If ``fired`` is given, the bits of the guards that act at each node are set in it.
     ``stand_ins`` has, by column, what NaN counts as outside ``fill`` and ``is_missing``.
     """
-    code_list, const_list = np.asarray(codes).tolist(), np.asarray(consts).tolist()
+    codes, consts = np.asarray(codes), np.asarray(consts, dtype=np.float64)
+    code_list, const_list = codes.tolist(), consts.tolist()
+    nodes: Sequence[int] = range(len(codes))
+    if op.LOOKUP in code_list:
+        # The node of the typical value stands for the whole table, so no chunk visits an entry.
+        for first, last in lookup_spans(codes):
+            const_list[first + 1] = consts[first + 1 : last]
+        nodes = np.flatnonzero(codes != op.ENTRY).tolist()
     values = np.empty(len(X))
-    step = _chunk_rows(np.asarray(codes))
+    step = _chunk_rows(codes)
     with np.errstate(all="ignore"):
         for start in range(0, len(X), step):
             rows = slice(start, start + step)
             values[rows] = _evaluate_chunk(
-                code_list, const_list, X[rows], primitives, fired, stand_ins or {}
+                nodes, code_list, const_list, X[rows], primitives, fired, stand_ins or {}
             )
     return values
 
@@ -70,8 +77,9 @@ def _chunk_rows(codes: np.ndarray) -> int:
 
 
 def _evaluate_chunk(
+    nodes: Sequence[int],
     codes: list[int],
-    consts: list[float],
+    consts: list[Any],
     X: np.ndarray,
     primitives: Sequence[Primitive],
     fired: np.ndarray | None,
@@ -79,7 +87,8 @@ def _evaluate_chunk(
 ) -> Any:
     columns: dict[tuple[int, bool], np.ndarray] = {}
     stack: list[Any] = []
-    for position, code in enumerate(codes):
+    for position in nodes:
+        code = codes[position]
         if code < 0:
             fills = ~code in stand_ins and reader_of(codes, position) is None
             if (code, fills) not in columns:

@@ -2,20 +2,20 @@
 
 import math
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 
-from skgp.expression._categories import Label
-from skgp.expression._finite import Finite
+from skgp.expression._categories import Label, check_distinct
 from skgp.expression._formula import Formula
 from skgp.expression._lower import lower
 from skgp.expression._names import brief
-from skgp.expression._render import ANY, ARITHMETIC, ATOM, PRODUCT, Spelling, Term
+from skgp.expression._render import ANY, ARITHMETIC, ATOM, PRODUCT, Dialect, Spelling, Term, leaf
 
 # Excel's limits.
 _MAX_CHARACTERS, _MAX_NESTING, _MAX_TEXT = 8192, 64, 255
 _MAX_ROWS, _MAX_COLUMNS = 1_048_576, 16_384
+_SMALLEST, _LARGEST = 2.2251e-308, 9.99999999999999e307  # of the numbers that can be typed
+_MAX_MILD_EXPONENT = 8
 
 _REFERENCE = r"((\w+|'([^']|'')+')!)?\$?[A-Za-z]{1,3}\$?[1-9][0-9]{0,6}"
 # There is no ^ here, since Excel takes -x^2 for (-x)^2.
@@ -34,21 +34,25 @@ _SPELLINGS = ARITHMETIC | {
     "clamp": Spelling("MIN(MAX(#0, -1), 1)"),
     "protected_div": Spelling("IF(#1 = 0, 1, #0 / #1)", ATOM, (PRODUCT, ATOM)),
     "protected_log": Spelling("IF(#0 = 0, 0, LN(#0))"),
+    "protected_log10": Spelling("IF(#0 = 0, 0, LOG10(#0))"),
+    "protected_log2": Spelling("IF(#0 = 0, 0, LOG(#0, 2))"),
+    "lookup": Spelling("IF(ISBLANK(#0), #2, #1)"),
     "is_missing": Spelling("IF(ISBLANK(#0), 1, 0)"),
     "fill": Spelling("IF(ISBLANK(#0), #1, #0)"),
     "is_in": Spelling("IF(ISBLANK(#0), 0, IF(#1, 1, 0))"),
 }
 # Unlike arithmetic, these do not take TRUE for 1.
-_BLIND_TO_BOOLEANS = ("lt", "gt", "min", "max", "clamp", "protected_div", "extreme_pow")
+_BLIND_TO_BOOLEANS = ("lt", "gt", "min", "max", "clamp", "protected_div", "extreme_pow", "erf")
 
 
-class _Excel(Finite):
+class _Excel(Dialect):
     spellings = _SPELLINGS
     separator = " + "
 
     def __init__(self, formula: Formula, cells: Mapping[int, str]) -> None:
         super().__init__(formula)
         self.cells = cells
+        self.extreme: set[Term] = set()  # terms that may near the ends of the floats' range
 
     def feature_text(self, column: int) -> str:
         return self.cells[column]
@@ -56,11 +60,13 @@ class _Excel(Finite):
     def number_text(self, value: float) -> str:
         if not math.isfinite(value):
             raise ValueError(f"The formula has the constant {value}, which a spreadsheet lacks.")
-        return "0" if abs(value) < sys.float_info.min else repr(value).removesuffix(".0").upper()
+        if abs(value) > _LARGEST:  # A cell can compute more than it can read.
+            return f"({self.number_text(value / 2)} * 2)"
+        return "0" if abs(value) < _SMALLEST else repr(value).removesuffix(".0").upper()
 
     def label_text(self, label: Label) -> str:
         if not isinstance(label, str):
-            return str(label).upper()
+            return self.number_text(float(label))
         if len(label.encode("utf-16-le", "surrogatepass")) > 2 * _MAX_TEXT or "\0" in label:
             raise ValueError(
                 f"Excel takes text of up to {_MAX_TEXT} characters and no NUL in a formula, so not "
@@ -72,12 +78,47 @@ class _Excel(Finite):
         return name.upper()
 
     def membership(self, feature: Term, labels: Sequence[Label]) -> Term:
-        # On text, = would ignore case.
-        forms = ("EXACT({}, {})" if isinstance(label, str) else "({} = {})" for label in labels)
-        tests = (
-            form.format(feature, self.label_text(x)) for form, x in zip(forms, labels, strict=True)
-        )
+        tests = (self.test(feature, [label], self.label_text(label)) for label in labels)
         return self.call("is_in", feature, self.listed(tests))
+
+    def test(self, feature: Term, labels: Sequence[Label], written: str) -> str:
+        """Compare a cell with one label or an array of them, either all text or all numbers."""
+        if isinstance(labels[0], str):
+            return f"EXACT({feature}, {written})"  # On text, = would ignore case.
+        if {0, 1}.isdisjoint(labels):
+            return f"({feature} = {written})"
+        return f"(IF(ISLOGICAL({feature}), N({feature}), {feature}) = {written})"
+
+    def lookup(self, feature: Term, table: Mapping[Label, float], typical: Term) -> Term:
+        # MATCH and VLOOKUP would ignore case, and take * and ? in a label for wildcards.
+        places, positions = {label: place for place, label in enumerate(table, 1)}, []
+        for is_text in True, False:
+            if labels := [label for label in table if isinstance(label, str) == is_text]:
+                found = self.test(feature, labels, self.array(labels))
+                positions.append(f"SUMPRODUCT({found} * {self.array([places[x] for x in labels])})")
+        # A number that is shown like a label of text must not be found twice.
+        position = f"MAX({', '.join(positions)})" if positions[1:] else positions[0]
+        chosen = f"INDEX({self.array([typical.value, *table.values()])}, 1, 1 + {position})"
+        if len(chosen) > _MAX_CHARACTERS:
+            name = self.formula.feature_names[feature.value]
+            raise ValueError(
+                f"The lookup of the {len(table):,} labels of {brief(name)} passes Excel's limit of "
+                f"{_MAX_CHARACTERS:,} characters in a cell. Use to_sql, to_c or to_python."
+            )
+        return self.call("lookup", feature, leaf("table", chosen), typical)
+
+    def array(self, items: Sequence[Label]) -> str:
+        written = list(map(self.label_text, items))
+        if any(not isinstance(item, str) and abs(item) > _LARGEST for item in items):
+            raise ValueError(f"Excel takes no number above {_LARGEST} in the table of a lookup.")
+        return "{" + ",".join(written) + "}"
+
+    def is_extreme(self, name: str, *arguments: Term) -> bool:
+        if name in ("exp", "logistic", "sinh", "cosh") or not self.extreme.isdisjoint(arguments):
+            return True
+        last = arguments[-1]
+        is_mild = last.name == "number" and 0 < abs(last.value) <= _MAX_MILD_EXPONENT
+        return name == "pow" and not is_mild
 
     def spell(self, name: str, *arguments: Term) -> Term:
         if f"extreme_{name}" in _SPELLINGS and self.is_extreme(name, *arguments):
@@ -88,7 +129,9 @@ class _Excel(Finite):
 
     def finish(self, term: Term) -> Term:
         _check_length(term.length)  # before the text is joined: it doubles with each nested guard
-        return super().finish(term)
+        if self.is_extreme(term.name, *term.arguments):
+            self.extreme.add(term)
+        return term
 
     def as_number(self, term: Term) -> Term:
         return self.function("N", term) if term.name in ("feature", "fill") else term
@@ -96,6 +139,9 @@ class _Excel(Finite):
 
 def to_excel(formula: Formula, cells: Mapping[str, str] | None, row: int) -> str:
     """Return the formula, with its equals sign."""
+    for labels in formula.categories.values():
+        keys = (x if isinstance(x, str) else f"{x:.15g}" for x in labels.values())
+        check_distinct(labels.values(), keys, "Excel")
     excel = _Excel(formula, _references(formula, cells, row))
     root = excel.as_number(lower(formula, excel))
     text = str(root)
@@ -104,7 +150,10 @@ def to_excel(formula: Formula, cells: Mapping[str, str] | None, row: int) -> str
         text = f"IFERROR({text}, {excel.number_text(formula.fallback)})"
     # Text or an error in a cell must not pass for an overflow, or for 0.
     if numeric := [excel.cells[column] for column in formula.numeric_columns()]:
+        faults += [f"ISTEXT({cell})" for cell in numeric]
         faults.append(f"ISERROR({' + '.join(numeric)} + 0)")
+    others = sorted(set(formula.columns()) - set(formula.numeric_columns()))
+    if faults := faults + [f"ISERROR({excel.cells[column]})" for column in others]:
         text = f"IF({' + '.join(faults)}, NA(), {text})"
     _check_length(len(text) + 1)
     _check_nesting(text)
@@ -143,7 +192,7 @@ def _check_length(length: int) -> None:
 
 def _check_nesting(text: str) -> None:
     is_call: list[bool] = []
-    for token in re.findall(r"""\"[^"]*"|'[^']*'|[A-Z]?\(|\)""", text):
+    for token in re.findall(r"""\"[^"]*"|'[^']*'|[A-Z0-9]?\(|\)""", text):
         if token == ")":
             is_call.pop()
         elif token.endswith("("):

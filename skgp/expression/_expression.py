@@ -64,14 +64,17 @@ class Expression:
 
     @property
     def size(self) -> int:
-        """The number of nodes: features, constants, labels and operators. ``2*x`` has three."""
-        return len(self._formula.codes)
+        """The number of nodes: features, constants, labels and operators. ``2*x`` has three.
+
+        So has a lookup, however many labels it lists.
+        """
+        return self._formula.size
 
     @property
     def depth(self) -> int:
         """The number of operators on the longest path to a leaf. A lone leaf has depth 0."""
-        codes = self._formula.codes
-        return self._formula.walk(lambda n, below: max(below, default=-1) + (codes[n] != op.LABEL))
+        counts = [code not in (op.LABEL, op.ENTRY) for code in self._formula.codes]
+        return self._formula.walk(lambda node, below: max(below, default=-1) + counts[node])
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -114,6 +117,8 @@ class Expression:
             such as ``sin(x)`` or ``add(x, y)``. Quote a feature that is not an identifier.
             ``(x < 2)``, ``(x > y)``, ``(kind == "a")``, ``(kind in ("a", "b"))`` and
             ``is_missing(x)`` are 1 or 0, and ``fill(x, 2)`` is 2 where ``x`` is missing.
+            ``lookup(kind, {"a": 1.5, "b": 4}, 2)`` is the number of the row's label, and 2 for a
+            gap or any other label.
             A whole power such as ``x**3`` becomes products, and so keeps the sign of ``x``.
             At most 100,000,000 characters and 2,000,000 nodes.
         feature_names : iterable of str
@@ -196,8 +201,8 @@ class Expression:
         guards : {"auto", "all", "none"}, default="auto"
             Which guards of the protected operators to write out. ``"auto"`` leaves out those that
             are known not to have fired in training. A parsed formula keeps them all.
-            ``"all"`` adds the stand-ins for gaps, and what :meth:`predict` gives where ``exp`` or
-            ``pow`` overflows.
+            ``"all"`` adds the stand-ins for gaps, and what :meth:`predict` gives where ``exp``,
+            ``pow``, ``sinh`` or ``cosh`` overflows.
         real : bool, default=False
             Make each numeric feature ``Symbol(name, real=True)``, which SymPy needs to
             differentiate or simplify ``Abs``. That symbol is not equal to the plain one.
@@ -314,7 +319,7 @@ class Expression:
         Examples
         --------
         >>> print(Expression.parse("-fill(b, 3)**2", ["a", "b"]).to_excel())
-        =IF(ISERROR(B2 + 0), NA(), -POWER(IF(ISBLANK(B2), 3, B2), 2))
+        =IF(ISTEXT(B2) + ISERROR(B2 + 0), NA(), -POWER(IF(ISBLANK(B2), 3, B2), 2))
         """
         return to_excel(self._formula.with_guards("all"), cells, row)
 
@@ -363,12 +368,12 @@ class Expression:
         Examples
         --------
         >>> Expression.parse("2*x", ["x"]).to_json()[:33]
-        '{"format":2,"feature_names":["x"]'
+        '{"format":3,"feature_names":["x"]'
         """
-        if self.size > MAX_NODES:
+        if (n_nodes := len(self._formula.codes)) > MAX_NODES:
             raise ValueError(
                 f"The JSON form holds up to {MAX_NODES:,} nodes, and this expression has "
-                f"{self.size:,}. Pickle it instead."
+                f"{n_nodes:,}. Pickle it instead."
             )
         return _json.dump(self._formula)
 
@@ -413,11 +418,17 @@ class Expression:
         return str(Text(self._formula, spec))
 
     def __repr__(self) -> str:
-        shown = self if self.size <= _MAX_SHOWN_NODES else f"of {self.size:,} nodes"
+        shown = str(self) if self._is_short else f"of {self.size:,} nodes"
+        if not self._is_short and (n_entries := self._formula.codes.count(op.ENTRY)):
+            shown += f" and {n_entries:,} values by label"
         return f"<Expression {shown}>"
 
     def _repr_latex_(self) -> str | None:
-        return rf"$\displaystyle {self.to_latex()}$" if self.size <= _MAX_SHOWN_NODES else None
+        return rf"$\displaystyle {self.to_latex()}$" if self._is_short else None
+
+    @property
+    def _is_short(self) -> bool:
+        return len(self._formula.codes) <= _MAX_SHOWN_NODES
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Expression):
@@ -468,7 +479,7 @@ class Expression:
         ``stand_ins`` what a gap in a numeric column counts as.
         """
         codes = np.asarray(codes)
-        has_number = (codes == op.CONST) | (codes == op.LABEL)
+        has_number = (codes == op.CONST) | (codes == op.LABEL) | (codes == op.ENTRY)
         consts = np.where(has_number, np.asarray(consts, float), 0.0)
         guards = np.zeros(len(codes), dtype=np.uint8)
         if X is not None and np.isin(codes, list(GUARDS)).any():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self, TypeVar
 
 from skgp import _operators as op
-from skgp.expression._categories import Label, plain, reader_of
+from skgp.expression._categories import Label, lookup_spans, plain, reader_of
 from skgp.expression._primitive import Primitive
 
 MAX_NODES = 2_000_000
@@ -13,6 +13,7 @@ MAX_CHARACTERS = 100_000_000
 DIGITS, EXACT_DIGITS = 6, 17
 
 GUARDS = {code: operator.guards for code, operator in op.OPERATORS.items() if operator.guards}
+NUMBERS = op.CONST, op.ENTRY
 
 T = TypeVar("T")
 
@@ -40,8 +41,13 @@ class Formula(NamedTuple):
             stack[first:] = [visit(node, stack[first:])]
         return stack[0]
 
+    @property
+    def size(self) -> int:
+        return len(self.codes) - self.codes.count(op.ENTRY)
+
     def constants(self) -> list[float]:
-        return [self.consts[node] for node, code in enumerate(self.codes) if code == op.CONST]
+        """Return the numbers, with those of the lookups."""
+        return [self.consts[node] for node, code in enumerate(self.codes) if code in NUMBERS]
 
     def columns(self, *readers: int | None) -> list[int]:
         """Return the features in use, or those that one of these operators reads. See reader_of."""
@@ -58,17 +64,28 @@ class Formula(NamedTuple):
         return [column for column in self.columns(None) if column not in self.stand_ins]
 
     def label_indices(self) -> dict[int, tuple[int, int]]:
-        """Return the column and the index of each ``LABEL`` node."""
+        """Return the column and the index of each ``LABEL`` and ``ENTRY`` node."""
         found: dict[int, tuple[int, int]] = {}
         for node, code in enumerate(self.codes):
             if code == op.LABEL:
                 column = found[node - 1][0] if node - 1 in found else ~self.codes[node - 1]
                 found[node] = column, int(self.consts[node])
+            elif code == op.ENTRY:
+                column, index = found.get(node - 1, (~self.codes[node - 2], -1))
+                found[node] = column, index + 1
         return found
 
     def labels(self) -> dict[int, Label]:
-        """Return the label of each ``LABEL`` node."""
+        """Return the label of each ``LABEL`` and ``ENTRY`` node."""
         return {node: self.categories[j][i] for node, (j, i) in self.label_indices().items()}
+
+    def tables(self) -> dict[int, dict[Label, float]]:
+        """Return the values by label of each ``LOOKUP`` node."""
+        tables = {}
+        for first, last in lookup_spans(self.codes):
+            labels, values = self.categories[~self.codes[first]], self.consts[first + 2 : last]
+            tables[last] = {labels[index]: value for index, value in enumerate(values)}
+        return tables
 
     def pruned(self) -> Self:
         """Return the formula without the primitives, labels and stand-ins that it does not use."""

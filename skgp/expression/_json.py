@@ -7,11 +7,11 @@ from typing import Any
 
 from skgp import _operators as op
 from skgp.expression._categories import Label, is_label, is_well_placed
-from skgp.expression._formula import DIGITS, EXACT_DIGITS, GUARDS, Formula
+from skgp.expression._formula import DIGITS, EXACT_DIGITS, GUARDS, NUMBERS, Formula
 from skgp.expression._names import brief
 from skgp.expression._primitive import Primitive
 
-FORMAT = 2
+FORMAT = 3
 _NUMBER = int, float  # Other writers of JSON turn 41.0 into 41.
 _NEW_IN_FORMAT_2: dict[str, Any] = {"categories": [], "labels": [], "stand_ins": [], "digits": []}
 
@@ -51,6 +51,8 @@ def load(text: str | bytes, primitives: dict[str, Primitive], max_nodes: float) 
     if version == 1:
         document |= _NEW_IN_FORMAT_2
     codes = _items(document, "codes", int)
+    if version < 3:
+        codes = list(map(op.from_format_2, codes))
     if len(codes) > max_nodes:
         raise _invalid("codes", f"{len(codes):,} nodes are over the limit of {max_nodes:,}")
     names = tuple(_items(document, "feature_names", str))
@@ -163,7 +165,7 @@ def _check_codes(codes: list[int], n_features: int, primitives: tuple[Primitive,
 
 
 def _load_constants(values: list[Any], codes: list[int]) -> list[float]:
-    nodes = [node for node, code in enumerate(codes) if code == op.CONST]
+    nodes = [node for node, code in enumerate(codes) if code in NUMBERS]
     if len(values) != len(nodes):
         raise _invalid("constants", f"expected {len(nodes)} numbers, found {len(values)}")
     consts = [0.0] * len(codes)
@@ -182,23 +184,26 @@ def _load_guards(pairs: list[Any], codes: list[int]) -> list[int]:
 
 
 def _load_categories(document: dict[str, Any], formula: Formula) -> dict[int, dict[int, Label]]:
-    """Return the labels by column and index, and put each index into its node's constant."""
+    """Return the labels by column and index, and put each index into its ``LABEL`` node."""
     categories: dict[int, dict[int, Label]] = {j: {} for j in _items(document, "categories", int)}
     allowed = set(range(len(formula.feature_names))) - set(formula.numeric_columns())
-    if not set(formula.columns(op.LABEL)) <= set(categories) <= allowed:
+    if not set(formula.columns(op.LABEL, op.LOOKUP)) <= set(categories) <= allowed:
         raise _invalid("categories", "expected the features that have labels, and no numeric one")
     pairs, nodes = _pairs(document, "labels", int, str, bool, *_NUMBER), formula.label_indices()
     if len(pairs) != len(nodes):
         raise _invalid("labels", f"expected {len(nodes)} labels, found {len(pairs)}")
     indices: dict[tuple[int, Label], int] = {}
     for position, (node, (index, label)) in enumerate(zip(nodes, pairs, strict=True)):
-        column = nodes[node][0]
+        column, is_entry = nodes[node][0], formula.codes[node] == op.ENTRY
+        if is_entry and index != nodes[node][1]:
+            raise _invalid(f"labels[{position}]", "a lookup lists the indices from 0 on, in order")
         if not (0 <= index < 2**53 and is_label(label)) or (index, label) != (
             indices.setdefault((column, label), index),
             categories[column].setdefault(index, label),
         ):
             raise _invalid(f"labels[{position}]", "a label needs one index, and an index one label")
-        formula.consts[node] = float(index)
+        if not is_entry:
+            formula.consts[node] = float(index)
     return categories
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from itertools import islice
 
 from skgp.expression._categories import Label
@@ -19,7 +20,7 @@ _SPELLINGS = {
     "pow": Spelling("#0^{#1}", POWER),
     "neg": Spelling("-#0", SIGNED, (PRODUCT,)),
     "sqrt": Spelling(r"\sqrt{#0}"),
-    "log_of_magnitude": Spelling(r"\log#0"),
+    "lookup": Spelling(r"\left.\begin{cases}#1 \\ #2 & \text{otherwise}\end{cases}\right\}"),
     "lt": Spelling(r"\left[#0 < #1\right]"),
     "gt": Spelling(r"\left[#0 > #1\right]"),
     "equals": Spelling(r"\left[#0 = #1\right]"),
@@ -28,9 +29,10 @@ _SPELLINGS = {
     "magnitude": _BARS,
     "clamp": Spelling(r"\min\left(\max\left(#0, -1\right), 1\right)"),
     "protected_div": Spelling(_CASES % 1),
-    "protected_log": Spelling(_CASES % 0),
 }
-_COMMANDS = "(arc)?(sin|cos|tan)|(sin|cos|tan|cot)h|cot|sec|csc|exp|log|min|max"
+_LOGARITHMS = {"log": r"\log", "log10": r"\log_{10}", "log2": r"\log_{2}"}
+_SPELLINGS |= {f"protected_{name}": Spelling(_CASES % 0) for name in _LOGARITHMS}
+_COMMANDS = "(arc)?(sin|cos|tan)|(sin|cos|tan|cot)h|cot|sec|csc|exp|min|max"
 _ESCAPES = {character: "\\" + character for character in "_%#&${} "} | {
     "\\": r"\backslash{}",
     "^": r"\hat{\ }",
@@ -84,7 +86,15 @@ class Latex(Notation):
     def label_text(self, label: Label) -> str:
         return upright(str(label))
 
+    def lookup(self, feature: Term, table: Mapping[Label, float], typical: Term) -> Term:
+        cases = (
+            f"{self.number_text(v)} & {feature} = {self.label_text(x)}" for x, v in table.items()
+        )
+        return self.call("lookup", feature, self.enclosed("", cases, "", r" \\ "), typical)
+
     def function_name(self, name: str) -> str:
+        if name in _LOGARITHMS:
+            return _LOGARITHMS[name]
         command = re.sub("^a(?=sin|cos|tan)", "arc", name)
         return "\\" + command if re.fullmatch(_COMMANDS, command) else upright(name)
 
@@ -105,6 +115,6 @@ class Latex(Notation):
             name, arguments = "pow", (first, last)
         elif name == "mul" and _starts_with_number(last):
             name = "mul_by_number"
-        elif name == "log" and first.name == "magnitude":
-            name = "log_of_magnitude"
+        elif name in _LOGARITHMS and first.name == "magnitude":
+            return self.fill(Spelling(_LOGARITHMS[name] + "#0"), first)
         return super().spell(name, *arguments)

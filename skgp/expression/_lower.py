@@ -5,7 +5,7 @@ turns ``div`` into ``protected_div``, and a stand-in becomes ``fill``. So a targ
 neither codes nor guard bits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Protocol, TypeVar
 
 from skgp import _operators as op
@@ -20,13 +20,14 @@ class Target(Protocol[T]):
     def feature(self, column: int) -> T: ...
     def number(self, value: float) -> T: ...
     def membership(self, feature: T, labels: Sequence[Label]) -> T: ...
+    def lookup(self, feature: T, table: Mapping[Label, float], typical: T) -> T: ...
     def call(self, name: str, *arguments: T) -> T: ...
     def primitive(self, primitive: Primitive, *arguments: T) -> T: ...
 
 
 def lower(formula: Formula, target: Target[T]) -> T:
     """Build the formula in a target, with the guards that it marks."""
-    labels = formula.labels()
+    labels, tables = formula.labels(), formula.tables()
     listed: list[Label] = []
 
     def visit(node: int, arguments: list[T]) -> T:
@@ -41,6 +42,10 @@ def lower(formula: Formula, target: Target[T]) -> T:
         if code == op.IN:
             members, listed[:] = tuple(listed), []
             return target.membership(arguments[0], members)
+        if code == op.ENTRY:
+            return arguments[0]
+        if code == op.LOOKUP:
+            return target.lookup(arguments[0], tables[node], arguments[1])
         if code <= op.CONST:
             return target.feature(~code) if code else target.number(formula.consts[node])
         if code >= op.FIRST_PRIMITIVE:

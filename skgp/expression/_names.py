@@ -16,7 +16,7 @@ FUNCTIONS = op.CODES | PROTECTED | {"is_missing": op.IS_MISSING, "fill": op.FILL
 # A primitive may take the name of any later operator, as stored models may already have.
 RESERVED = {name for name, code in FUNCTIONS.items() if code <= op.LOGISTIC}
 # Other spellings that people type. A primitive may take one of these names.
-ALIASES = {"ln": op.LOG, "arcsin": op.ASIN, "arctan": op.ATAN, "Abs": op.ABS}
+ALIASES = {"ln": op.LOG, "arcsin": op.ASIN, "arccos": op.ACOS, "arctan": op.ATAN, "Abs": op.ABS}
 
 
 def is_plain(name: str) -> bool:

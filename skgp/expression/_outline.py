@@ -9,9 +9,12 @@ _SYMBOLS = {op.LT: "<", op.GT: ">"}
 
 
 def outline(formula: Formula) -> list[tuple[str, tuple[int, ...]]]:
-    """Return each node's text and children. Labels are leaves, beside their feature."""
+    """Return each node's text and children. Labels are leaves, beside their feature.
+
+    A lookup's table is one leaf.
+    """
     nodes: list[tuple[str, tuple[int, ...]]] = []
-    labels = formula.labels()
+    labels, tables = formula.labels(), formula.tables()
 
     def text_of(code: int, value: float, n_children: int) -> str:
         if code < 0:
@@ -26,12 +29,17 @@ def outline(formula: Formula) -> list[tuple[str, tuple[int, ...]]]:
 
     def visit(node: int, arguments: list[list[int]]) -> list[int]:
         children = [child for argument in arguments for child in argument]
+        if formula.codes[node] == op.ENTRY:
+            return children
         if node in labels:
             nodes.append((spell_label(labels[node]), ()))
-            return [*children, node]
+            return [*children, len(nodes) - 1]
+        if node in tables:
+            count = len(tables[node])
+            nodes[-1] = f"{count:,} value{'s' * (count > 1)}, else {nodes[-1][0]}", ()
         text = text_of(formula.codes[node], formula.consts[node], len(children))
         nodes.append((text, tuple(children)))
-        return [node]
+        return [len(nodes) - 1]
 
     formula.walk(visit)
     return nodes

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from skgp import _operators as op
-from skgp.expression._categories import Label, is_well_placed
+from skgp.expression._categories import Label, is_well_placed, lookup
 from skgp.expression._digits import typed_digits
 from skgp.expression._evaluate import fold
 from skgp.expression._formula import GUARDS, MAX_NODES, Formula
@@ -40,6 +40,7 @@ _INFIX = {
     "**": (_POWER, op.POW),
 }
 _TAKES = {op.IS_MISSING: "a feature", op.FILL: "a feature and a number"}
+_LOOKUP_EXAMPLE = 'lookup(kind, {"a": 1.5, "b": 4}, 2)'
 _MAX_COPIED_NODES = 10 * MAX_NODES  # bounds the work of expanding nested whole powers
 
 
@@ -72,6 +73,7 @@ def _count_written_nodes(text: str) -> int:
     """Count names, numbers and infix operators, many times faster than they can be parsed."""
     outline, words = _WORD.subn(")", text)
     outline = outline.replace(" ", "")
+    words -= outline.count("):")  # a label and its value are one node
     return words + sum(outline.count(")" + symbol) for symbol in "+-*/") - outline.count(")**")
 
 
@@ -80,7 +82,7 @@ class _Parser:
         self.formula = Formula([], [], [], feature_names, tuple(primitives.values()))
         self.columns: list[list] = list(self.formula[:3])  # codes, constants and guards
         self.features = {name: ~index for index, name in enumerate(feature_names)}
-        self.functions = FUNCTIONS | ALIASES
+        self.functions = FUNCTIONS | ALIASES | {"lookup": op.LOOKUP}
         for index, primitive in enumerate(primitives.values()):
             self.functions[primitive.name] = op.primitive_code(index, primitive.arity)
         self.operands: list[_Operand] = []
@@ -90,6 +92,8 @@ class _Parser:
         self.tokens: Iterator[re.Match[str]] = iter(())
         self.labels: dict[int, dict[Label, int]] = {}  # the indices, by column
         self.first_tests: dict[int, _Pending] = {}  # where each category is first compared
+        # Until all labels are known, a lookup is its feature and a node that indexes this list.
+        self.tables: list[tuple[dict[Label, float], float]] = []
 
     def read(self, text: str) -> Formula:
         self.tokens, wants_operand = _TOKEN.finditer(text), True
@@ -106,6 +110,8 @@ class _Parser:
         self.check_size(len(self.formula.codes))
         if self.pending:
             raise self.error(f"{self.pending[-1].text[-1]!r} is never closed", self.pending[-1])
+        if self.tables:
+            self.write_tables()
         for column in self.formula.numeric_columns():
             if column in self.labels:
                 name = brief(self.formula.feature_names[column])
@@ -142,6 +148,8 @@ class _Parser:
                 self.leaf(op.CONST, constant)
         elif kind == "quoted":
             self.feature(self.unquote(token))
+        elif token == "{" and self.pending and self.pending[-1].text == "lookup(":
+            self.table(self.pending.pop())
         else:
             self.prefix(kind, token)
             return True
@@ -226,6 +234,69 @@ class _Parser:
             closed = separator == ")" or (following := self.next_token())[1] == ")"
         self.pending.append(test)
 
+    def table(self, bracket: _Pending) -> None:
+        """Read the rest of a lookup, from its opening brace on."""
+        column = (
+            ~self.formula.codes[-1] if len(self.operands) == bracket.operands_before + 1 else -1
+        )
+        if column < 0:
+            raise self.error(f"lookup() takes a feature first, as in {_LOOKUP_EXAMPLE}", bracket)
+        self.first_tests.setdefault(column, bracket)
+        values: dict[Label, float] = {}
+        following = self.next_token()
+        while not values or following[1] != "}":
+            if (label := self.label(*following)) in values:
+                raise self.error(f"the label {brief(label)} is listed twice")
+            self.expect(":")
+            values[label] = self.number()
+            self.check_size(len(values))
+            following = self.next_token() if self.expect(",", "}") == "," else ("symbol", "}")
+        self.expect(",")
+        self.tables.append((values, self.number()))
+        self.expect(")")
+        self.append(op.LOOKUP, len(self.tables) - 1, 0)
+        self.operands[-1] = _Operand(self.operands[-1].start)
+
+    def expect(self, *symbols: str) -> str:
+        if (token := self.next_token()[1]) not in symbols:
+            raise self.error(f"expected {' or '.join(map(repr, symbols))}, as in {_LOOKUP_EXAMPLE}")
+        return token
+
+    def number(self) -> float:
+        kind, token = self.next_token()
+        sign = -1.0 if token == "-" else 1.0
+        if token in ("-", "+"):
+            kind, token = self.next_token()
+        if kind == "nonfinite" or (kind == "number" and math.isfinite(float(token))):
+            return sign * float(token)
+        if token not in _CONSTANTS or token in self.features or kind != "name":
+            raise self.error(f"expected a number, as in {_LOOKUP_EXAMPLE}")
+        return sign * _CONSTANTS[token]
+
+    def write_tables(self) -> None:
+        """Give each lookup its entries. Their labels take the first indices, which they go by."""
+        nodes = list(zip(*self.columns, strict=True))
+        tested = {column: list(indices) for column, indices in self.labels.items()}
+        self.labels = {}
+        self.cut(0)
+        for code, value, guards in nodes:
+            if code != op.LOOKUP:
+                self.append(code, value, guards)
+                continue
+            column, (values, typical) = ~self.formula.codes[-1], self.tables[value]
+            indices = self.labels.setdefault(column, {})
+            own = {indices.setdefault(label, len(indices)): v for label, v in values.items()}
+            entries = [own.get(index, typical) for index in range(max(own) + 1)]
+            codes, consts = (part[1:].tolist() for part in lookup(column, typical, entries))
+            for pair in zip(codes, consts, strict=True):
+                self.append(*pair, 0)
+            self.check_size(len(self.formula.codes))
+        for node, (column, index) in self.formula.label_indices().items():
+            if self.formula.codes[node] == op.LABEL:
+                indices = self.labels.setdefault(column, {})
+                new = indices.setdefault(tested[column][index], len(indices))
+                self.formula.consts[node] = float(new)
+
     def label(self, kind: str, token: str) -> Label:
         if kind == "quoted" and token[0] != "`":
             return self.unquote(token)
@@ -251,10 +322,12 @@ class _Parser:
         self.leaf(self.features[name])
 
     def call(self, bracket: _Pending) -> None:
+        if bracket.code == op.LOOKUP:
+            raise self.error(f"lookup() takes a table, as in {_LOOKUP_EXAMPLE}", bracket)
         given, arity = len(self.operands) - bracket.operands_before, op.arity(bracket.code)
         if given != arity:
             raise self.error(f"{bracket.text}) takes {arity} argument(s), not {given}", bracket)
-        absorbed = self.absorb_bars() if bracket.code in (op.SQRT, op.LOG) else 0
+        absorbed = self.absorb_bars() if bracket.code in (op.SQRT, *op.LOGARITHMS) else 0
         self.emit(bracket.code, bracket.guards | absorbed)
         if not is_well_placed(self.formula.codes, len(self.formula.codes) - 1):
             raise self.error(f"{bracket.text}) takes {_TAKES[bracket.code]}", bracket)

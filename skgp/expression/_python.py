@@ -10,6 +10,7 @@ _SPELLINGS = ARITHMETIC | {
     "min": Spelling("np.minimum(#0, #1)"),
     "max": Spelling("np.maximum(#0, #1)"),
     "asin": Spelling("np.arcsin(#0)"),
+    "acos": Spelling("np.arccos(#0)"),
     "atan": Spelling("np.arctan(#0)"),
     "lt": Spelling("np.where(#0 < #1, 1.0, 0.0)"),
     "gt": Spelling("np.where(#0 > #1, 1.0, 0.0)"),
@@ -19,6 +20,10 @@ _SPELLINGS = ARITHMETIC | {
 _HELPERS = {
     "protected_div": ("a, b", "np.where(b == 0, 1.0, np.divide(a, b))"),
     "protected_log": ("a", "np.log(np.where(a == 0, 1.0, a))"),
+    "protected_log10": ("a", "np.log10(np.where(a == 0, 1.0, a))"),
+    "protected_log2": ("a", "np.log2(np.where(a == 0, 1.0, a))"),
+    "erf": ("a", "np.vectorize(math.erf, otypes=[np.float64])(a)"),
+    "lookup": ("a, table, typical", "np.array([table.get(label, typical) for label in a])"),
     "logistic": ("a", "1.0 / (1.0 + np.exp(-a))"),
     "fill": ("a, b", "np.where(np.isnan(a), b, a)"),
     "is_missing": ("a", "np.where(a != a, 1.0, 0.0)"),
@@ -74,4 +79,5 @@ def to_python(formula: Formula, catches_overflow: bool) -> str:
         body.append(f"y = np.where(np.isfinite(y), y, {python.number_text(formula.fallback)})")
     body.append("return np.full(len(X), y)")
     header = f"import numpy as np\n\n\ndef predict(X{', primitives' * bool(formula.primitives)}):\n"
+    header = "import math\n\n" * ("erf" in python.called) + header
     return header + "".join(f"    {line}\n" if line else "\n" for line in body)

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -101,6 +101,16 @@ class Dialect(ABC):
         listed = self.listed(map(self.label_text, labels))
         is_single = len(labels) == 1 and "equals" in self.spellings
         return self.call("equals" if is_single else "is_in", feature, listed)
+
+    def lookup(self, feature: Term, table: Mapping[Label, float], typical: Term) -> Term:
+        entries = (f"{self.label_text(x)}: {self.number_text(v)}" for x, v in table.items())
+        return self.call("lookup", feature, self.enclosed("{", entries, "}"), typical)
+
+    def enclosed(
+        self, opening: str, items: Iterable[str], closing: str, between: str = ", "
+    ) -> Term:
+        text = opening + between.join(items) + closing
+        return leaf("table", text, text)
 
     def listed(self, items: Iterable[str]) -> Term:
         text = self.separator.join(items)

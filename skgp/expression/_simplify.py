@@ -20,7 +20,7 @@ Sum = dict[Factors, float]  # coefficients, none of them zero
 _MAX_REWORKED = 64
 _INDICATORS = (op.LT, op.GT, op.IN, op.IS_MISSING)
 # Rounding could tip a comparison, and the others take nothing but leaves.
-_KEPT_EXACT = (*_INDICATORS, op.LABEL, op.FILL)
+_KEPT_EXACT = (*_INDICATORS, op.LABEL, op.FILL, op.ENTRY, op.LOOKUP)
 _SYMMETRY = {code: row.symmetry for code, row in op.OPERATORS.items() if row.symmetry}
 
 
@@ -40,7 +40,7 @@ class _Value(NamedTuple):
 def simplify(formula: Formula, may_fire: list[int]) -> Formula:
     """Return a tree that is no larger. ``may_fire`` has the guards that must be respected."""
     candidates = (_Simplifier(expand).run(formula, may_fire) for expand in (False, True))
-    return min(candidates, key=lambda candidate: len(candidate.codes))
+    return min(candidates, key=lambda candidate: candidate.size)
 
 
 def _is_normal(value: float) -> bool:
@@ -63,7 +63,7 @@ class _Simplifier:
             code, guards = formula.codes[position], formula.guards[position]
             if code == op.CONST:
                 exact = self.constant(formula.consts[position])
-            elif code == op.LABEL:
+            elif code in (op.LABEL, op.ENTRY):
                 exact = self.intern(_Node(code, (arguments[0].exact,), formula.consts[position]))
             else:
                 exact = self.rewrite(code, [argument.exact for argument in arguments], guards)
@@ -92,7 +92,8 @@ class _Simplifier:
         number = self.numbers.setdefault(node, len(self.nodes))
         if number == len(self.nodes):
             self.nodes.append(node)
-            self.sizes.append(1 + sum(self.sizes[child] for child in node.children))
+            below = sum(self.sizes[child] for child in node.children)
+            self.sizes.append(below + (node.code != op.ENTRY))
         return number
 
     def make(self, code: int, *children: int, guards: int = 0) -> int:
@@ -133,7 +134,7 @@ class _Simplifier:
             return a
         if code == op.NEG and inner.code == op.NEG:
             return inner.children[0]
-        if code in (op.ABS, op.SQUARE, op.COS) and inner.code in (op.NEG, op.ABS):
+        if code in (op.ABS, op.SQUARE, op.COS, op.COSH) and inner.code in (op.NEG, op.ABS):
             return self.make(code, *inner.children)
         return self.make(code, *children, guards=guards)
 
@@ -164,7 +165,7 @@ class _Simplifier:
                 node = self.rewrite(code, [flipped], guards)
                 return self.scale(_Value(node, self.as_sum(node)), _SYMMETRY[code])
         children = [self.smallest(argument) for argument in arguments]
-        if may_fire & op.ZERO or (code == op.LOG and not b.terms):
+        if may_fire & op.ZERO or (code in op.LOGARITHMS and not b.terms):
             children[-1] = b.exact
         inner = self.nodes[children[0]]
         if (code, inner.code) == (op.LOG, op.EXP) and not may_fire & op.ZERO:

@@ -2,25 +2,27 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from skgp import _operators as op
-from skgp.expression._categories import Label
+from skgp.expression._categories import Label, check_distinct
 from skgp.expression._evaluate import fold
-from skgp.expression._finite import Finite
 from skgp.expression._formula import Formula
 from skgp.expression._lower import lower
+from skgp.expression._magnitudes import Magnitudes
 from skgp.expression._names import FUNCTIONS, brief
 from skgp.expression._render import ARITHMETIC, ATOM, PRODUCT, Dialect, Spelling, Term, leaf
 
 # SQLite and DuckDB take 1,000 levels. A function with its guards takes up to five.
 MAX_SQL_DEPTH = 900
 _FUNCTION_LEVELS = 5
+_LEVELS = {op.ADD: 1, op.SUB: 1, op.LABEL: 0, op.ENTRY: 0, op.ERF: 35}
 # A longer argument is bound to a name and not repeated, or nested guards would double the text.
 _MAX_REPEATED = 60
 # SQLite's parser may have a stack of just 100 tokens, which eight nested divisions overflow.
 _MAX_SQLITE_NESTING = 6
+_SQLITE_EXTRA_NESTING = {"erf": 3, "fill": 1, "is_missing": 1}
 
 _COMMON = ARITHMETIC | {
     "pow": Spelling("POWER(#0, #1)"),
@@ -32,13 +34,35 @@ _COMMON = ARITHMETIC | {
     "clamp": Spelling("LEAST(GREATEST(#0, -1), 1)"),
     "protected_div": Spelling("COALESCE(#0 / NULLIF(#1, 0), 1.0)", ATOM, (PRODUCT,)),
     "protected_log": Spelling("COALESCE(LN(NULLIF(#0, 0)), 0.0)"),
+    "protected_log10": Spelling("COALESCE(LOG10(NULLIF(#0, 0)), 0.0)"),
+    "protected_log2": Spelling("COALESCE(LOG2(NULLIF(#0, 0)), 0.0)"),
     "fill": Spelling("COALESCE(#0, #1)"),
+    "lookup": Spelling("CASE #0 #1 ELSE #2 END"),
 }
 _CONDITIONS = {"lt": "#0 < #1", "gt": "#0 > #1", "is_missing": "#0 IS NULL", "is_in": "#0 IN (#1)"}
 
 
 def _indicators(template: str) -> dict[str, Spelling]:
     return {name: Spelling(template.format(test)) for name, test in _CONDITIONS.items()}
+
+
+def _erf(infinity: str) -> Spelling:
+    """Write out erf, which SQLite, DuckDB and PostgreSQL before 16 lack.
+
+    This is the trapezoid rule on 2/pi times the integral of exp(-t**2)*sin(2*x*t)/t over t > 0.
+    With a step of h its error is about erfc(pi/h - |x|), and from 6 on erf is 1 to the last bit.
+    """
+    step = 0.25
+    terms = [f"{2 * step / math.pi:.17e} * #0"]
+    for n in range(1, round(6 / step) + 1):
+        weight = 2 / math.pi * math.exp(-((n * step) ** 2)) / n
+        terms.append(f"{weight:.17e} * SIN({2 * n * step} * #0)")
+    return Spelling(
+        f"CASE WHEN ABS(#0) < 1e-8 THEN {2 / math.sqrt(math.pi):.17e} * #0 "
+        f"WHEN ABS(#0) < 6 THEN {' + '.join(reversed(terms))} "
+        f"WHEN ABS(#0) <= {infinity} THEN SIGN(#0) * 1e0 ELSE #0 END",
+        needs=(ATOM,),
+    )
 
 
 class _Sql(Dialect):
@@ -66,7 +90,7 @@ class _Sql(Dialect):
 
     def label_text(self, label: Label) -> str:
         if not isinstance(label, str):
-            return str(label).upper()
+            return str(int(label) if isinstance(label, bool) else label).upper()
         if "\0" in label:
             raise ValueError(f"SQL text cannot hold the NUL in the label {brief(label)}.")
         return "'" + label.replace("'", "''") + "'"
@@ -74,16 +98,37 @@ class _Sql(Dialect):
     def function_name(self, name: str) -> str:
         return name.upper()
 
+    def gap_test(self, column: int) -> str:
+        return f"{self.column_name(column)} IS NULL"
+
+    def nullable(self, column: int) -> Term:
+        """Return a column as ``fill`` and ``is_missing`` read it, with NULL for every gap."""
+        return leaf("column", self.column_name(column))
+
+    def compared(self, column: int, labels: Sequence[Label]) -> tuple[str, Sequence[Label]]:
+        """Return a column and labels that the database can compare."""
+        if not any(isinstance(label, str) for label in labels):
+            return self.column_name(column), labels
+        # An enum would refuse a label that it lacks.
+        return f"CAST({self.column_name(column)} AS TEXT)", list(map(str, labels))
+
     def membership(self, feature: Term, labels: Sequence[Label]) -> Term:
-        column = self.column_name(feature.value)
-        if any(isinstance(label, str) for label in labels):
-            # An enum would refuse a label that it lacks.
-            column, labels = f"CAST({column} AS TEXT)", list(map(str, labels))
-        return super().membership(leaf("column", column), labels)
+        column, keys = self.compared(feature.value, labels)
+        return super().membership(leaf("column", column), keys)
+
+    def lookup(self, feature: Term, table: Mapping[Label, float], typical: Term) -> Term:
+        column, keys = self.compared(feature.value, list(table))
+        cases = (
+            f"WHEN {self.label_text(key)} THEN {self.number_text(value)}"
+            for key, value in zip(keys, table.values(), strict=True)
+        )
+        return self.call(
+            "lookup", leaf("column", column), self.enclosed("", cases, "", " "), typical
+        )
 
     def call(self, name: str, *arguments: Term) -> Term:
         if name == "is_missing":
-            arguments = (leaf("column", self.column_name(arguments[0].value)),)
+            arguments = (self.nullable(arguments[0].value),)
         # Literals are decimals, so their arithmetic would not round as that of floats.
         if all(argument.name == "number" for argument in arguments):
             values = [argument.value for argument in arguments]
@@ -97,7 +142,7 @@ class _Sql(Dialect):
     def spell(self, name: str, *arguments: Term) -> Term:
         template = self.spellings[name].template if name in self.spellings else ""
         repeated = (a for index, a in enumerate(arguments) if template.count(f"#{index}") > 1)
-        if all(argument.length <= _MAX_REPEATED for argument in repeated):
+        if name != "erf" and all(argument.length <= _MAX_REPEATED for argument in repeated):
             return super().spell(name, *arguments)
         body = super().spell(name, *(leaf("variable", v) for v in "ab"[: len(arguments)]))
         return self.fill(Spelling(self.bindings[len(arguments) - 1]), body, *arguments)
@@ -108,6 +153,7 @@ class _Sql(Dialect):
 
 class _Sqlite(_Sql):
     real, infinity, nan = "REAL", "9e999", "NULL"
+    bindings = ("(SELECT #0 FROM (SELECT #1 AS a))",)
     quote = "`"  # In double quotes, the name of an absent column would pass for text.
     spellings = (
         _COMMON
@@ -116,6 +162,7 @@ class _Sqlite(_Sql):
             "min": Spelling("MIN(#0, #1)"),
             "max": Spelling("MAX(#0, #1)"),
             "clamp": Spelling("MIN(MAX(#0, -1.0), 1.0)"),
+            "erf": _erf("9e999"),
             "finite": Spelling("NULLIF(NULLIF(#0, 9e999), -9e999)"),
         }
     )
@@ -124,14 +171,39 @@ class _Sqlite(_Sql):
         super().__init__(formula)
         self.nesting: dict[Term, int] = {}
         self.steps: list[str] = []  # common table expressions, which keep the text flat
+        self.numeric = set(formula.numeric_columns())
+        if formula.guards_known or not math.isnan(formula.fallback):  # A fit lists all categories.
+            self.numeric |= set(formula.columns(op.IS_MISSING)) - set(formula.categories)
+
+    def holds_number(self, column: int) -> str:
+        # Any column may hold text, such as 'NA', which CAST alone would make 0. Beside a number,
+        # text that is a number as a whole compares as that number, and other text as unequal.
+        return "CAST({0} AS NUMERIC) = {0}".format(self.column_name(column))
+
+    def gap_test(self, column: int) -> str:
+        return f"({self.holds_number(column)}) IS NOT 1"
+
+    def nullable(self, column: int) -> Term:
+        if column not in self.numeric:
+            return super().nullable(column)
+        number = self.feature_text(column)
+        return leaf("column", f"CASE WHEN {self.holds_number(column)} THEN {number} END")
+
+    def spell(self, name: str, *arguments: Term) -> Term:
+        if name == "fill" and arguments[0].name == "feature":
+            arguments = self.nullable(arguments[0].value), arguments[1]
+        if name == "erf" and arguments[0] in self.nesting:
+            arguments = (self.step(arguments[0]),)
+        return super().spell(name, *arguments)
 
     def finish(self, term: Term) -> Term:
         levels = [self.nesting.get(argument, 0) + 1 for argument in term.arguments]
         if term.precedence < ATOM and term.parts[0] is term.arguments[0]:
             levels[0] -= 1  # The parser is done with the left side of a chain before it goes on.
-        self.nesting[term] = max(levels)
-        if max(levels) < _MAX_SQLITE_NESTING:
-            return term
+        self.nesting[term] = max(levels) + _SQLITE_EXTRA_NESTING.get(term.name, 0)
+        return term if self.nesting[term] < _MAX_SQLITE_NESTING else self.step(term)
+
+    def step(self, term: Term) -> Term:
         self.steps.append(f"step{len(self.steps)} AS (SELECT {term} AS v)")
         return leaf("variable", f"(SELECT v FROM step{len(self.steps) - 1})")
 
@@ -150,6 +222,9 @@ class _DuckDB(_Sql):
         | {
             "protected_div": Spelling("IF(#1 = 0, 1, #0 / #1)", ATOM, (PRODUCT, ATOM)),
             "protected_log": Spelling("LN(IF(#0 = 0, 1, #0))"),
+            "protected_log10": Spelling("LOG10(IF(#0 = 0, 1, #0))"),
+            "protected_log2": Spelling("LOG2(IF(#0 = 0, 1, #0))"),
+            "erf": _erf(infinity),
             "finite": Spelling("IF(isfinite(#0), #0, NULL)"),
         }
     )
@@ -172,7 +247,14 @@ def _in_range(logarithm: str, value: str, sign: str = "") -> str:
     )
 
 
-class _PostgreSQL(_Sql, Finite):
+def _is_small_and_whole(label: Label) -> bool:
+    """Tell whether a column of any numeric type would print it exactly."""
+    return not isinstance(label, str) and abs(label) < 2**24 and label == int(label)
+
+
+class _PostgreSQL(_Sql):
+    """Leaving the range of floats aborts a query, so a term that may do so is checked first."""
+
     real, infinity, nan = "float8", _INFINITY, "'NaN'::float8"
     ignores_case = False
     # OFFSET keeps the planner from copying the arguments into the body.
@@ -188,6 +270,18 @@ class _PostgreSQL(_Sql, Finite):
             for name in ("sin", "cos", "tan")
         }
         | {
+            # Half of each side cannot overflow.
+            f"extreme_{name}": Spelling(
+                f"CASE WHEN ABS(#0 / 2 {sign} #1 / 2) > 8.988e307 "
+                f"THEN (#0 / 2 {sign} #1 / 2) * {_INFINITY} ELSE #0 {sign} #1 END",
+                needs=(ATOM, ATOM),
+            )
+            for name, sign in (("add", "+"), ("sub", "-"))
+        }
+        | {
+            "lookup": Spelling("CASE #0 #1 ELSE #2 END::float8"),
+            "erf": _erf(_INFINITY),
+            "protected_log2": Spelling(f"COALESCE(LN(NULLIF(#0, 0)) / {math.log(2)}, 0.0)"),
             "exp": Spelling(_in_range("#0", "EXP(#0)")),
             "pow": Spelling(
                 f"CASE WHEN #0 = 0 AND #1 < 0 THEN {_INFINITY} ELSE "
@@ -211,16 +305,37 @@ class _PostgreSQL(_Sql, Finite):
         }
     )
 
+    def __init__(self, formula: Formula) -> None:
+        super().__init__(formula)
+        self.magnitudes = Magnitudes()
+
+    def compared(self, column: int, labels: Sequence[Label]) -> tuple[str, Sequence[Label]]:
+        text, keys = super().compared(column, labels)
+        if {0, 1}.isdisjoint(keys) or not all(map(_is_small_and_whole, keys)):
+            return text, keys
+        # The column may be boolean or numeric, and text is the one type to which both can be cast.
+        text = f"CAST({text} AS TEXT)"
+        number = f"CASE {text} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
+        return f"CAST({number} AS numeric)", keys
+
+    def lookup(self, feature: Term, table: Mapping[Label, float], typical: Term) -> Term:
+        term = super().lookup(feature, table, typical)
+        self.magnitudes.note_numbers(term, [*table.values(), typical.value])
+        return term
+
+    def finish(self, term: Term) -> Term:
+        self.magnitudes.note(term)
+        return term
+
     def label_text(self, label: Label) -> str:
         text = super().label_text(label)
         # A plain string would depend on the setting standard_conforming_strings.
         return "E" + text.replace("\\", "\\\\") if "\\" in text else text
 
     def spell(self, name: str, *arguments: Term) -> Term:
-        extreme = [argument in self.extreme for argument in arguments]
-        checked = all(extreme) or (name == "protected_div" and extreme[1])
         key = f"extreme_{name}"
-        return super().spell(key if checked and key in self.spellings else name, *arguments)
+        is_checked = key in self.spellings and self.magnitudes.may_leave_range(name, *arguments)
+        return super().spell(key if is_checked else name, *arguments)
 
 
 _DIALECTS = {"sqlite": _Sqlite, "duckdb": _DuckDB, "postgresql": _PostgreSQL}
@@ -232,26 +347,28 @@ def to_sql(formula: Formula, dialect: str) -> str:
         raise ValueError(f"`dialect` must be one of {list(_DIALECTS)}, not {brief(dialect)}.")
     sql = _DIALECTS[dialect](formula)
     _check_depth(formula)
+    for labels in formula.categories.values():
+        check_distinct(labels.values(), map(str, labels.values()), "SQL")
     if sql.ignores_case:
         _check_case(formula, dialect)
     root = sql.spell("finite", lower(formula, sql))
     if not math.isnan(formula.fallback):
         root = sql.spell("fill", root, sql.number(formula.fallback))
     # The guards, LEAST and GREATEST would turn a NULL into a number.
-    gaps = " OR ".join(f"{sql.column_name(j)} IS NULL" for j in formula.required_columns())
+    gaps = " OR ".join(map(sql.gap_test, formula.required_columns()))
     return sql.completed(f"CASE WHEN {gaps} THEN NULL ELSE {root} END" if gaps else str(root))
 
 
 def _check_depth(formula: Formula) -> None:
     def depth(node: int, below: list[int]) -> int:
-        levels = {op.ADD: 1, op.SUB: 1, op.LABEL: 0}.get(formula.codes[node], _FUNCTION_LEVELS)
-        return max(below, default=0) + levels
+        return max(below, default=0) + _LEVELS.get(formula.codes[node], _FUNCTION_LEVELS)
 
     if formula.walk(depth) > MAX_SQL_DEPTH:
         raise ValueError(
             f"This formula is nested too deeply for SQL: the limit is {MAX_SQL_DEPTH} levels, "
-            f"where + and - count as one and any other operator as {_FUNCTION_LEVELS}. Use to_c or "
-            "to_python, or export a smaller member of pareto_front_."
+            f"where + and - count as one, erf as {_LEVELS[op.ERF]} and any other operator as "
+            f"{_FUNCTION_LEVELS}. Use to_c or to_python, or export a smaller member of "
+            "pareto_front_."
         )
 
 

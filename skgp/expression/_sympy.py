@@ -1,7 +1,7 @@
 """A formula as a SymPy expression, built node by node: no text reaches SymPy's parser."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from skgp import _operators as op
@@ -25,7 +25,7 @@ def to_sympy(formula: Formula, *, catches_overflow: bool, real: bool) -> Any:
     _check_extent(formula)
     try:
         root = builder.total(lower(formula, builder))
-        if catches_overflow and {op.EXP, op.POW} & set(formula.codes):
+        if catches_overflow and {op.EXP, op.POW, op.SINH, op.COSH} & set(formula.codes):
             return builder.functions.finite_or(root, builder.number(formula.fallback))
         return root
     except RecursionError:
@@ -43,6 +43,8 @@ def _check_extent(formula: Formula) -> None:
     """Refuse what SymPy, which recurses, could not build or print. A flat sum is one level."""
 
     def measure(node: int, arguments: list[tuple[bool, int, int]]) -> tuple[bool, int, int]:
+        if formula.codes[node] == op.ENTRY:
+            return False, arguments[0][1] + 1, 0
         is_sum = formula.codes[node] in (op.ADD, op.SUB)
         size = 1 + sum(size for _, size, _ in arguments)
         if formula.guards[node] & op.ZERO:
@@ -91,7 +93,11 @@ class _Builder:
             "magnitude": self.magnitude,
             "clamp": lambda a: self.call("min", self.call("max", a, -sympy.S.One), sympy.S.One),
             "protected_div": self.protected_div,
+            "log10": lambda a: sympy.log(a, 10),
+            "log2": lambda a: sympy.log(a, 2),
             "protected_log": self.protected_log,
+            "protected_log10": lambda a: self.protected_log(a) / sympy.log(10),
+            "protected_log2": lambda a: self.protected_log(a) / sympy.log(2),
         }
 
     def feature(self, column: int) -> Any:
@@ -105,13 +111,17 @@ class _Builder:
             return self.sympy.Integer(int(value))
         return self.sympy.Float(value, 17)
 
-    def membership(self, feature: Any, labels: Sequence[Label]) -> Any:
-        def member(label: Label) -> Any:
-            if isinstance(label, str):
-                return self.functions.TextLabel(label)
-            return self.sympy.Integer(label) if isinstance(label, int) else self.number(label)
+    def label(self, label: Label) -> Any:
+        if isinstance(label, str):
+            return self.functions.TextLabel(label)
+        return self.sympy.Integer(label) if isinstance(label, int) else self.number(label)
 
-        return self.functions.is_in(feature, *map(member, labels))
+    def membership(self, feature: Any, labels: Sequence[Label]) -> Any:
+        return self.functions.is_in(feature, *map(self.label, labels))
+
+    def lookup(self, feature: Any, table: Mapping[Label, float], typical: Any) -> Any:
+        entries = (part for x, v in table.items() for part in (self.label(x), self.number(v)))
+        return self.functions.lookup(feature, typical, *entries)
 
     def call(self, name: str, *operands: Any) -> Any:
         if name in ("add", "sub"):

@@ -51,6 +51,26 @@ class is_in(sympy.Function):
         return np.vectorize(frozenset(labels).__contains__, otypes=[float])(values)
 
 
+class lookup(sympy.Function):
+    """Takes a feature, the typical value, and then each label and its value in turn."""
+
+    is_real = True
+
+    @classmethod
+    def eval(cls, value: Any, typical: Any, *entries: Any) -> Any:
+        if value.is_Number:
+            pairs = zip(entries[::2], entries[1::2], strict=True)
+            return next((v for x, v in pairs if x.is_Number and (value - x).is_zero), typical)
+
+    def _eval_evalf(self, prec: int) -> None:
+        """SymPy would pass the symbol to ``_imp_``, for which it is an unseen label."""
+
+    @staticmethod
+    def _imp_(values: Any, typical: Any, *entries: Any) -> Any:
+        table = dict(zip(entries[::2], entries[1::2], strict=True))
+        return np.vectorize(lambda label: table.get(label, typical), otypes=[float])(values)
+
+
 class is_missing(sympy.Function):
     is_real = True
 

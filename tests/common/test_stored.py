@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skgp import Expression, Primitive, callbacks
 from skgp._estimators.core import storage
 from tests.common.estimators import every_estimator, make_data, small
-from tests.fixtures.make import outputs, special_models
+from tests.fixtures.make import labelled, outputs, special_models
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -29,7 +29,7 @@ def stored(request):
 def test_stored_json_predicts_as_it_did(name, stored):
     folder, X, expected = stored
     expression = Expression.from_json((folder / f"{name}.json").read_bytes())
-    assert_allclose(expression.predict(X), expected[name], rtol=1e-9)
+    assert_allclose(expression.predict(labelled(X)), expected[name], rtol=1e-9)
 
 
 @every_estimator

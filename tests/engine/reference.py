@@ -1,5 +1,7 @@
 """Slow and obvious versions of what the engine does, and random material to try them on."""
 
+import math
+
 import numpy as np
 
 from skgp import Expression
@@ -25,6 +27,12 @@ OPERATORS = {
     "square": np.square,
     "sqrt": lambda a: np.sqrt(np.abs(a)),
     "log": lambda a: np.where(a == 0, 0.0, np.log(np.abs(a))),
+    "log10": lambda a: np.where(a == 0, 0.0, np.log10(np.abs(a))),
+    "log2": lambda a: np.where(a == 0, 0.0, np.log2(np.abs(a))),
+    "sinh": np.sinh,
+    "cosh": np.cosh,
+    "acos": lambda a: np.arccos(np.clip(a, -1, 1)),
+    "erf": np.vectorize(math.erf, otypes=[float]),
     "exp": np.exp,
     "sin": np.sin,
     "cos": np.cos,

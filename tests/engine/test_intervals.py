@@ -36,7 +36,7 @@ def test_an_operators_interval_holds_its_outputs_and_little_more(name):
             continue
         if np.isnan(low):
             pole = ends[-1 if name == "div" else 0]
-            assert name in ("div", "log", "pow")
+            assert name in ("div", "log", "log10", "log2", "pow")
             assert pole[0] <= 0 <= pole[1]
             continue
         n_bounded += 1

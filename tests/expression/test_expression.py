@@ -109,18 +109,18 @@ def test_a_pickle_holds_public_names_and_loads_in_a_new_process():
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).predict([[1, 4]]))"
     result = subprocess.run([sys.executable, "-c", script], input=stored, capture_output=True)
     assert result.stdout.strip() == b"[0.25]", result.stderr
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade skgp"):
-        pickle.loads(stored.replace(b'"format":2', b'"format":3'))
+    with pytest.raises(ValueError, match=r"format 4.*Upgrade skgp"):
+        pickle.loads(stored.replace(b'"format":3', b'"format":4'))
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 3}, "Upgrade skgp"),
+        ({"format": 4}, "Upgrade skgp"),
         ({"format": "1"}, "at format"),
         ({"codes": [-3, 0, 4]}, r"codes\[0\]"),
-        ({"codes": [-1, 0, 27]}, r"codes\[2\]"),
-        ({"codes": [-1, 0, 34]}, r"codes\[2\]"),
+        ({"codes": [-1, 0, 55]}, r"codes\[2\]"),
+        ({"codes": [-1, 0, 58]}, r"codes\[2\]"),
         ({"codes": [-1, 0, 2**32 + 4]}, r"codes\[2\]"),
         ({"codes": [-1, 0, True]}, r"codes\[2\]"),
         ({"codes": [0, 4, -1]}, r"codes\[1\]: the operator lacks"),

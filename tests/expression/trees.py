@@ -119,6 +119,12 @@ REFERENCE = {
     op.ASIN: lambda a: math.asin(max(-1, min(1, a))),
     op.ATAN: math.atan,
     op.TANH: math.tanh,
+    op.LOG10: lambda a: math.log10(abs(a)) if a else 0.0,
+    op.LOG2: lambda a: math.log2(abs(a)) if a else 0.0,
+    op.SINH: math.sinh,
+    op.COSH: math.cosh,
+    op.ACOS: lambda a: math.acos(max(-1, min(1, a))),
+    op.ERF: math.erf,
     op.ABS: abs,
     op.NEG: lambda a: -a,
     op.LOGISTIC: lambda a: 1 / (1 + math.exp(-a)),
@@ -158,7 +164,7 @@ def run_sympy(expression, X, **options):
     import sympy
 
     symbols = [sympy.Symbol(name) for name in expression.feature_names]
-    function = sympy.lambdify(symbols, expression.to_sympy(**options), "numpy", dummify=True)
+    function = sympy.lambdify(symbols, expression.to_sympy(**options), dummify=True)
     numeric, columns = expression._formula.numeric_columns(), np.asarray(X, dtype=object).T
     columns = [column.astype(float) if j in numeric else column for j, column in enumerate(columns)]
     with np.errstate(all="ignore"):

@@ -15,6 +15,7 @@ from ...expression import Expression, Primitive
 from ...expression._evaluate import evaluate
 from ..inputs.data import checked_target
 from ..inputs.encoding import Encoding
+from .formats import FORMAT, renumbered
 
 
 @dataclass(frozen=True)
@@ -255,9 +256,11 @@ class Population(Sequence[Expression]):
 
     def __getstate__(self) -> dict[str, Any]:
         scores = {"losses": self._losses, "fitness": self._fitness}
-        return self._formulas.to_arrays() | scores | {"vocabulary": self._vocabulary.to_plain()}
+        rest = {"vocabulary": self._vocabulary.to_plain(), "format": FORMAT}
+        return self._formulas.to_arrays() | scores | rest
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = state if "format" in state else renumbered(state)
         self._formulas, self._losses = Trees.from_arrays(state), state["losses"]
         self._vocabulary = Vocabulary.from_plain(state["vocabulary"])
         self._fitness, self._training_errors = state.get("fitness", self._losses), None

@@ -4,10 +4,8 @@ from typing import Any, Self
 
 from sklearn.utils import Bunch
 
+from .formats import FORMAT, renumbered
 from .hooks import is_context
-
-# The layout of a pickled estimator. A change needs a new number, and new files in tests/fixtures.
-FORMAT = 2
 
 
 class StorageMixin:
@@ -32,6 +30,8 @@ class StorageMixin:
                 f"This {type(self).__name__} was saved in format {found}, but this skgp reads up "
                 f"to format {FORMAT}. Upgrade skgp to load it."
             )
+        if found < 3:
+            state |= renumbered({name: v for name, v in state.items() if name.startswith("_")})
         if "pareto_front_" in state:
             state["pareto_front_"] = [Bunch(**record) for record in state["pareto_front_"]]
         self.__dict__.update(state)

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from ... import _operators as op
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
-from ...expression._categories import Label
+from ...expression._categories import Label, lookup_spans
 from ...expression._evaluate import evaluate
 
 
@@ -65,15 +66,18 @@ class Encoding:
         return Rows(X, rows.y, rows.weights, rows.sigma, rows.counts)
 
     def expanded(self, tree: Tree) -> Tree:
-        """A tree over the search's columns, as one over the table's."""
+        """A tree over the search's columns, as one over the table's. Lookups stay as they are."""
         if self.changes_nothing:
             return tree
         nodes = Trees.sized(*tree, np.ones(tree.size, np.int64))
-        pieces = np.where(tree.codes < 0, ~tree.codes, len(self.columns) + np.arange(tree.size))
+        is_column = tree.codes < 0
+        is_column[[first for first, _ in lookup_spans(tree.codes)]] = False
+        pieces = np.where(is_column, ~tree.codes, len(self.columns) + np.arange(tree.size))
         whole = Trees.concatenate([self.columns, nodes]).take(pieces)
         return Tree(whole.codes, whole.consts)
 
     def sizes(self, trees: Trees) -> np.ndarray:
         """Of the expanded trees."""
         per_node = np.append(self.columns.sizes, 1)[np.maximum(~trees.codes, -1)]
+        per_node[trees.codes == op.ENTRY] = 0
         return np.diff(np.append(0, np.cumsum(per_node))[trees.offsets])

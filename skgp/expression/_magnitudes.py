@@ -1,0 +1,90 @@
+"""How near to the ends of the range of floats each term of a formula can come."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from skgp.expression._render import Term
+
+
+class Span(NamedTuple):
+    """The decimal exponents between which a term's magnitude lies, wherever it is not 0."""
+
+    low: float
+    high: float
+
+
+_FEATURE = Span(-30, 30)
+_SAFE = Span(-307, 308)
+_ANY = Span(-324, 309)  # 309 stands for infinity
+_CANCELLED_DIGITS = 17
+_INDICATORS = ("lt", "gt", "is_in", "is_missing")
+_EITHER_ARGUMENT = ("min", "max", "fill", "neg", "abs", "magnitude")
+_LOGARITHMS = ("protected_log", "protected_log10", "protected_log2")
+_LEVELLING_OFF = ("sin", "tanh", "atan", "asin", "erf", "clamp")
+
+
+def _hull(*spans: Span) -> Span:
+    return Span(min(span.low for span in spans), max(span.high for span in spans))
+
+
+def _of_number(value: float) -> Span:
+    if not math.isfinite(value):
+        return _ANY
+    exponent = math.log10(abs(value) or 1.0)
+    return Span(exponent, exponent)
+
+
+class Magnitudes:
+    """Holds for rows in which each feature is 0, or between 1e-30 and 1e30 in magnitude."""
+
+    def __init__(self) -> None:
+        self._spans: dict[Term, Span] = {}
+
+    def note(self, term: Term) -> None:
+        low, high = self._of_result(term.name, *term.arguments)
+        self._spans[term] = Span(*(min(max(end, _ANY.low), _ANY.high) for end in (low, high)))
+
+    def note_numbers(self, term: Term, values: Iterable[float]) -> None:
+        self._spans[term] = _hull(*map(_of_number, values))
+
+    def may_leave_range(self, name: str, *arguments: Term) -> bool:
+        """Tell whether an operation may overflow or underflow, or a wave be given infinity."""
+        if name in ("sin", "cos", "tan"):
+            return self._of(arguments[0]).high > _SAFE.high
+        if name in ("add", "sub"):  # The smaller side must reach the last digit of the larger.
+            smaller, larger = sorted(self._of(argument).high for argument in arguments)
+            return larger > _SAFE.high - 1 and smaller > _SAFE.high - _CANCELLED_DIGITS
+        low, high = self._of_result(name, *arguments)
+        return low < _SAFE.low or high > _SAFE.high
+
+    def _of(self, term: Term) -> Span:
+        return _of_number(term.value) if term.name == "number" else self._spans.get(term, _FEATURE)
+
+    def _of_result(self, name: str, *arguments: Term) -> Span:
+        a, b = self._of(arguments[0]), self._of(arguments[-1])
+        if name in _INDICATORS:
+            return Span(0, 0)
+        if name in _EITHER_ARGUMENT:
+            return _hull(a, b)
+        if name in _LOGARITHMS or name in ("cos", "acos"):
+            return Span(-20, 4)
+        if name in _LEVELLING_OFF:
+            return Span(min(a.low, -19) - 1, 1)
+        if name == "logistic":
+            return Span(-305, 0)
+        if name in ("add", "sub"):
+            # A sum is at least half its larger side, or else a multiple of a side's last digit.
+            low = max(a.low, b.low) - _CANCELLED_DIGITS
+            return Span(min(a.low, b.low, low), max(a.high, b.high) + math.log10(2))
+        if name in ("mul", "square"):
+            return Span(a.low + b.low, a.high + b.high)
+        if name == "protected_div":
+            return _hull(Span(a.low - b.high, a.high - b.low), Span(0, 0))
+        if a.high >= _ANY.high:
+            return _ANY
+        if name == "sqrt":
+            return Span(a.low / 2, a.high / 2)
+        if name == "pow" and arguments[1].name == "number" and 0 < arguments[1].value < math.inf:
+            return Span(a.low * arguments[1].value, a.high * arguments[1].value)
+        return _ANY
