@@ -1,7 +1,10 @@
 """From a data frame or an array to the float64 matrix that a tree takes."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -41,11 +44,20 @@ class Table:
 
     def labels(self, column: int) -> tuple[Label, ...]:
         """Return the distinct labels that occur in a column, sorted."""
-        found = [value for value in self._distinct(column)[1].values() if value is not None]
+        found = self.counts(column)
         for value in found:
             if not is_label(value):
-                raise self._error(column, f"holds {brief(value)}, which is no text or number")
+                raise self.error(column, f"holds {brief(value)}, which is no text or number")
         return tuple(sorted(found, key=lambda label: (isinstance(label, str), label)))
+
+    def counts(self, column: int) -> dict[Any, int]:
+        """Return the rows of each distinct value of a column, other than gaps."""
+        values, distinct = self._distinct(column)
+        counts: Counter[Any] = Counter()
+        for key, n_rows in Counter(values).items():
+            counts[distinct[key]] += n_rows
+        counts.pop(None, None)
+        return counts
 
     def numbers(self, column: int) -> np.ndarray:
         """Return a column as floats, with NaN for a gap."""
@@ -54,12 +66,29 @@ class Table:
             return np.asarray(
                 values.cast(nw.Float64).to_numpy() if self._is_frame else values, float
             )
-        return self._mapped(column, float)
+        values, distinct = self._distinct(column)
+        try:
+            return _mapped(values, distinct, float)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise self.error(
+                column,
+                f"must hold numbers ({error}). Replace such cells by a number, or make them gaps "
+                "with na_values= in pandas.read_csv or null_values= in polars.read_csv",
+            ) from error
 
     def indices(self, column: int, labels: Mapping[int, Label]) -> np.ndarray:
         """Return the index of each row's label, ``UNSEEN`` for another, and NaN for a gap."""
         known = {label: index for index, label in labels.items()}
-        return self._mapped(column, lambda label: known.get(label, UNSEEN))
+        values, distinct = self._distinct(column)
+        unseen = [label for label in distinct.values() if label not in known]
+        if twins := find_twins(unseen, known):
+            raise self.error(
+                column,
+                f"has the label {brief(twins[0])} where the model has {brief(twins[1])}. Text "
+                "never equals a number, so give the column the type that it had in fit, as "
+                "with dtype= in pandas.read_csv or schema_overrides= in polars.read_csv",
+            )
+        return _mapped(values, distinct, lambda label: known.get(label, UNSEEN))
 
     def matrix(self, categories: Mapping[int, Sequence[Label]]) -> np.ndarray:
         """Return every column: as indices if ``categories`` has its labels, else as numbers."""
@@ -81,14 +110,20 @@ class Table:
                 continue
             values = matrix[:, feature] = self.numbers(column)
             if np.isinf(values).any():
-                raise self._error(column, "contains infinity. Drop those rows")
+                raise self.error(column, "contains infinity. Drop those rows")
             if feature in required and np.isnan(values).any():
-                raise self._error(
+                raise self.error(
                     column,
                     "contains NaN, for which the formula has no value. Drop those rows, or fill "
                     "the gaps, for example with sklearn.impute.SimpleImputer",
                 )
         return matrix
+
+    def name(self, column: int) -> Any:
+        return self.names[column] if self.names else column
+
+    def error(self, column: int, problem: str) -> ValueError:
+        return ValueError(f"The column {self.name(column)!r} of X {problem}.")
 
     def _positions(self, formula: Formula) -> dict[int, int]:
         features, used = formula.feature_names, formula.columns()
@@ -115,22 +150,52 @@ class Table:
         """Return a column's values, and each distinct one as plain Python, or None for a gap."""
         values = self._data[:, column]
         if values.dtype.is_temporal() if self._is_frame else values.dtype.kind in "mM":
-            raise self._error(column, "holds dates or times. Turn it into numbers")
-        values = values.to_list() if self._is_frame else values.tolist()
+            raise self.error(column, "holds dates or times. Turn it into numbers, such as days")
+        values = _cells(values) if self._is_frame else values.tolist()
         try:
-            return values, {value: plain(value) for value in set(values)}
+            return values, {value: _as_label(value) for value in dict.fromkeys(values)}
         except TypeError as error:
-            raise self._error(column, f"holds neither text nor numbers ({error})") from error
+            raise self.error(column, f"holds neither text nor numbers ({error})") from error
 
-    def _mapped(self, column: int, convert: Callable[[Any], float]) -> np.ndarray:
-        values, distinct = self._distinct(column)
-        try:
-            numbers = {key: math.nan if v is None else convert(v) for key, v in distinct.items()}
-        except (TypeError, ValueError, OverflowError) as error:
-            raise self._error(column, f"must hold numbers ({error})") from error
-        return np.fromiter(map(numbers.__getitem__, values), np.float64, len(values))
 
-    def _error(self, column: int, problem: str) -> ValueError:
-        return ValueError(
-            f"The column {self.names[column] if self.names else column!r} of X {problem}."
-        )
+def _as_label(value: Any) -> Any:
+    """Return a cell as `plain` does, with a decimal as a number and a bin of ``cut`` as text."""
+    value = plain(value)
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    return str(value) if hasattr(value, "closed_left") else value
+
+
+def find_twins(labels: Collection[Any], known: Collection[Label]) -> tuple[Label, Label] | None:
+    """Return one of each that are the same code, once as text and once as a number."""
+    for is_text in (True, False):
+        own = [x for x in labels if is_label(x) and isinstance(x, str) == is_text]
+        others = {_as_number(x): x for x in known if isinstance(x, str) != is_text} if own else {}
+        for label in own if others else ():
+            if (number := _as_number(label)) in others:
+                return label, others[number]
+    return None
+
+
+def _as_number(label: Label) -> Label:
+    if not isinstance(label, str):
+        return label
+    for read in (int, float):
+        with suppress(ValueError):
+            return read(label)
+    return {"true": True, "false": False}.get(label.lower(), label)
+
+
+def _cells(column: Any) -> list[Any]:
+    cells = column.to_list()
+    is_dictionary = column.implementation.is_pyarrow() and column.dtype == nw.Categorical
+    # pyarrow gives a bin of pandas.cut as a dict of its ends.
+    if is_dictionary and (closed := getattr(column.to_native().type.value_type, "closed", None)):
+        ends = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}[closed]
+        return [c and f"{ends[0]}{c['left']}, {c['right']}{ends[1]}" for c in cells]
+    return cells
+
+
+def _mapped(values: list[Any], distinct: dict[Any, Any], convert: Callable[[Any], float]) -> Any:
+    numbers = {key: math.nan if v is None else convert(v) for key, v in distinct.items()}
+    return np.fromiter(map(numbers.__getitem__, values), np.float64, len(values))

@@ -132,6 +132,7 @@ def gaps_and_text():
     yield frame.assign(c=pd.Categorical(["red"] * 10)), y, "'c'.*text.*OneHotEncoder"
     yield pl.DataFrame({"a": y, "c": ["red"] * 10}), y, "'c'.*text.*OneHotEncoder"
     yield [["red", 1]] * 10, y, "text.*OneHotEncoder"
+    yield frame.assign(c=pd.cut(y, 3)), y, "'c' of X holds.*intervals"
 
 
 def bad_inputs():
@@ -149,7 +150,6 @@ def bad_inputs():
     for odd in (
         days.astype("category"),
         days.dt.to_period(),
-        pd.cut(y, 3),
         pd.interval_range(0, 10),
     ):
         yield frame.assign(c=odd), y, "'c' of X holds dates"

@@ -82,7 +82,7 @@ def test_labels_may_be_numbers_or_booleans(frame, labels):
 
 
 def test_other_labels_are_refused_by_column():
-    X = pd.DataFrame({"band": pd.cut([1, 5], 2), "lists": [[1], [2]]})
+    X = pd.DataFrame({"pairs": [(1, 2), (3, 4)], "lists": [[1], [2]]})
     for column, name in enumerate(X):
         with pytest.raises(ValueError, match=f"column '{name}' of X holds"):
             Table(X).labels(column)

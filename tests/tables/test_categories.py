@@ -105,8 +105,8 @@ def test_a_test_is_only_ever_a_factor(model):
 
 def test_an_unseen_label_fails_every_test_and_a_new_gap_is_the_median(model):
     row = pd.DataFrame({"age": [30.0], "size": [2.0], "region": ["west"]})
-    for other in ("mars", None):
-        assert model.predict(row.assign(region=other)) == model.predict(row)
+    others = pd.concat([row, row.assign(region="mars"), row.assign(region=None)])
+    assert_array_equal(model.predict(others), model.predict(row).repeat(3))
     at_median = model.predict(row.assign(size=X["size"].median()))
     assert model.predict(row.assign(size=np.nan)) == pytest.approx(at_median, abs=0.01)
 

@@ -1,12 +1,16 @@
 """Which columns of a table are categories, and which of their labels are worth remembering."""
 
+import warnings
+from collections.abc import Collection
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from ...expression._categories import Label
-from ...expression._table import Table
+from ...expression._categories import UNSEEN, Label
+from ...expression._names import brief
+from ...expression._table import Table, find_twins
+from .text import misread
 
 
 def find_categories(table: Table, wanted: Any, is_frame: bool) -> dict[int, tuple[Label, ...]]:
@@ -16,9 +20,34 @@ def find_categories(table: Table, wanted: Any, is_frame: bool) -> dict[int, tupl
     if isinstance(wanted, str):
         columns = [j for j in range(table.n_columns) if table.is_categorical(j)]
         columns = [j for j in columns if not _is_numbers_as_text(table, j, is_frame)]
+        for j in columns:
+            if not table.has_categorical_type(j) and (problem := misread(table.counts(j))):
+                raise table.error(
+                    j, f"{problem} If it is a category, name it in categorical_features"
+                )
     else:
         columns = _listed(table, list(wanted))
     return {j: _repeated_labels(table, j) for j in columns}
+
+
+def warn_of_unseen(
+    table: Table, X: np.ndarray, categories: dict[int, tuple[Label, ...]], used: Collection[int]
+) -> None:
+    """If a column has no known label at all, its spelling has probably changed."""
+    for j in used:
+        if categories.get(j) and np.fmax.reduce(X[:, j]) == UNSEEN:
+            new = next(iter(table.counts(j)))
+            old = min(categories[j], key=lambda label: _folded(label) != _folded(new))
+            warnings.warn(
+                f"No label in the column {table.name(j)!r} is one that the model knows: it has "
+                f"{brief(new)}, where fit had labels such as {brief(old)}. "
+                "These rows are predicted as for any unseen label.",
+                stacklevel=2,
+            )
+
+
+def _folded(label: Label) -> str:
+    return str(label).strip().casefold()
 
 
 def _listed(table: Table, wanted: list[Any]) -> list[int]:
@@ -55,7 +84,11 @@ def _is_numbers_as_text(table: Table, column: int, is_frame: bool) -> bool:
 
 def _repeated_labels(table: Table, column: int) -> tuple[Label, ...]:
     """A label of one row cannot earn a test, and ids would make a stored model huge."""
-    labels = table.labels(column)
-    indices = table.indices(column, dict(enumerate(labels)))
-    counts = np.bincount(indices[indices >= 0].astype(np.intp), minlength=len(labels))
-    return tuple(label for label, count in zip(labels, counts, strict=True) if count > 1)
+    labels, counts = table.labels(column), table.counts(column)
+    if twins := find_twins(labels, labels):
+        raise table.error(
+            column,
+            f"has both {brief(twins[0])} and {brief(twins[1])}. Convert its labels to one type, "
+            "for example with dtype= in pandas.read_csv",
+        )
+    return tuple(label for label in labels if counts[label] > 1)

@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from ..._engine.rows import Rows
 from ...expression._categories import is_label, plain
 from ...expression._table import Table
-from .categories import find_categories
+from .categories import find_categories, warn_of_unseen
 from .encoding import Encoding
+from .text import DATES_ADVICE
 
 
 class Given(NamedTuple):
@@ -114,6 +115,8 @@ def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray
         table = Table(X)
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         X = table.matrix(estimator._categories_in_)
+        if not reset:
+            warn_of_unseen(table, X, estimator._categories_in_, _columns_in_use(estimator))
     else:
         X = _as_numbers(estimator, X, reset, name)
     if np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():
@@ -123,6 +126,17 @@ def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray
             "replace infinity by NaN: gaps need no imputer here."
         )
     return X
+
+
+def _columns_in_use(estimator: Any) -> list[int]:
+    """During a fit, any category may be."""
+    fitted = vars(estimator)
+    formulas = (
+        fitted.get("components_") or fitted.get("expressions_") or [fitted.get("expression_")]
+    )
+    if formulas[0] is None:
+        return list(estimator._categories_in_)
+    return sorted({~code for formula in formulas for code in formula._formula.codes if code < 0})
 
 
 def _warn_of_labels(estimator: Any, X: Any) -> None:
@@ -138,6 +152,7 @@ def _warn_of_labels(estimator: Any, X: Any) -> None:
 
 
 _TIMES = "dates, times, intervals"
+_CONVERT = "Drop it, or turn it into numbers, or into labels of text for a Symbolic estimator."
 _ENCODE = "Drop it, or turn it into numbers, for example with OneHotEncoder or OrdinalEncoder."
 
 
@@ -158,12 +173,17 @@ def holds_times(values: Any) -> bool:
     return any(issubclass(kind, times) for kind in kinds)
 
 
+def _first_of_times(X: Any) -> str:
+    columns = np.asarray(X).T if np.ndim(X) == 2 else ()
+    return next((f" in column {j}" for j, column in enumerate(columns) if holds_times(column)), "")
+
+
 def _refuse_non_numbers(X: Any, name: str, allows_labels: bool = False) -> None:
     """Name a data frame's column of dates or text, which would fail obscurely or not at all."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if not isinstance(frame, nw.DataFrame):
         if holds_times(X):
-            raise ValueError(f"{name} holds dates or durations. {_ENCODE}")
+            raise ValueError(f"{name} holds dates or durations{_first_of_times(X)}. {DATES_ADVICE}")
         return
     for column, dtype in frame.schema.items():
         if _is_numeric(dtype) or (allows_labels and dtype == nw.String):
@@ -172,14 +192,22 @@ def _refuse_non_numbers(X: Any, name: str, allows_labels: bool = False) -> None:
         try:
             if holds_times(values):
                 raise TypeError(f"its type is {dtype}")
+            if allows_labels and dtype in (nw.Categorical, nw.Enum) and not _is_temporal(values):
+                continue  # Bins and decimals are labels too, and ``Table`` refuses the rest.
             if not (allows_labels and all(map(_is_label_or_gap, set(values)))):
                 values.astype(np.float64)
         except (TypeError, ValueError) as error:
             is_text = any(isinstance(value, str) for value in values)
+            advice = _ENCODE if is_text else DATES_ADVICE if _is_temporal(values) else _CONVERT
             raise ValueError(
                 f"The column {column!r} of {name} holds {'text' if is_text else _TIMES} or other "
-                f"values that are not numbers ({error}). {_ENCODE}"
+                f"values that are not numbers ({error}). {advice}"
             ) from error
+
+
+def _is_temporal(values: np.ndarray) -> bool:
+    """Periods of pandas too."""
+    return holds_times(values) or any(hasattr(k, "to_timestamp") for k in set(map(type, values)))
 
 
 def _holds_labels(values: np.ndarray) -> bool:
