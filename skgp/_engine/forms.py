@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .. import _operators as op
-from ..expression._categories import Label, reader_of
+from ..expression._categories import Label, lookup, lookup_spans, reader_of
 from ..expression._formula import Formula
 from ..expression._names import spell, spell_label
 from ..expression._parse import parse
@@ -19,6 +19,7 @@ from ..expression._text import Text
 # The values that a node holds at once. More would fall out of the cache.
 _CHUNK = 1 << 15
 _NUDGE = 1e-6
+_WITH_CONSTANT = op.LABEL, op.ENTRY
 
 
 class _NamedText(Text):
@@ -59,6 +60,48 @@ class Form:
     # Whether a guard that the formula does not mark gives NaN, as in ordinary mathematics.
     is_strict: bool = False
     by_label: Mapping[int, ByLabel] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        formula: Formula,
+        groups: Sequence[int],
+        symbols: Sequence[str],
+        is_strict: bool = False,
+    ) -> Self:
+        """From a formula that may hold lookups. ``groups`` marks one at its typical value.
+
+        Each marked lookup becomes one node, so the form's nodes are not those of ``formula``.
+        """
+        by_label, is_kept = {}, np.ones(len(groups), bool)
+        for first, last in lookup_spans(formula.codes):
+            if (symbol := groups[first + 1]) >= 0:
+                column, values = ~formula.codes[first], tuple(formula.consts[first + 2 : last])
+                known = formula.categories.get(column, {})
+                labels = tuple(known.get(index, index) for index in range(len(values)))
+                by_label[symbol] = ByLabel(column, labels, values)
+                is_kept[first] = is_kept[first + 2 : last + 1] = False
+        codes, consts, guards, kept = (
+            np.array(own)[is_kept].tolist() for own in (*formula[:3], groups)
+        )
+        formula = formula._replace(codes=codes, consts=consts, guards=guards)
+        return cls(formula, kept, tuple(symbols), is_strict, dict(sorted(by_label.items())))
+
+    def with_lookups(self) -> Formula:
+        """The reverse of ``of``: the formula with its lookups written out."""
+        nodes: list[tuple[int, float, int]] = []
+        categories = {column: dict(own) for column, own in self.formula.categories.items()}
+        for code, const, guard, group in zip(*self.formula[:3], self.groups, strict=True):
+            if (own := self.by_label.get(group)) is None:
+                nodes.append((code, const, guard))
+                continue
+            table = (part.tolist() for part in lookup(own.column, const, own.values))
+            nodes += [(*node, 0) for node in zip(*table, strict=True)]
+            categories.setdefault(own.column, {}).update(enumerate(own.labels))
+        codes, consts, guards = map(list, zip(*nodes, strict=True))
+        return self.formula._replace(
+            codes=codes, consts=consts, guards=guards, categories=categories
+        )
 
     @cached_property
     def children(self) -> list[list[int]]:
@@ -201,7 +244,7 @@ class Form:
         if code >= op.FIRST_PRIMITIVE:
             return self._call(code, arguments)
         operator = op.OPERATORS[code]
-        result = operator.function(*arguments, *[formula.consts[node]] * (code == op.LABEL))
+        result = operator.function(*arguments, *[formula.consts[node]] * (code in _WITH_CONSTANT))
         if self.is_strict and (unmarked := operator.guards & ~formula.guards[node]):
             undefined = _where_guards_act(operator, unmarked, arguments)
             return np.where(undefined, np.nan, result) if np.any(undefined) else result

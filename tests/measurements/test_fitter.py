@@ -8,12 +8,14 @@ from scipy.optimize import least_squares
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression, PoissonRegressor, QuantileRegressor
 
-from skgp._engine.forms import ByLabel
+from skgp._engine.forms import ByLabel, Form
 from skgp._engine.rows import Rows
 from skgp._estimators.inputs.given_formula import read_form
 from skgp._losses import LogLoss, Poisson, Quantile, Squared
+from skgp._operators import CONST
 from skgp._search.formula.fitter import converge
 from skgp._search.noise import Scatter
+from skgp.expression._evaluate import evaluate
 
 
 def crossed(text):
@@ -93,3 +95,15 @@ def test_other_losses_and_scatters_match_their_linear_models():
         assert fit.has_converged.all()
         expected = np.append(reference.coef_, reference.intercept_)
         np.testing.assert_allclose(fit.values[0], expected, atol=within)
+
+
+def test_lookups_become_one_node_and_come_back():
+    form, rows = crossed("a*exp(-k*t) + c")
+    form = form.with_values(np.linspace(1, 2, 12))
+    formula = form.with_lookups()
+    expected = evaluate(formula.codes, formula.consts, rows.X)
+    numbers = np.array(formula.codes) == CONST
+    again = Form.of(formula, np.where(numbers, numbers.cumsum() - 1, -1).tolist(), form.symbols)
+    assert again.names == form.names
+    for own in again, Form.of(formula, [-1] * len(numbers), ()):
+        np.testing.assert_allclose(own.outputs(rows.X, own.values[None])[0], expected)
