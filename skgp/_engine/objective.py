@@ -6,24 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
-from .._kernels.interpreter import KEEP_OUTPUTS, SUM_LOSS, SUM_MOMENTS
+from .._kernels.interpreter import KEEP_OUTPUTS, LOSS_SUM, SUM_LOSS, SUM_MOMENTS
+from .._kernels.scoring import Scaling, fit_lines
 from .._losses import Loss, Squared, Working
 from .budget import Clock, untimed
 from .least_squares import fit_linear, make_problems, padded_length
 from .neighbourhood import Neighbourhood
-from .population import FITNESS, GBC, INTERCEPT, LOSS, N_SCORES, SLOPE, VARIANCE, Scored
-from .programs import Engine, Program, Sums, replay
+from .population import FITNESS, GBC, INTERCEPT, LOSS, N_SCORES, SLOPE, Scored
+from .programs import Engine, Program, replay
 from .rows import Rows
 from .trees import Trees
 
 # Node-rows in a batch: about a second, which is what a deadline can make a run throw away.
-_BATCH_WORK = 4e9
+BATCH_WORK = 4e9
 # The first batch of a run ignores the clock, so that there is a model to return.
 _FIRST_BATCH_WORK = 1e8
-# Outputs that vary by less than this share of their mean are a constant plus rounding.
-_FLAT = 1e-11
-# Below this share of unexplained variance, the moments give too few digits of the loss.
-_NEARLY_EXACT = 1e-6
+_FAILED = np.array([np.inf, np.inf, 0.0, 1.0, np.inf, np.inf])
 
 
 @dataclass(frozen=True)
@@ -65,8 +63,8 @@ class Objective:
         return self._scores(Engine(), replay(predictions, self.rows), False, untimed)
 
     def batches(self, engine: Engine, trees: Trees, small_first: bool = False) -> Iterator[Trees]:
-        start, work = 0, _FIRST_BATCH_WORK if small_first else _BATCH_WORK
-        most = self.rows.outputs_per_batch if self._needs_outputs else len(trees)
+        start, work = 0, _FIRST_BATCH_WORK if small_first else BATCH_WORK
+        most = self.rows.outputs_per_batch if self.needs_outputs else len(trees)
         if self.loss.is_opaque or engine.primitives:
             # Python runs users' functions, slowly and between two looks at the clock.
             most = min(self.rows.outputs_per_batch, 64)
@@ -75,10 +73,27 @@ class Objective:
             stop = int(trees.offsets.searchsorted(reach))
             stop = min(max(stop, start + 1), len(trees), start + most)
             yield trees.between(start, stop)
-            start, work = stop, _BATCH_WORK
+            start, work = stop, BATCH_WORK
+
+    def scaling(self, scaled: bool) -> Scaling:
+        rows, is_by_moments = self.rows, self.loss.is_squares and self.limits is None
+        return Scaling(scaled, is_by_moments, rows.mean, rows.unit, rows.variance)
+
+    def plain_lines(self, n: int) -> np.ndarray:
+        """For the kernels: intercept 0, slope 1, floor and ceiling, in the rows' unit."""
+        lines = np.empty((n, 4))
+        lines[:] = [v / self.rows.unit for v in (0.0, 1.0, *(self.limits or (-np.inf, np.inf)))]
+        return lines
+
+    def close(self, scores: np.ndarray) -> np.ndarray:
+        """Finish scores that have the kernel's sum in place of the loss, if there is no graph."""
+        scores[:, LOSS] = scores[:, FITNESS] = self.loss.from_kernel(
+            scores[:, LOSS], self.rows.unit
+        )
+        return _with_failures_last(scores)
 
     @property
-    def _needs_outputs(self) -> bool:
+    def needs_outputs(self) -> bool:
         return self.loss.kernel is None or self.graph is not None
 
     def _scores(
@@ -89,77 +104,60 @@ class Objective:
         clock: Clock,
         trees: Trees | None = None,
     ) -> np.ndarray:
-        rows, loss, scores = self.rows, self.loss, np.zeros((len(program.kept), N_SCORES))
-
-        def run(program: Program, tasks: int, lines: np.ndarray) -> Sums:
-            return engine.execute(program, rows, tasks, clock, loss.kernel or 0, lines)
-
-        scores[:, SLOPE] = 1.0
-        tasks = SUM_MOMENTS | KEEP_OUTPUTS * self._needs_outputs | SUM_LOSS * (not scaled)
-        sums = run(program, tasks, lines := self._lines(scores))
-        if scaled:
-            varies = sums.variance > (_FLAT * sums.mean) ** 2
-            slope = np.where(varies, sums.covariance / sums.variance, 0.0)
-            scores[:, SLOPE] = slope * rows.unit
-            scores[:, INTERCEPT] = rows.mean - np.where(varies, scores[:, SLOPE] * sums.mean, 0.0)
-            if not loss.scales_by_squares:
-                self._refit_lines(scores, sums, varies)
-            lines = self._lines(scores)
-
+        rows, loss, kernel, n = self.rows, self.loss, self.loss.kernel or 0, len(program.kept)
+        scores, lines, scaling = np.empty((n, N_SCORES)), self.plain_lines(n), self.scaling(scaled)
+        tasks = SUM_MOMENTS | KEEP_OUTPUTS * self.needs_outputs | SUM_LOSS * (not scaled)
+        sums, outputs = engine.accumulate(program, rows, tasks, clock, kernel, lines)
+        varies, pending = np.empty(n, bool), np.empty(n, bool)
+        n_pending = fit_lines(sums, scaling, scores, lines, varies, pending)
+        if scaled and not loss.scales_by_squares:
+            self._refit_lines(scores, outputs, varies)
+            lines[:, :2] = scores[:, INTERCEPT : SLOPE + 1] / rows.unit
+        if n_pending and loss.kernel is not None:
+            if n_pending < n:
+                assert trees is not None
+                program = engine.compile(trees.take(pending.nonzero()[0]), rows)
+            sums, _ = engine.accumulate(program, rows, SUM_LOSS, clock, kernel, lines[pending])
+            scores[pending, LOSS] = sums[:, LOSS_SUM]
         if loss.kernel is None:
-            values = self._losses(scores, sums)
-        elif scaled and loss.is_squares and self.limits is None and trees is not None:
-            left = rows.variance - slope * sums.covariance + 0 * sums.variance
-            if len(close := np.flatnonzero(left < _NEARLY_EXACT * rows.variance)):
-                again = engine.compile(trees.take(close), rows)
-                left[close] = run(again, SUM_LOSS, lines[close]).loss
-            values = loss.from_kernel(left, rows.unit)
+            scores[:, LOSS] = scores[:, FITNESS] = self._losses(scores, outputs)
         else:
-            summed = run(program, SUM_LOSS, lines) if scaled else sums
-            values = loss.from_kernel(summed.loss, rows.unit)
-        scores[:, LOSS] = scores[:, FITNESS] = values
-        scores[:, VARIANCE] = (
-            sums.variance / rows.unit / rows.unit - 2 * sums.covariance / rows.unit + rows.variance
-        )
+            self.close(scores)
         if self.graph:
-            summed_far, scores[:, GBC] = self.graph.measure(sums.outputs, lines, loss.kernel or 0)
+            summed_far, scores[:, GBC] = self.graph.measure(outputs, lines, kernel)
             if self.is_weighted and loss.kernel is None:
-                scores[:, FITNESS] = self.graph.weighted(loss, self._predictions(scores, sums))
+                scores[:, FITNESS] = self.graph.weighted(loss, self._predictions(scores, outputs))
             elif self.is_weighted:
                 scores[:, FITNESS] = loss.from_kernel(summed_far, rows.unit)
-        failed = ~np.isfinite(scores[:, LOSS] + scores[:, FITNESS])
-        scores[failed] = np.inf, np.inf, 0.0, 1.0, np.inf, np.inf
-        return scores
+        return _with_failures_last(scores) if self.needs_outputs else scores
 
-    def _refit_lines(self, scores: np.ndarray, sums: Sums, varies: np.ndarray) -> None:
+    def _refit_lines(self, scores: np.ndarray, outputs: np.ndarray, varies: np.ndarray) -> None:
         """Move each least-squares line to one of lower loss, by reweighting."""
         rows, loss, trial = self.rows, self.loss, scores.copy()
         columns = np.zeros((len(scores) + 1, padded_length(len(rows))))
-        columns[:-1, : len(rows)], columns[-1] = sums.outputs[:, : len(rows)], 1.0
+        columns[:-1, : len(rows)], columns[-1] = outputs[:, : len(rows)], 1.0
         own = np.arange(len(scores))
         members = np.column_stack([0 * own + len(own), np.where(varies, own, -1)])
-        working, lowest = self.near_constant, self._losses(scores, sums)
+        working, lowest = self.near_constant, self._losses(scores, outputs)
         for round_number in range(loss.rounds + 1):
             if round_number:
-                working = loss.working(rows.y, self._predictions(scores, sums), rows.weights)
+                working = loss.working(rows.y, self._predictions(scores, outputs), rows.weights)
             weights, targets = map(np.atleast_2d, np.broadcast_arrays(*working))
             problems = make_problems(weights, targets / rows.unit)
             fits = fit_linear(problems, own % len(targets), columns, members)
             trial[:, [INTERCEPT, SLOPE]] = fits.weights * rows.unit
-            values = self._losses(trial, sums)
+            values = self._losses(trial, outputs)
             scores[values < lowest], lowest = trial[values < lowest], np.minimum(values, lowest)
 
-    def _losses(self, scores: np.ndarray, sums: Sums) -> np.ndarray:
-        return self.loss.of_each(self.rows.y, self._predictions(scores, sums), self.rows.weights)
+    def _losses(self, scores: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return self.loss.of_each(self.rows.y, self._predictions(scores, outputs), self.rows.weights)
 
-    def _lines(self, scores: np.ndarray) -> np.ndarray:
-        """For the kernels: intercept, slope, floor and ceiling, in the rows' unit."""
-        lines = np.empty((len(scores), 4))
-        lines[:, :2] = scores[:, INTERCEPT : SLOPE + 1]
-        lines[:, 2:] = self.limits or (-np.inf, np.inf)
-        return lines / self.rows.unit
-
-    def _predictions(self, scores: np.ndarray, sums: Sums) -> np.ndarray:
+    def _predictions(self, scores: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Scale and clip the outputs. An overflow stays non-finite."""
-        scaled = scores[:, [INTERCEPT]] + scores[:, [SLOPE]] * sums.outputs[:, : len(self.rows)]
+        scaled = scores[:, [INTERCEPT]] + scores[:, [SLOPE]] * outputs[:, : len(self.rows)]
         return scaled if self.limits is None else np.clip(scaled, *self.limits) + 0 * scaled
+
+
+def _with_failures_last(scores: np.ndarray) -> np.ndarray:
+    scores[~np.isfinite(scores[:, LOSS] + scores[:, FITNESS])] = _FAILED
+    return scores

@@ -7,11 +7,23 @@ from typing import Self
 import numpy as np
 
 from .. import _operators as op
+from .._kernels.scoring import FITNESS, GBC, INTERCEPT, LOSS, N_SCORES, SLOPE, VARIANCE
 from .._kernels.trees import gather_share
 from .trees import SCALING_NODES, Tree, Trees
 
-LOSS, FITNESS, INTERCEPT, SLOPE, VARIANCE, GBC = range(6)
-N_SCORES = 6
+__all__ = [
+    "FITNESS",
+    "GBC",
+    "INTERCEPT",
+    "LOSS",
+    "N_SCORES",
+    "SLOPE",
+    "VARIANCE",
+    "Scored",
+    "front_of",
+    "unscaled",
+]
+
 _LINE_CODES = np.array([op.CONST, op.CONST, op.MUL, op.ADD], np.int32)
 
 

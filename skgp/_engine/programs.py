@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels import program as compiler
-from .._kernels.interpreter import KEEP_OUTPUTS, run
+from .._kernels.interpreter import KEEP_OUTPUTS, N_SUMS, run
 from .._kernels.simd import LANES
 from ..expression import Primitive
 from .budget import Clock, untimed
@@ -19,7 +19,7 @@ from .trees import Trees
 # Threads share out segments, whose sums are merged in order: n_jobs cannot change a result.
 SEGMENT_BLOCKS = 16
 _WORK_WORTH_THREADS, _ROWS_WORTH_THREADS = 1_000_000, 1_000
-_NO_LINES = np.empty((0, 4))
+_NO_LINES, _NO_BOX = np.empty((0, 4)), np.empty((0, 2))
 
 
 class Program(NamedTuple):
@@ -63,6 +63,10 @@ class Engine:
     def unguarded(self) -> "Engine":
         return Engine(self.primitives, None, self.n_threads)
 
+    @property
+    def kernel_box(self) -> np.ndarray:
+        return _NO_BOX if self.box is None else self.box
+
     def threads_for(self, n_operations: int, n_rows: int) -> int:
         is_worth_it = n_rows > _ROWS_WORTH_THREADS and n_operations * n_rows > _WORK_WORTH_THREADS
         return self.n_threads if is_worth_it else 1
@@ -78,19 +82,12 @@ class Engine:
         if self.primitives:
             outputs = [bounded_outputs(tree, rows.X, self.box, self.primitives) for tree in trees]
             return replay(np.array(outputs), rows)
-        n_nodes = len(trees.codes) + len(trees)
-        table = np.full(1 << (2 * n_nodes).bit_length(), -1, np.int32)
-        stack, nodes = np.empty(n_nodes + 1, np.int32), np.empty((n_nodes, 4), np.int32)
-        pool, bits = np.empty((n_nodes // 2 + 1, LANES)), trees.consts.view(np.int64)
-        n_nodes = compiler.share_subtrees(
-            trees.codes, trees.consts, bits, trees.offsets, table, stack, nodes, pool
+        n_trees, consts = len(trees), trees.consts
+        work, kept = compiler.Workspace.holding(len(consts) + n_trees), np.empty(n_trees, bool)
+        first, n_slots = compiler.compile_trees(
+            trees.codes, consts, consts.view(np.int64), trees.offsets, self.kernel_box, work, kept
         )
-        nodes, ranges = nodes[:n_nodes], np.zeros((len(trees), 2))
-        if self.box is not None:
-            compiler.drop_unbounded(nodes, pool, self.box, np.empty((n_nodes, 2)), ranges)
-        instructions = np.empty_like(nodes)
-        first = compiler.assign_slots(nodes, stack, instructions)
-        return Program(instructions[first:], pool, rows.features, stack[0], ~np.isnan(ranges[:, 0]))
+        return Program(work.program[first:], work.pool, rows.features, n_slots, kept)
 
     def execute(
         self,
@@ -102,29 +99,41 @@ class Engine:
         lines: np.ndarray = _NO_LINES,
     ) -> Sums:
         """Trees that the program does not keep get NaN throughout."""
+        sums, outputs = self.accumulate(program, rows, tasks, clock, loss_kernel, lines)
+        first = sums[:, 0]
+        return Sums(sums[:, 3] + first, sums[:, 1] - first * first, sums[:, 2], sums[:, 4], outputs)
+
+    def accumulate(
+        self,
+        program: Program,
+        rows: Rows,
+        tasks: int,
+        clock: Clock,
+        loss_kernel: int,
+        lines: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The interpreter's sums over all the rows, and the outputs."""
         n_threads = self.threads_for(len(program.instructions), len(rows))
         # Outputs alone are not summed, so their rows can be shared out in any way.
         even = min(SEGMENT_BLOCKS, -(-rows.n_blocks // n_threads))
         length = even if tasks == KEEP_OUTPUTS else SEGMENT_BLOCKS
         n_trees, starts = len(program.kept), range(0, rows.n_blocks, length)
         outputs = aligned(n_trees, rows.n_blocks * rows.block_rows if tasks & KEEP_OUTPUTS else 0)
-        sums = np.zeros((len(starts), n_trees, 5))
+        sums = np.zeros((len(starts), n_trees, N_SUMS))
         fixed = program.instructions, program.pool, program.features, rows.targets
 
         def run_segment(start: int) -> None:
             clock()
             stop = min(start + length, rows.n_blocks)
-            scratch = aligned(program.n_slots, rows.block_rows)
+            scratch = np.empty(program.n_slots * rows.block_rows + LANES)
             own = sums[start // length]
             run(*fixed, start, stop, scratch, tasks, loss_kernel, lines, own, outputs)
 
         in_parallel(run_segment, starts, n_threads)
-        dropped = (~program.kept).nonzero()[0]
-        sums[:, dropped] = outputs[dropped] = np.nan
-        first, second, mixed, shift, loss = _merge(
-            sums[: 1 if tasks == KEEP_OUTPUTS else None], rows
-        ).T
-        return Sums(shift + first, second - first**2, mixed, loss, outputs)
+        if np.count_nonzero(program.kept) < n_trees:
+            dropped = (~program.kept).nonzero()[0]
+            sums[:, dropped] = outputs[dropped] = np.nan
+        return sums[0] if len(sums) == 1 or tasks == KEEP_OUTPUTS else _merge(sums, rows), outputs
 
 
 def in_parallel(work: Callable[[Any], None], items: Sequence[Any], n_threads: int) -> None:
@@ -141,8 +150,6 @@ def in_parallel(work: Callable[[Any], None], items: Sequence[Any], n_threads: in
 
 def _merge(sums: np.ndarray, rows: Rows) -> np.ndarray:
     """Move every segment's moments to the first one's shift, and add them."""
-    if len(sums) == 1:
-        return sums[0]
     starts = np.arange(0, rows.n_blocks, SEGMENT_BLOCKS)
     weight, target = np.add.reduceat(rows.block_sums, starts, axis=1)[:, :, None]
     first, second, mixed, shift, loss = sums.transpose(2, 0, 1)

@@ -1,5 +1,6 @@
 """Training data, and its layout for the kernels."""
 
+from ctypes import addressof, c_char
 from functools import cached_property
 from math import prod
 
@@ -16,7 +17,7 @@ def aligned(*shape: int) -> np.ndarray:
     """An empty array that starts on a cache line."""
     size = prod(shape)
     buffer = np.empty(size + LANES)
-    skip = -buffer.ctypes.data % 64 // 8
+    skip = -addressof(c_char.from_buffer(buffer)) % 64 // 8
     return buffer[skip : skip + size].reshape(shape)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._kernels.trees import gather
 # The nodes that ``a + b * tree`` and ``min(max(tree, low), high)`` add.
 SCALING_NODES = CLIPPING_NODES = 4
 _ARITIES = op.by_code("arity", 0)
+_NO_CODES, _NO_CONSTS = np.empty(0, np.int32), np.empty(0)
 
 
 class Tree(NamedTuple):
@@ -69,8 +71,10 @@ class Trees:
 
     @classmethod
     def pack(cls, trees: Sequence[Tree]) -> Self:
-        nothing = Tree(np.empty(0, np.int32), np.empty(0))
-        return cls.sized(*Tree.joined(nothing, *trees), [tree.size for tree in trees])
+        codes = np.concatenate([_NO_CODES, *[tree.codes for tree in trees]], dtype=np.int32)
+        consts = np.concatenate([_NO_CONSTS, *[tree.consts for tree in trees]])
+        offsets = accumulate([len(tree.codes) for tree in trees], initial=0)
+        return cls(codes, consts, np.array(list(offsets), np.int64))
 
     @classmethod
     def of_forest(cls, forest: Tree) -> Self:
@@ -93,11 +97,12 @@ class Trees:
         n = next(len(part) for part in parts if not isinstance(part, int))
         widths = [part.sizes if isinstance(part, Trees) else 1 for part in parts]
         sizes: Any = sum(widths, np.zeros(n, np.int64))
-        joined = cls.sized(np.zeros(sizes.sum(), np.int32), np.zeros(sizes.sum()), sizes)
+        n_nodes = np.add.reduce(sizes)
+        joined = cls.sized(np.zeros(n_nodes, np.int32), np.zeros(n_nodes), sizes)
         at = joined.offsets[:-1]
         for part, width in zip(parts, widths, strict=True):
             if isinstance(part, Trees):
-                nodes = np.repeat(at - part.offsets[:-1], width) + np.arange(len(part.codes))
+                nodes = (at - part.offsets[:-1]).repeat(width) + np.arange(len(part.codes))
                 joined.codes[nodes], joined.consts[nodes] = part.codes, part.consts
             else:
                 (joined.codes if isinstance(part, int) else joined.consts)[at] = part
@@ -136,9 +141,9 @@ class Trees:
         return Trees(self.codes[nodes], self.consts[nodes], offsets - offsets[0])
 
     def take(self, chosen: np.ndarray) -> "Trees":
-        sizes = self.sizes[chosen]
-        n_nodes = sizes.sum()
-        taken = Trees.sized(np.empty(n_nodes, np.int32), np.empty(n_nodes), sizes)
+        offsets = np.zeros(len(chosen) + 1, np.int64)
+        np.add.accumulate(self.sizes[chosen], out=offsets[1:])
+        codes, consts = np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
         chosen = np.ascontiguousarray(chosen, np.int64)
-        gather(self.codes, self.consts, self.offsets, chosen, taken.codes, taken.consts)
-        return taken
+        gather(self.codes, self.consts, self.offsets, chosen, codes, consts)
+        return Trees(codes, consts, offsets)

@@ -45,7 +45,7 @@ class Breeder:
         """Trees with only functions above ``full_depths``, and only leaves at ``max_depths``."""
         n, size = len(max_depths), self.size_bound(int(max_depths.max(initial=0)), max_size)
         trees = _room_for(n, n * size)
-        depths, stack = (full_depths, max_depths), np.empty(size + op.MAX_ARITY, np.int64)
+        depths, stack = (full_depths, max_depths), np.empty(size + op.MAX_ARITY, np.int32)
         random_trees(self.state, self.alphabet, *depths, size, stack, *trees.to_arrays().values())
         return trees.between(0, n)
 
@@ -66,10 +66,9 @@ class Breeder:
         self, trees: Trees, parents: np.ndarray, donors: np.ndarray, variation: Variation
     ) -> tuple[Trees, np.ndarray]:
         """The children that differ from their parents, and the positions of those parents."""
-        grafts = np.maximum(trees.sizes[donors], variation.branch_size)
-        sizes = trees.sizes[parents] + grafts
-        new, changed = _room_for(len(parents), sizes.sum()), np.empty(len(parents), bool)
-        stack = np.empty(sizes.max(initial=0) + op.MAX_ARITY, np.int64)
+        n_nodes = breeding.room_to_breed(trees.offsets, parents, donors, variation)
+        new, changed = _room_for(len(parents), n_nodes), np.empty(len(parents), bool)
+        stack = np.empty(n_nodes, np.int32)
         old_arrays, new_arrays = trees.to_arrays().values(), new.to_arrays().values()
         setting = self.state, self.alphabet, variation
         n = breeding.breed(*setting, *old_arrays, parents, donors, stack, *new_arrays, changed)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._operators import MAX_ARITY
 from .jit import kernel, routine
 from .operators import arity
 from .rng import below, uniform
@@ -48,6 +49,19 @@ def _disjoint_roots(state: np.ndarray, codes: np.ndarray, start: int, stop: int)
         if left < subtree_start(codes, right):
             return left, right
     return -1, -1
+
+
+@kernel
+def room_to_breed(
+    offsets: np.ndarray, parents: np.ndarray, donors: np.ndarray, variation: Variation
+) -> int:
+    """The most nodes that ``breed`` can write, and the most that its stack can hold."""
+    n_nodes = MAX_ARITY
+    for i in range(len(parents)):
+        graft = offsets[donors[i] + 1] - offsets[donors[i]]
+        graft = graft if graft > variation.branch_size else variation.branch_size
+        n_nodes += offsets[parents[i] + 1] - offsets[parents[i]] + graft
+    return n_nodes
 
 
 @kernel

@@ -12,6 +12,9 @@ from .simd import address_of, load, peek, store
 SUM_MOMENTS, SUM_LOSS, KEEP_OUTPUTS = 1, 2, 4
 # The rows of a block of ``targets``.
 TARGET, CENTRED, WEIGHT = range(3)
+# The columns of ``sums``.
+FIRST_MOMENT, SECOND_MOMENT, MIXED_MOMENT, SHIFT, LOSS_SUM = range(5)
+N_SUMS = 5
 
 
 @inlined
@@ -40,10 +43,11 @@ def run(
 ) -> None:
     """Run blocks ``start`` to ``stop`` of ``features``, of shape (blocks, features, rows).
 
-    A tree's row of ``sums`` gets its three moments, their shift, and its loss.
+    A tree's row of ``sums`` gets its three moments, their shift, and its loss. ``scratch`` has
+    room for the program's slots, and for a vector more, so that they can start on a cache line.
     """
     length = 8 * features.shape[2]
-    slots, constants = address_of(scratch), address_of(pool)
+    slots, constants = (address_of(scratch) + STEP - 1) & -STEP, address_of(pool)
     for block in range(start, stop):
         columns, rows = address_of(features[block]), address_of(targets[block])
         weights = rows + WEIGHT * length
@@ -56,10 +60,13 @@ def run(
                 continue
             if tasks & SUM_MOMENTS:
                 if block == start:
-                    sums[out, 3] = peek(a)
+                    sums[out, SHIFT] = peek(a)
                 add_moments(a, a_moves, rows + CENTRED * length, weights, length, sums[out])
             if tasks & SUM_LOSS:
-                sums[out, 4] += block_loss(loss_kind, a, a_moves, rows, weights, length, lines[out])
+                line = lines[out]
+                sums[out, LOSS_SUM] += block_loss(
+                    loss_kind, a, a_moves, rows, weights, length, line
+                )
             if tasks & KEEP_OUTPUTS:
                 place = address_of(outputs[out]) + block * length
                 for i in range(0, length, STEP):

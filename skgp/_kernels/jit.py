@@ -1,5 +1,6 @@
 """The one way in which kernels are compiled, and the one use of numba's private API."""
 
+import gc
 import hashlib
 import re
 from collections.abc import Callable, Iterator
@@ -11,16 +12,11 @@ from time import perf_counter
 from types import ModuleType
 from typing import Any
 
-from numba import njit
+from llvmlite.binding import parse_assembly
+from numba import njit, types
 from numba.core import event
-
-# Kernels allocate nothing, so they need no reference counts, which are slow to compile and run.
-_OPTIONS: dict[str, Any] = {
-    "nogil": True,
-    "error_model": "numpy",
-    "_nrt": False,
-    "no_cfunc_wrapper": True,
-}
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 _RELATIVE_IMPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -43,6 +39,57 @@ def _stamp(module: ModuleType) -> str:
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:10]
 
 
+class _KernelCode(JITCodeLibrary):
+    """Optimised as a whole, with the routines that it calls, and not first function by function."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+
+class _RoutineCode(_KernelCode):
+    """Only linked into kernels. numba would also optimise it and make machine code of it alone."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        whole: Any = self._final_module  # type: ignore[has-type]
+        # numba writes to these variables, so they must exist in memory.
+        environments = (str(own) for own in whole.global_variables if "NumbaEnv" in own.name)
+        self._final_module = parse_assembly("\n".join(environments))
+        super()._finalize_final_module()
+        self._final_module = whole
+
+
+class _Compiler(Compiler):
+    def define_pipelines(self) -> Any:
+        state = self.state
+        code = _RoutineCode if state.flags.no_cpython_wrapper else _KernelCode
+        state.library = code(state.targetctx.codegen(), state.func_id.func_qualname)
+        state.library.enable_object_caching()
+        return super().define_pipelines()
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        # Compiling makes so many objects that the collector would search the heap over and over.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+
+# Kernels allocate nothing, so they need no reference counts, which are slow to compile and run.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _Compiler,
+}
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile, on first use, a function that Python calls."""
     # numba's cache watches only a function's own file. With this name it watches callees too.
@@ -55,12 +102,29 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return njit(no_cpython_wrapper=True, **_OPTIONS)(function)
+    return _for_any_integer(njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a small function that only kernels call, into each caller."""
-    return njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    return _for_any_integer(njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def as_routine(a_kernel: Any) -> Any:
+    """A kernel for other kernels to call, which spares it being compiled for Python as well."""
+    return routine(a_kernel.py_func)
+
+
+def _for_any_integer(dispatcher: Any) -> Any:
+    """numba would compile it anew for each literal that it is called with, and for 32 bits."""
+    template_for = dispatcher.get_call_template
+
+    def widened(arguments: Any, keywords: Any) -> Any:
+        plain = map(types.unliteral, arguments)
+        return template_for([types.int64 if t == types.int32 else t for t in plain], keywords)
+
+    dispatcher.get_call_template = widened
+    return dispatcher
 
 
 @contextmanager

@@ -5,11 +5,13 @@ is several times shorter than its trees. An instruction is ``(code, out, a, b)``
 is ``4 * index + kind``.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .. import _operators as op
 from .intervals import interval
-from .jit import inlined, kernel
+from .jit import inlined, kernel, routine
 from .operators import arity
 from .simd import LANES
 
@@ -18,13 +20,31 @@ SLOT, FEATURE, CONSTANT = range(3)
 FINISH = 0
 
 
+class Workspace(NamedTuple):
+    """Room to compile trees in. All have a row for each node or tree, but ``table`` has four."""
+
+    table: np.ndarray
+    stack: np.ndarray
+    nodes: np.ndarray
+    bounds: np.ndarray
+    program: np.ndarray
+    pool: np.ndarray
+
+    @classmethod
+    def holding(cls, n: int) -> "Workspace":
+        """For trees whose nodes and roots number ``n``."""
+        nodes, program = np.empty((n, 4), np.int32), np.empty((n, 4), np.int32)
+        table, stack = np.empty(4 * n + 1, np.int32), np.empty(n + 1, np.int32)
+        return cls(table, stack, nodes, np.empty((n, 2)), program, np.empty((n // 2 + 1, LANES)))
+
+
 @inlined
 def _hash(key: int, table: np.ndarray) -> int:
     return ((key * 0x2545F4914F6CDD1D) >> 36) & (len(table) - 1)
 
 
-@kernel
-def share_subtrees(
+@routine
+def _share_subtrees(
     codes: np.ndarray,
     consts: np.ndarray,
     const_bits: np.ndarray,
@@ -87,27 +107,26 @@ def _end(operand: int, side: int, bounds: np.ndarray, box: np.ndarray, pool: np.
     return box[operand >> 2, side] if operand & 3 == FEATURE else pool[operand >> 2, 0]
 
 
-@kernel
-def drop_unbounded(
-    nodes: np.ndarray, pool: np.ndarray, box: np.ndarray, bounds: np.ndarray, ranges: np.ndarray
+@routine
+def _drop_unbounded(
+    nodes: np.ndarray, pool: np.ndarray, box: np.ndarray, bounds: np.ndarray, kept: np.ndarray
 ) -> None:
-    """Write each tree's interval over ``box`` to ``ranges``, and drop the trees without one."""
+    """Drop the trees that have no finite interval over ``box``."""
     for node in range(len(nodes)):
         code, a, b = np.int64(nodes[node, 0]), nodes[node, 2], nodes[node, 3]
         if code < 0:
             continue
         low, high = _end(a, 0, bounds, box, pool), _end(a, 1, bounds, box, pool)
         if code == FINISH:
-            ranges[nodes[node, 1], 0], ranges[nodes[node, 1], 1] = low, high
             if low != low:
-                nodes[node, 0] = -1
+                kept[nodes[node, 1]], nodes[node, 0] = False, -1
         else:
             bounds[node, 0], bounds[node, 1] = interval(
                 code, low, high, _end(b, 0, bounds, box, pool), _end(b, 1, bounds, box, pool)
             )
 
 
-@kernel
+@routine
 def assign_slots(nodes: np.ndarray, free: np.ndarray, program: np.ndarray) -> int:
     """Give each value a scratch slot while it is needed. Fill ``program`` from its end.
 
@@ -139,3 +158,59 @@ def assign_slots(nodes: np.ndarray, free: np.ndarray, program: np.ndarray) -> in
             program[first, column] = operand
     free[0] = n_slots
     return first
+
+
+@routine
+def link_trees(
+    codes: np.ndarray,
+    consts: np.ndarray,
+    const_bits: np.ndarray,
+    offsets: np.ndarray,
+    box: np.ndarray,
+    work: Workspace,
+    kept: np.ndarray,
+) -> int:
+    """Write the distinct subtrees to ``work.nodes``, and return their number.
+
+    The interval guard, which is off if ``box`` has no rows, says which trees are ``kept``.
+    """
+    n_trees, length = len(offsets) - 1, 1
+    while length < 2 * (offsets[n_trees] + n_trees):
+        length *= 2
+    table = work.table[:length]
+    for i in range(length):
+        table[i] = -1
+    for i in range(n_trees):
+        kept[i] = True
+    n_nodes = _share_subtrees(
+        codes, consts, const_bits, offsets, table, work.stack, work.nodes, work.pool
+    )
+    if len(box):
+        _drop_unbounded(work.nodes[:n_nodes], work.pool, box, work.bounds, kept)
+    return n_nodes
+
+
+@routine
+def keep_only(nodes: np.ndarray, wanted: np.ndarray) -> None:
+    """Undo ``assign_slots``, so that it can write the program of some of the trees."""
+    for node in range(len(nodes)):
+        if nodes[node, 0] > FINISH:
+            nodes[node, 1] = -1
+        elif nodes[node, 0] == FINISH and not wanted[nodes[node, 1]]:
+            nodes[node, 0] = -1
+
+
+@kernel
+def compile_trees(
+    codes: np.ndarray,
+    consts: np.ndarray,
+    const_bits: np.ndarray,
+    offsets: np.ndarray,
+    box: np.ndarray,
+    work: Workspace,
+    kept: np.ndarray,
+) -> tuple[int, int]:
+    """Write the end of ``work.program``. Returns its first instruction and the number of slots."""
+    n_nodes = link_trees(codes, consts, const_bits, offsets, box, work, kept)
+    first = assign_slots(work.nodes[:n_nodes], work.stack, work.program)
+    return first, work.stack[0]

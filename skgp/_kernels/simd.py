@@ -218,6 +218,26 @@ def poke(_: Any, address: Any, x: Any) -> Any:
 
 
 @intrinsic
+def move(_: Any, source: Any, start: Any, n: Any, target: Any, at: Any) -> Any:
+    """Copy a run of items by ``memmove``, which compiles faster than a loop and branches less."""
+    if source.dtype != target.dtype or not source.layout == target.layout == "C":
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def place(kind: Any, array: Any, index: Any) -> Any:
+            data = context.make_array(kind)(context, builder, array).data
+            return builder.bitcast(builder.gep(data, [index]), ir.IntType(8).as_pointer())
+
+        n_bytes = builder.mul(arguments[2], arguments[2].type(source.dtype.bitwidth // 8))
+        operands = [place(target, *arguments[3:]), place(source, *arguments[:2]), n_bytes]
+        function = builder.module.declare_intrinsic("llvm.memmove", [o.type for o in operands])
+        builder.call(function, [*operands, ir.IntType(1)(0)])
+        return context.get_dummy_value()
+
+    return types.void(source, types.int64, types.int64, target, types.int64), generate
+
+
+@intrinsic
 def address_of(_: Any, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(array)(context, builder, arguments[0]).data

@@ -8,6 +8,7 @@ from .. import _operators as op
 from .jit import inlined, kernel, routine
 from .operators import arity
 from .rng import below, uniform
+from .simd import move
 
 
 class Alphabet(NamedTuple):
@@ -57,10 +58,13 @@ def copy_nodes(
     at: int,
 ) -> int:
     """Copy a slice, and return where the copy ends."""
-    for i in range(stop - start):
-        to_codes[np.uint64(at + i)] = codes[np.uint64(start + i)]
-        to_consts[np.uint64(at + i)] = consts[np.uint64(start + i)]
-    return at + stop - start
+    n = stop - start
+    if n > 0:
+        move(codes, start, n, to_codes, at)
+        move(consts, start, n, to_consts, at)
+        # For builds with bounds checks, which do not see into ``move``.
+        to_codes[at + n - 1] = to_codes[at + n - 1]
+    return at + n
 
 
 @routine

@@ -12,6 +12,7 @@ from sklearn.model_selection import cross_val_score
 
 import skgp
 from skgp import StandardGPRegressor, measures
+from skgp._engine import nursery
 from skgp._estimators.core.parameters import SELECTIONS
 from skgp._search.gp import base, selection, standard
 from skgp.callbacks import GBC, GBLA
@@ -129,6 +130,30 @@ def test_breeding_in_broods_changes_nothing(method, monkeypatch):
     assert list(small(method).fit(*make_data()).population_) == list(whole.population_)
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [*SETTINGS, {"loss": "mae"}, {"loss": "canberra", "linear_scaling": False}, {"exact": True}],
+    ids=str,
+)
+@pytest.mark.parametrize("method", [StandardGPRegressor, skgp.SteadyStateGPRegressor])
+def test_a_generation_in_one_call_is_that_made_in_steps(method, settings, monkeypatch):
+    (X, y), settings = make_data(300), dict(settings)
+    if settings.pop("exact", False):
+        # Some losses are then too small to be taken from the moments.
+        y = X[:, 0] * X[:, 1] + 1e-6 * y
+        settings["initial_expressions"] = ["x0 * x1"]
+    model = small(method, generations=None, max_evaluations=333, **settings)
+    at_once = clone(model).fit(X, y)
+    # Large broods are then too much work for one call.
+    monkeypatch.setattr(nursery, "BATCH_WORK", 300 * 400)
+    mixed = clone(model).fit(X, y)
+    monkeypatch.setattr(nursery, "SEGMENT_BLOCKS", 0)
+    for other in (mixed, clone(model).fit(X, y)):
+        assert list(other.population_) == list(at_once.population_)
+        assert_array_equal(other.population_.losses, at_once.population_.losses)
+        assert other.pareto_front_ == at_once.pareto_front_
+
+
 @pytest.mark.parametrize("loss", ["rmse", "huber"])
 @pytest.mark.parametrize("clip", [False, True])
 def test_outputs_can_be_held_to_their_own_range(clip, loss):
@@ -175,12 +200,12 @@ def test_a_setting_without_effect_gets_a_warning(method, idle, because, cure):
 @pytest.mark.parametrize("scaling", [False, True])
 def test_the_front_is_that_of_everything_that_was_evaluated(scaling):
     strategy = started(small(StandardGPRegressor, linear_scaling=scaling))
-    first, broods = strategy.population, record(strategy, "spend_on")
+    first, broods = strategy.population, record(strategy, "_brood_in_one_call")
     for generation in range(1, 50):
         strategy.advance(generation)
     everyone = [
         (formula.size, loss, formula)
-        for brood in (first, *broods)
+        for brood in (first, *(children for children, _ in broods))
         for formula, loss in zip(brood.formulas(scaling), brood.loss, strict=True)
     ]
     expected, to_beat = [], np.inf

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..._engine.budget import OutOfTime, in_pieces, untimed
+from ..._engine.budget import Clock, OutOfTime, in_pieces, untimed
 from ..._engine.population import N_SCORES, Scored
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
@@ -55,7 +55,7 @@ class PaperStrategy(Strategy):
         with suppress(OutOfTime):
             for batch in self.objective.batches(self.engine, trees, is_first):
                 clock = budget.check_time if budget.evaluations else untimed
-                scored = self.objective.score(self.engine, batch, self.scaling, clock)
+                scored = self._score_batch(batch, clock)
                 parts.append(scored.scores)
                 budget.charge(scored.loss)
                 if initial:
@@ -63,6 +63,9 @@ class PaperStrategy(Strategy):
                     self._first_leader = [rivals.fittest()]
         scores = np.concatenate(parts)
         return Scored(trees.between(0, len(scores)), scores)
+
+    def _score_batch(self, batch: Trees, clock: Clock) -> Scored:
+        return self.objective.score(self.engine, batch, self.scaling, clock)
 
     def errors(self, formulas: Trees, losses: np.ndarray, rows: Rows) -> np.ndarray:
         """The predictions less the target; inf for a formula whose loss is not finite."""

@@ -6,7 +6,7 @@ from ..._engine.population import Scored, front_of
 
 # A merge costs about the same for one brood as for many, so broods wait up to this many nodes.
 _WAITING_NODES = 1 << 18
-_WAITING_BROODS = 32
+_WAITING_BROODS = 16
 
 
 class Front:
@@ -14,10 +14,15 @@ class Front:
         self._scaled = scaled
         # The front as it was last merged, and then the broods that came since.
         self._groups, self._n_waiting = [individuals], 0
+        # By size, the lowest loss of that front at this size or below. The last entry goes on.
+        self._to_beat = np.array([np.inf])
 
     def offer(self, individuals: Scored) -> None:
-        self._groups.append(individuals)
-        self._n_waiting += len(individuals.trees.codes)
+        to_beat = self._to_beat.take(individuals.formula_sizes(self._scaled), mode="clip")
+        if not len(hopeful := (individuals.loss < to_beat).nonzero()[0]):
+            return
+        self._groups.append(individuals.take(hopeful))
+        self._n_waiting += len(self._groups[-1].trees.codes)
         if self._n_waiting > _WAITING_NODES or len(self._groups) > _WAITING_BROODS:
             self.members()
 
@@ -32,4 +37,5 @@ class Front:
         rivals = np.flatnonzero(losses == lowest[sizes])
         front = Scored.drawn_from(groups, rivals[front_of(sizes[rivals], losses[rivals])])
         self._groups, self._n_waiting = [front], 0
+        self._to_beat = np.minimum.accumulate(lowest)
         return front

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from ..._engine.budget import Clock, in_pieces
+from ..._engine.nursery import Contest
 from ..._engine.population import Scored
 from ..._engine.rows import Rows
 from ..._engine.variation import Breeder
@@ -40,11 +41,17 @@ class Tournament:
     lexicographic: bool
 
     def draw(self, among: Candidates, n: int, breeder: Breeder, clock: Clock) -> np.ndarray:
-        winners, fitness = np.empty(n, np.int64), among.fitness.copy()
-        tie_break = self.tie_break(among.individuals)
+        winners, contest = np.empty(n, np.int64), self.contest(among.individuals, among.fitness)
         for piece in in_pieces(n, _PIECE // self.size, clock):
-            tournaments(breeder.state, fitness, tie_break, self.size, winners[piece])
+            tournaments(breeder.state, *contest, winners[piece])
         return winners
+
+    def contest(self, individuals: Scored, fitness: np.ndarray) -> Contest:
+        return Contest(fitness.copy(), self.tie_break(individuals), self.size)
+
+    def is_quick(self, n: int) -> bool:
+        """Whether ``n`` tournaments can be held without a look at the clock."""
+        return n * self.size <= _PIECE
 
     def tie_break(self, individuals: Scored) -> np.ndarray:
         return individuals.trees.sizes * self.lexicographic

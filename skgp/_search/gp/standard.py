@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..._engine.budget import in_pieces
+from ..._engine.budget import Clock, in_pieces
+from ..._engine.nursery import NO_CONTEST, Contest, Nursery
 from ..._engine.polish import polish
 from ..._engine.population import Scored, unscaled
 from ..._engine.trees import Tree, Trees
@@ -14,7 +16,7 @@ from ..._kernels.breeding import Variation
 from ..strategy import Report
 from .base import BROOD, PaperStrategy
 from .front import Front
-from .selection import Candidates, Selection
+from .selection import Candidates, Selection, Tournament
 
 # About what it takes, for each individual, to put a generation together and to report it.
 _WRAPPING_UP_SECONDS = 1e-6
@@ -40,6 +42,11 @@ class StandardGP(PaperStrategy):
     def search_share(self) -> float:
         wrapping_up = self.population_size * _WRAPPING_UP_SECONDS / self.budget.max_time
         return (0.85 if self.polishing else 1.0) * max(0.5, 1 - wrapping_up)
+
+    @cached_property
+    def _nursery(self) -> Nursery | None:
+        setting = self.engine, self.objective, self.scaling
+        return Nursery(*setting, self.breeder) if Nursery.suits(*setting) else None
 
     def start(self) -> Report:
         self.adopt(self.first_generation(self.initial_trees()))
@@ -79,7 +86,7 @@ class StandardGP(PaperStrategy):
     ) -> Scored:
         """``n`` children of the population; ``with_best`` puts the best so far before them."""
         population, elite = self.population, self.best
-        sources, chosen = self.breed(
+        sources, chosen = self._breed_winners(n, fitness) or self.breed(
             population, *self.select(population, 2 * n, fitness).reshape(2, n)
         )
         if with_best:
@@ -96,12 +103,52 @@ class StandardGP(PaperStrategy):
         sources, chosen, n_known = [population], parents.copy(), len(population)
         for brood in in_pieces(len(parents), BROOD, self.budget.check_time):
             mates = parents[brood], donors[brood]
-            trees, changed = self.breeder.children(population.trees, *mates, self.variation)
-            sources.append(children := self.spend_on(trees))
-            self._remember(children)
+            children, changed = self._brood_in_one_call(
+                population, NO_CONTEST, np.concatenate(mates)
+            ) or self._brood_in_steps(population, *mates)
+            sources.append(children)
             chosen[brood][changed[: len(children)]] = np.arange(n_known, n_known + len(children))
             n_known += len(children)
         return sources, chosen
+
+    def _breed_winners(
+        self, n: int, fitness: np.ndarray | None
+    ) -> tuple[list[Scored], np.ndarray] | None:
+        """``breed`` with the tournaments in the same call, where that can be done."""
+        population, selection = self.population, self.selection
+        if not (isinstance(selection, Tournament) and n <= BROOD and selection.is_quick(2 * n)):
+            return None
+        contest = selection.contest(population, population.fitness if fitness is None else fitness)
+        mates = np.empty(2 * n, np.int64)
+        if not (brood := self._brood_in_one_call(population, contest, mates)):
+            return None
+        (children, changed), first = brood, len(population)
+        mates[changed[: len(children)]] = np.arange(first, first + len(children))
+        return [population, children], mates[:n]
+
+    def _brood_in_one_call(
+        self, population: Scored, contest: Contest, mates: np.ndarray
+    ) -> tuple[Scored, np.ndarray] | None:
+        if not self._nursery or not len(mates) or self.budget.out_of_time:
+            return None
+        most = self.budget.affordable(len(mates))
+        if brood := self._nursery.brood(population.trees, contest, mates, self.variation, most):
+            self.budget.charge(brood[0].loss)
+            self._remember(brood[0])
+        return brood
+
+    def _brood_in_steps(
+        self, population: Scored, parents: np.ndarray, donors: np.ndarray
+    ) -> tuple[Scored, np.ndarray]:
+        trees, changed = self.breeder.children(population.trees, parents, donors, self.variation)
+        self._remember(children := self.spend_on(trees))
+        return children, changed
+
+    def _score_batch(self, batch: Trees, clock: Clock) -> Scored:
+        if not self._nursery:
+            return super()._score_batch(batch, clock)
+        clock()
+        return self._nursery.score(batch)
 
     def champion(self) -> Scored:
         """The individual to return if the run ended now."""
@@ -177,8 +224,12 @@ class StandardGP(PaperStrategy):
     def _remember(self, children: Scored) -> None:
         if not len(children):
             return
-        rival, best = children.position_of_fittest(), self.best
-        key = children.fitness[rival], children.trees.sizes[rival]
-        if key < (best.fitness[0], best.trees.sizes[0]):
-            self.best = children.alone(rival)
+        fitness, best = children.fitness, self.best
+        if fitness[fitness.argmin()] <= best.fitness[0]:
+            rival = children.position_of_fittest()
+            if (fitness[rival], children.trees.sizes[rival]) < (
+                best.fitness[0],
+                best.trees.sizes[0],
+            ):
+                self.best = children.alone(rival)
         self.archive.offer(children)
