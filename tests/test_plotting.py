@@ -11,6 +11,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils import Bunch
 
 from skgp import Expression, StandardGPRegressor
 from skgp.plotting import (
@@ -136,3 +137,23 @@ def test_only_drawing_needs_matplotlib():
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "'plot' extra" in run.stderr.splitlines()[-1]
+
+
+def test_the_front_names_its_loss_its_model_and_the_rivals(runs):
+    def legend(model):
+        display = ParetoFrontDisplay.from_estimator(model)
+        display.figure_.draw_without_rendering()
+        return display, [text.get_text() for text in display.ax_.get_legend().get_texts()]
+
+    display, texts = legend(runs[0])
+    assert display.ax_.get_ylabel() == "RMSE" and display.rival_lines_ == []
+    assert texts[1].startswith(f"chosen: {str(runs[0].expression_)[:50]}")
+
+    model = new_gp().set_params(loss="quantile", quantile=0.9).fit(X, y)
+    rival = Bunch(size=3, loss=2.0, expression=Expression.parse('2*"$_"', ["$_"]), probability=0.3)
+    own = Bunch(size=9, loss=1.0, expression=model.expression_, probability=0.7)
+    model.rivals_ = [own, rival]
+    display, texts = legend(model)
+    assert display.ax_.get_ylabel() == "pinball loss at 0.9"
+    assert texts[1].endswith("(70%)") and texts[2:] == ['rival: 2*"$_" (30%)']
+    assert display.rival_lines_[0].get_xydata().tolist() == [[3, 2]]

@@ -1,5 +1,6 @@
 """Plots of runs and formulas, as scikit-learn ``Display`` classes. Drawing needs matplotlib."""
 
+from skgp.plotting._effects import EffectsDisplay
 from skgp.plotting._fit import FitDisplay
 from skgp.plotting._front import ParetoFrontDisplay
 from skgp.plotting._history import HistoryDisplay, LossSizeDisplay
@@ -7,6 +8,7 @@ from skgp.plotting._terms import TermsDisplay
 from skgp.plotting._tree import ExpressionTreeDisplay
 
 __all__ = [
+    "EffectsDisplay",
     "ExpressionTreeDisplay",
     "FitDisplay",
     "HistoryDisplay",

@@ -72,13 +72,8 @@ class TermsDisplay:
                 f"{cls.__name__} needs a SymbolicRegressor or a SymbolicClassifier, but got "
                 f"{type(model).__name__}."
             )
-        terms, values = model.terms_, model.predict_terms(X)
-        if hasattr(model, "expressions_"):
-            if target not in (classes := model.classes_.tolist()):
-                raise ValueError(f"Each class has a formula. Set target to one of {classes}.")
-            terms, values = terms[classes.index(target)], values[classes.index(target)]
-        elif target is not None:
-            raise ValueError("target is for a model of more than two classes.")
+        terms = of_class(model, model.terms_, target)
+        values = of_class(model, model.predict_terms(X), target)
         varying = [i for i, term in enumerate(terms) if term._formula.columns()] or [0]
         names = [format(terms[i], ".3g") for i in varying]
         return cls(values[:, varying], names).plot(ax, **box_kw)
@@ -104,3 +99,14 @@ class TermsDisplay:
         ax.grid(alpha=0.3, axis="x")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def of_class(model: Any, found: Any, target: Any) -> Any:
+    """With more than two classes ``found`` has an item for each, and ``target`` picks one."""
+    if not hasattr(model, "expressions_"):
+        if target is not None:
+            raise ValueError("target is for a model of more than two classes.")
+        return found
+    if target not in (classes := model._classes_in_.tolist()):
+        raise ValueError(f"Each class has a formula. Set target to one of {classes}.")
+    return found[classes.index(target)]

@@ -17,6 +17,9 @@ from ..inputs.data import checked_target
 from ..inputs.encoding import Encoding
 from .formats import FORMAT, renumbered
 
+# A longer formula is not printed only to be cut short.
+MAX_SHOWN_NODES = 2_000
+
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -93,6 +96,14 @@ def formulas_in(model: Expression | tuple[Expression, ...]) -> tuple[Expression,
 
 def size_of(model: Expression | tuple[Expression, ...]) -> int:
     return sum(formula.size for formula in formulas_in(model))
+
+
+def brief_text(model: Expression | tuple[Expression, ...], width: int) -> str:
+    """For a label or a progress bar."""
+    if (size := size_of(model)) > MAX_SHOWN_NODES:
+        return f"a formula of {size:,} nodes"
+    text = "; ".join(map(str, formulas_in(model)))
+    return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def predictions_of(model: Expression | tuple[Expression, ...], X: np.ndarray) -> np.ndarray:

@@ -57,7 +57,11 @@ class ExplainMixin:
         >>> round(model.baseline_, 6), model.explain([[10]]).round(6)
         (7.0, array([[14.]]))
         """
-        (background, formulas), features = self._games(), checked_features(self, X, reset=False)
+        check_is_fitted(self)
+        return self._explain(checked_features(self, X, reset=False))
+
+    def _explain(self, features: np.ndarray) -> Any:
+        background, formulas = self._games()
         with np.errstate(all="ignore"):
             values = [shapley_values(games, features, background) for games in formulas]
         return values if len(values) > 1 else values[0]
