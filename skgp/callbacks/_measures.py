@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from .._engine.neighbourhood import graph_of
-from .._estimators.core.hooks import GenerationCallback
+from .._estimators.core.hooks import READ_BY_CALLBACKS, GenerationCallback
 from .._estimators.core.parameters import (
     NONE,
     SHARE,
@@ -168,6 +168,9 @@ class _GraphMeasure(Measure):
         _check_is_surface(self, estimator, run)
         delta = estimator.gbc_delta if self.delta is None else self.delta
         epsilon = estimator.gbc_epsilon if self.epsilon is None else self.epsilon
+        own = {"gbc_delta": self.delta, "gbc_epsilon": self.epsilon, "gbc_range": None}
+        read = run.memory.setdefault(READ_BY_CALLBACKS, set())
+        read.update(name for name, value in own.items() if value is None)
         graph = Generation(run)._per_run(("graph", delta), lambda: graph_of(run.training, delta))
         if not len(graph.first):
             warnings.warn(

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from math import inf
 
 from .._estimators.core.hooks import GenerationCallback
+from .._estimators.core.idle_settings import warn_of_idle
 from .._estimators.core.parameters import FLAG, NOT_NEGATIVE, check_value, instance, one_of, whole
 from .._estimators.core.run import Run
 from .._search.strategy import Model
@@ -73,6 +74,9 @@ class EarlyStopping(GenerationCallback):
                 "EarlyStopping on 'validation_loss' needs validation data. Set "
                 "validation_fraction on the estimator, or pass X_val and y_val to fit."
             )
+        rule = getattr(estimator, "model_selection", "description_length")
+        if self.restore_best and rule != "description_length":
+            warn_of_idle("model_selection", rule, "EarlyStopping(restore_best=False)")
         run.memory[self] = _Watch(best_generation=run.generation + 1, seen=run.generation + 1)
 
     def _after_generation(self, run: Run) -> bool:

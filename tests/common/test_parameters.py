@@ -262,6 +262,10 @@ def test_verbose_shows_a_bar_and_changes_nothing(cls, capsys):
     out, bar = capsys.readouterr()
     loss, size = quiet.history_["best_loss"][-1], quiet.history_["best_size"][-1]
     assert out == "" and "4/4" in bar and f"best loss {loss:.6g}, size {size}" in bar
+    shown = bar.rpartition(f"size {size}: ")[2].rpartition("]")[0]
+    if not shown.endswith("..."):
+        errors = Expression.parse(shown, ["x0", "x1", "x2"]).predict(X) - y
+        assert np.sqrt(np.mean(errors**2)) == pytest.approx(loss, rel=0.2)
 
 
 @every_estimator

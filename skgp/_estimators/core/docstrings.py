@@ -67,7 +67,7 @@ _PARAMETERS = {
         "Threads: None is one, and -1 is one per core. They help from about 10,000 rows, and never "
         "change the result.",
     ),
-    "verbose": ("int", "From 1, show a progress bar with the best loss and size."),
+    "verbose": ("int", "From 1, show a progress bar with the best loss, size and formula."),
     "random_state": (
         "int, RandomState, Generator or None",
         "An int makes fits repeat. None follows ``numpy.random.seed``.",

@@ -11,9 +11,12 @@ from sklearn.callback import CallbackContext, CallbackSupportMixin, FitCallback,
 from tqdm.auto import tqdm
 
 from ..._kernels.jit import watching
+from .idle_settings import warn_of_idle_settings, warn_of_late_changes
+from .results import MAX_SHOWN_NODES, brief_text
 from .run import Run
 
 __all__ = [
+    "READ_BY_CALLBACKS",
     "CallbackSupportMixin",
     "GenerationCallback",
     "is_context",
@@ -22,6 +25,9 @@ __all__ = [
 ]
 
 _GENERATION = "generation"
+_FORMULA_WIDTH = 120
+# The key in a run's memory of the estimator's parameters that its callbacks take.
+READ_BY_CALLBACKS = "parameters"
 
 
 class GenerationCallback(FitCallback):
@@ -68,6 +74,8 @@ def observing(
     total = None if run.generations is None else max(0, run.generations + 1 - first)
     root = estimator._init_callback_context(max_subtasks=total)
     root.call_on_fit_task_begin(estimator=estimator, **data)
+    warn_of_idle_settings(estimator, run.memory.get(READ_BY_CALLBACKS, ()))
+    warn_of_late_changes(estimator)
     bar = _bar(estimator, run) if estimator.verbose else None
 
     def observe(make_generation: Callable[[], None]) -> bool:
@@ -75,8 +83,7 @@ def observing(
         context.call_on_fit_task_begin(estimator=estimator, **data)
         make_generation()
         if bar is not None:
-            loss, size = (run.history.columns[name][-1] for name in ("best_loss", "best_size"))
-            bar.set_postfix_str(f"best loss {loss:.6g}, size {size}", refresh=False)
+            bar.set_postfix_str(_status(run), refresh=False)
             bar.update(run.generation - bar.n)
         return context.call_on_fit_task_end(
             estimator=estimator, reconstruction_attributes=snapshot, **data
@@ -89,6 +96,14 @@ def observing(
         if bar is not None:
             bar.close()
     root.call_on_fit_task_end(estimator=estimator, reconstruction_attributes={}, **data)
+
+
+def _status(run: Run) -> str:
+    loss, size = (run.history.columns[name][-1] for name in ("best_loss", "best_size"))
+    status = f"best loss {loss:.6g}, size {size}"
+    if size > MAX_SHOWN_NODES:
+        return status
+    return f"{status}: {brief_text(run.vocabulary.expression(run.model().tree), _FORMULA_WIDTH)}"
 
 
 def _announce_compilation(verbose: int) -> None:

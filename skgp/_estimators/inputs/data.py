@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from ..._engine.rows import Rows
 from ...expression._categories import is_label, plain
 from ...expression._table import Table
+from ..core.idle_settings import warn_of_idle
 from .categories import find_categories, warn_of_unseen
 from .encoding import Encoding
 from .text import DATES_ADVICE
@@ -60,6 +61,12 @@ def _checked_validation(estimator: Any, given: Given) -> Rows | None:
                 "out keep their sample_weight."
             )
         return None
+    if (fraction := estimator.validation_fraction) not in (
+        None,
+        0,
+        type(estimator).validation_fraction,
+    ):
+        warn_of_idle("validation_fraction", fraction, "a fit without X_val")
     X = checked_features(estimator, given.X_val, reset=False, name="X_val")
     weights = checked_weights(given.sample_weight_val, len(X), "sample_weight_val")
     y, weights = estimator._target(given.y_val, weights, "y_val")

@@ -8,7 +8,6 @@ from ..._engine.neighbourhood import Neighbourhood
 from ..._engine.rows import Rows
 from ..._engine.variation import MAX_RANDOM_NODES
 from ..core.docstrings import estimator
-from ..core.idle_settings import warn_of_idle_settings
 from ..core.regression import Regression
 from ..inputs.data import Split
 
@@ -73,7 +72,6 @@ class BasePaperRegressor(RegressorMixin, Regression):
 
     def _settings(self, split: Split, with_graph: bool = False, **common: Any) -> dict[str, Any]:
         """The fields of the strategy."""
-        warn_of_idle_settings(self)
         objective = self._objective(split.training, split, with_graph)
         return common | {"objective": objective, "scaling": self._scales(split)}
 
