@@ -89,7 +89,7 @@ class Form:
 
     def with_lookups(self) -> Formula:
         """The reverse of ``of``: the formula with its lookups written out."""
-        nodes: list[tuple[int, float, int]] = []
+        nodes: list[tuple[Any, ...]] = []
         categories = {column: dict(own) for column, own in self.formula.categories.items()}
         for code, const, guard, group in zip(*self.formula[:3], self.groups, strict=True):
             if (own := self.by_label.get(group)) is None:

@@ -1,8 +1,8 @@
 """FormulaRegressor: the constants of a formula that the user knows."""
 
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,32 +10,45 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._engine.forms import Form
-from .._search.formula.noise import Fit, fit_under
-from ..expression import Expression
+from .._losses import LINKED_LOSSES, LOSSES, Loss, LossFunction, make_loss
+from .._search.formula.fit import fit_form
+from ..expression import Expression, Primitive
+from ..expression._categories import Label
+from ..expression._names import spell
+from ..expression._table import Table
 from .core.fitting import _all_or_nothing, _draw_seed
-from .core.parameters import NONE, RULES, check_parameters, instance, one_of
+from .core.idle_settings import warn_of_idle_settings
+from .core.parameters import FUNCTION, NONE, RULES, Rule, check_parameters, instance, one_of
 from .core.storage import StorageMixin
 from .inputs import data
 from .inputs.given_formula import checked_bounds, checked_initial, fitted_expression, read_form
+from .inputs.given_rows import check_gaps, check_limits, check_origins, through_zeros, undefined_row
 from .uncertainty.describe import describe_given
 from .uncertainty.mixin import UncertaintyMixin
+from .uncertainty.twins import describe_twins
 
 _BY_NAME = instance(Mapping, "a dict by the names of constants") | NONE
 _RULES = {
     "formula": instance(str | Expression, "a text or an Expression") | NONE,
     "initial": _BY_NAME,
     "bounds": _BY_NAME,
-    "noise": one_of(["constant", "relative", "auto"]),
+    "noise": one_of(["constant", "relative", "auto", "power"]),
+    "loss": one_of(LOSSES | LINKED_LOSSES) | FUNCTION,
+    "quantile": RULES["quantile"],
+    "primitives": Rule(
+        lambda v: isinstance(v, list | tuple) and all(isinstance(p, Primitive) for p in v),
+        "a list or tuple of skgp.Primitive",
+    ),
     "random_state": RULES["random_state"],
 }
 
 
 @dataclass(eq=False, repr=False)
 class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstimator):
-    """Fit the constants of a given formula by least squares, with no need of starting values.
+    """Fit the constants of a given formula, with no need of starting values.
 
     Constants that enter linearly are solved for. The others start from thousands of values drawn
     from the scales of the data, and the best of those converge by Levenberg-Marquardt.
@@ -44,32 +57,43 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
     ----------
     formula : str, Expression or None, default=None
         Text as for :meth:`Expression.parse`, in which every name that is not a feature or ``pi``
-        is a constant. So is ``e``, except in ``e**x``. The features of an array are ``x0``,
-        ``x1``, ... In an ``Expression`` the numbers are the constants, ``c0``, ``c1``, ... as
-        printed, apart from whole powers and thresholds. None is linear in all the features.
+        is a constant. So is ``e``, except in ``e**x``. ``a[subject]`` has a value for each label
+        of the column ``subject``. The features of an array are ``x0``, ``x1``, ... In an
+        ``Expression`` the numbers are the constants, ``c0``, ``c1``, ... as printed, apart from
+        whole powers and thresholds. None is linear in all the features.
     initial : dict of str to float, default=None
         Values to start some or all of the constants from, beside the drawn ones. Their minimum
-        is the result unless another is better.
+        is the result unless another is better. ``"a"`` is for all labels, ``"a[S1]"`` for one.
     bounds : dict of str to (low, high), default=None
-        Limits of constants, with None for an open end.
-    noise : {"constant", "relative", "auto"}, default="constant"
-        Whether the standard deviation of ``y`` is the same on every row, or in proportion to the
-        prediction. "auto" takes the one under which the data is likelier.
+        Limits of constants, by the same names, with None for an open end.
+    noise : {"constant", "relative", "power", "auto"}, default="constant"
+        Whether the standard deviation of ``y`` is the same on every row, in proportion to the
+        prediction, or a floor plus a fitted power of its magnitude. "auto" takes the one that
+        describes the data most briefly. "relative" and "power" need the RMSE and no ``sigma``.
     random_state : int, RandomState, Generator or None, default=None
         Draws the starting values. An int makes fits repeat to the last digit.
+    loss : {"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma"} or callable, \
+            default="rmse"
+        What to minimise, as in :class:`SymbolicRegressor`. The formula is the prediction itself:
+        no link is added, so write ``exp(...)`` for a log-linear model.
+    quantile : float, default=0.5
+        The quantile to predict under ``loss="quantile"``.
+    primitives : list of Primitive, default=()
+        Further functions that the text may call.
 
     Attributes
     ----------
     expression_ : Expression
         The formula with the fitted numbers.
     constants_ : dict of str to float
-        The fitted constants, in the order of their first appearance.
+        The fitted constants, in the order of their first appearance. Those by label are
+        ``"a[S1]"``, ``"a[S2]"``, ... A gap or an unseen label gets their median.
     standard_errors_ : dict of str to float
         Their standard errors; ``inf`` for one that the data does not determine.
     covariance_ : ndarray of shape (n_constants, n_constants)
         Their covariance, in the same order.
     noise_ : str
-        "relative" if the noise was taken to follow the prediction, and otherwise "constant".
+        "constant", "relative" or "power"; or the name of a loss that brings its own noise.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of str
@@ -92,6 +116,10 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
     noise: str = "constant"
     random_state: int | np.random.RandomState | np.random.Generator | None = None
+    _: KW_ONLY
+    loss: str | LossFunction = "rmse"
+    quantile: float = 0.5
+    primitives: Sequence[Primitive] = ()
 
     def fit(
         self,
@@ -122,25 +150,32 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
             The fitted estimator.
         """
         check_parameters(self, _RULES)
-        if sigma is not None and self.noise == "relative":
-            raise ValueError('sigma gives the noise of each row, so noise cannot be "relative".')
+        warn_of_idle_settings(self)
+        loss, noise = self._loss_and_noise(sigma is not None)
         with _all_or_nothing(self), np.errstate(all="ignore"):
-            X = data.checked_features(self, X, reset=True)
-            y = data.checked_target(self, y, len(X))
-            weights = data.checked_weights(sample_weight, len(X))
-            sigma = data.checked_sigma(sigma, len(X))
+            table = Table(X)
+            validate_data(self, X, reset=True, skip_check_array=True)
+            y = data.checked_target(self, y, table.n_rows)
+            weights = data.checked_weights(sample_weight, len(y))
+            sigma, kept = data.checked_sigma(sigma, len(y)), np.flatnonzero(weights)
+            form = self._form(table, kept)
+            X = check_gaps(form.formula, data.checked_features(self, X, reset=False))
             rows = data.split_rows(X, y, weights, sigma, None, None, 0).training
-            named = hasattr(self, "feature_names_in_")
-            features = self.feature_names_in_ if named else [f"x{j}" for j in range(X.shape[1])]
-            form = read_form(self.formula, tuple(map(str, features)), named)
+            loss.check(rows.y, rows.weights)
             bounds = checked_bounds(self.bounds, form)
             initial = checked_initial(self.initial, form, bounds)
             rng = np.random.default_rng(_draw_seed(self.random_state))
-            noise = self.noise if sigma is None else "constant"
-            fit = _checked(fit_under(noise, form, rows, initial, bounds, rng), form)
-            found = describe_given(form, fit.values, bounds, rows, fit.noise, weights.nonzero()[0])
-            self.expression_ = fitted_expression(form, fit.values, rows.X, rows.mean, named)
-            self.noise_, self._uncertainty_ = fit.noise, found
+            form = through_zeros(form, rows.X)
+            if (fit := fit_form(form, rows, loss, noise, initial, bounds, rng)) is None:
+                raise _undefined(form, rows.X, kept)
+            form = fit.form
+            check_limits(form, rows.X, np.abs(rows.y).max() or 1.0, kept)
+            check_origins(form, rows.X)
+            self.noise_ = str(self.loss) if self.loss in tuple(LINKED_LOSSES) else fit.scatter.kind
+            found = describe_given(form, form.values, bounds, rows, fit.scatter.kind, kept)
+            self._uncertainty_ = found | describe_twins(form, fit.twins)
+            named = hasattr(self, "feature_names_in_")
+            self.expression_ = fitted_expression(form, rows.X, rows.mean, named)
         if not found["has_converged"]:
             message = (
                 "The fit did not reach a minimum, so its constants are unreliable. The "
@@ -163,7 +198,47 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
             Finite values: where the formula overflows, the training mean, with a warning.
         """
         check_is_fitted(self)
-        return self.expression_._predict(data.checked_features(self, X, reset=False))
+        X = data.checked_features(self, X, reset=False)
+        return self.expression_._predict(check_gaps(self.expression_._formula, X))
+
+    def _loss_and_noise(self, has_sigma: bool) -> tuple[Loss, str]:
+        loss = make_loss(self.loss, quantile=self.quantile).unlinked
+        if has_sigma and self.loss in tuple(LINKED_LOSSES):
+            raise ValueError(f'loss="{self.loss}" says how the noise varies, so it takes no sigma.')
+        if self.noise in ("relative", "power"):
+            if has_sigma:
+                raise ValueError(
+                    f'sigma gives the noise of each row, so noise cannot be "{self.noise}".'
+                )
+            if not loss.is_squares:
+                raise ValueError(f'noise="{self.noise}" needs loss="rmse".')
+        return loss, self.noise if loss.is_squares and not has_sigma else "constant"
+
+    def _form(self, table: Table, kept: np.ndarray) -> Form:
+        """Read the formula, and note the columns to read as labels. Unused text has none."""
+
+        def labels_of(column: int) -> dict[Label, int]:
+            labels = table.labels(column)
+            indices = table.indices(column, dict(enumerate(labels)))[kept]
+            counts = np.bincount(indices[indices >= 0].astype(np.intp), minlength=len(labels))
+            return {label: int(n) for label, n in zip(labels, counts, strict=True) if n}
+
+        named, every = hasattr(self, "feature_names_in_"), range(table.n_columns)
+        features = tuple(map(str, self.feature_names_in_ if named else (f"x{j}" for j in every)))
+        form = read_form(self.formula, features, named, tuple(self.primitives), labels_of)
+        numeric, labels = form.formula.numeric_columns(), form.formula.categories
+        self._categories_in_ = {
+            j: tuple(labels.get(j, {}).values())
+            for j in every
+            if j in labels or (j not in numeric and table.is_categorical(j))
+        }
+        for name in (features[j] for j in numeric if table.has_categorical_type(j)):
+            warnings.warn(
+                f"The column {name!r} is categorical, but the formula reads its labels as numbers. "
+                f"Convert it to numbers if that is meant. Otherwise write a[{spell(name)}].",
+                stacklevel=3,
+            )
+        return form
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "expression_")
@@ -175,11 +250,11 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
         return tags
 
 
-def _checked(fit: Fit | None, form: Form) -> Fit:
-    if fit is None:
-        raise ValueError(
-            f"No constants were found at which {form} is finite on every row. Look for a division "
-            "by zero, an overflow, or a root, logarithm or power of a negative number; or give "
-            "`initial` values."
-        )
-    return fit
+def _undefined(form: Form, X: np.ndarray, row_numbers: np.ndarray) -> ValueError:
+    row = undefined_row(form, X)
+    where = "" if row is None else f", as in row {row_numbers[row]}"
+    return ValueError(
+        f"No constants were found at which {form} and the loss are finite on every row. Look for a "
+        f"division by zero, an overflow, or a root, logarithm or power of a negative number{where};"
+        " or give `initial` values."
+    )

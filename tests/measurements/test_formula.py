@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from skgp import Expression, FormulaRegressor, Primitive
 from skgp._estimators.core import storage
-from skgp._search.formula import search
+from skgp._search.formula import fit as fitting
 from tests.common.test_stored import modules_named_in
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -136,6 +137,39 @@ def test_bounds_hold_and_give_the_constrained_minimum(bounds):
     assert f"At a bound: {next(iter(bounds))}." in model.summary()
 
 
+def test_noise_that_grows_as_a_root_is_recognised():
+    x = np.linspace(0, 10, 400)
+    counts = np.random.default_rng(0).poisson(decay(x, 9000, 1.2, 10))
+    model = fit(X=pd.DataFrame({"x": x}), y=-counts, noise="auto")
+    assert model.noise_ == "power"
+    assert_allclose(values(model), [-9000, 1.2, -10], 0.05)
+
+
+def test_primitives_can_be_called():
+    model = fit("cbrt(x - b)", y=np.cbrt(x + 2), primitives=[Primitive("cbrt", np.cbrt, 1)])
+    assert model.constants_["b"] == pytest.approx(-2)
+
+
+@pytest.mark.parametrize("odds", ["(e/dose)**b", "exp(b*(log(e) - log(dose)))"])
+def test_a_control_at_dose_zero_gets_the_limit(odds):
+    doses = pd.DataFrame({"dose": np.append(0, np.geomspace(0.1, 100, 9))})
+    y = 2 + 9 * doses["dose"] ** 1.5 / (doses["dose"] ** 1.5 + 4**1.5)
+    model = fit(f"c + d/(1 + {odds})", doses, y)
+    assert model.constants_ == pytest.approx({"c": 2, "d": 9, "e": 4, "b": 1.5})
+    assert_allclose(model.predict(doses), y)
+
+
+def test_a_quadratic_in_a_day_of_unix_time_is_fitted():
+    time, y = 1.7e9 + 8640 * X, (x - 4) ** 2 + noise
+    expected = np.polyval(np.polyfit(x, y, 2), x)
+    assert_allclose(fit("a*x**2 + b*x + c", time, y).predict(time), expected, atol=1e-2)
+
+
+def test_columns_that_the_formula_does_not_use_are_ignored():
+    table = X.assign(note=[f"run {i}" for i in x], other=np.nan)
+    assert_allclose(fit(X=table).predict(table.assign(note="new")), fit().predict(X))
+
+
 def test_initial_values_choose_among_equal_minima_but_do_not_trap_the_fit():
     alias = 2 + 2 * pi / (x[1] - x[0])
     wave = sin(2 * x + 1) + 0.01 * noise
@@ -173,8 +207,8 @@ def test_no_guard_makes_a_fit_out_of_an_undefined_formula():
 
 
 def test_a_fit_short_of_a_minimum_warns_and_claims_no_errors(monkeypatch):
-    for name, value in {"_HEATS": (), "_FINAL_STEPS": 1, "_MAX_ROUNDS": 0}.items():
-        monkeypatch.setattr(search, name, value)
+    monkeypatch.setattr(fitting, "best_constants", lambda *_: np.array([90.0, 1.0, 5.0]))
+    monkeypatch.setattr(fitting, "converge", partial(fitting.converge, n_steps=0))
     with pytest.warns(ConvergenceWarning, match="did not reach a minimum"):
         model = fit(y=decay(x, 120, 1.7, 8) + 1e-6 * noise)
     assert "unreliable" in model.summary() and set(model.standard_errors_.values()) == {np.inf}
@@ -192,6 +226,8 @@ def test_a_misspelt_feature_does_not_pass_in_silence():
     with pytest.warns(UserWarning, match="'presure' was taken as a constant.*'pressure'"):
         model = fit("a*x + presure", frame)
     assert "does not use: pressure." in model.summary()
+    with pytest.warns(UserWarning, match=r"'age' was taken as a constant.*'age \(years\)'"):
+        fit("a*x + age", X.assign(**{"age (years)": noise}))
     with pytest.warns(UserWarning, match="'x2' was taken as a constant"):
         fit("a*x0 + x2", frame.to_numpy())
 
@@ -215,6 +251,14 @@ def test_a_misspelt_feature_does_not_pass_in_silence():
         ({"bounds": {"b": 3}}, "a pair"),
         ({"noise": "poisson"}, "'constant', 'relative', 'auto'"),
         ({"noise": "relative", "sigma": 1.0}, "sigma gives the noise"),
+        ({"noise": "power", "loss": "mae"}, 'needs loss="rmse"'),
+        ({"loss": "poisson", "sigma": 1.0}, "takes no sigma"),
+        ({"loss": "gamma", "y": y - 50}, "positive"),
+        ({"primitives": [np.cbrt]}, "skgp.Primitive"),
+        ({"formula": "a*log(x)", "X": X - x[3]}, "in row 0"),
+        ({"formula": "a*log(x)", "X": abs(X - x[3])}, "'x' is 0 in row 3"),
+        ({"formula": "a*(1 - exp(-x))/x", "X": X - 0.5}, "'x' is 0 in row 0"),
+        ({"formula": "a*x**2 + b*x + c", "X": 1.7e9 + 10 * X}, "Subtract an origin"),
         ({"sigma": 0.0}, "above 0"),
         ({"sample_weight": 0 * x}, "all zero"),
         ({"X": X.where(X < 9)}, "SimpleImputer"),

@@ -12,7 +12,7 @@ from scipy import special
 from ... import _operators as op
 from ..._engine.forms import Form
 from ..._engine.rows import Rows
-from ..._search.formula.noise import magnitudes
+from ..._search.noise import Scatter
 from ...expression import Expression
 from .intervals import noise_curve, score_quantiles
 from .linear import decomposed, norms
@@ -97,10 +97,11 @@ def _constants(form: Form, values: np.ndarray) -> Description:
 def _errors(
     form: Form, values: np.ndarray, rows: Rows, noise: str, row_numbers: np.ndarray, n_rows: int
 ) -> Description:
-    (outputs,), (slopes,) = form.linearised(rows.X, values[None], range(len(values)))
+    outputs, by_value = form.jacobian(rows.X, values)
+    slopes = by_value.toarray().T
     slopes = np.nan_to_num(slopes.T, copy=False, posinf=0.0, neginf=0.0)
     n, residuals = len(rows), np.nan_to_num(rows.y - outputs)
-    sizes = magnitudes(np.nan_to_num(outputs)) if noise == "relative" else np.ones(n)
+    sizes = Scatter(1.0).sizes(np.nan_to_num(outputs)) if noise == "relative" else np.ones(n)
     roots = np.sqrt(rows.weights * n) / sizes
     parts = decomposed(slopes * roots[:, None])
     rank, share = parts.basis.shape[1], np.sqrt(n / n_rows)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..._engine.forms import Form
-from ..._search.formula.noise import magnitudes
+from ..._search.noise import Scatter
 from .linear import is_unseen, norms
 
 _N_QUANTILES, _N_KNOTS = 200, 16
@@ -30,7 +30,7 @@ def score_quantiles(scores: np.ndarray) -> np.ndarray:
 def noise_curve(outputs: np.ndarray, sigma: np.ndarray) -> dict[str, Any]:
     """Known error bars as a function of the prediction, for rows that come without one."""
     bins = np.array_split(np.argsort(outputs), min(_N_KNOTS, max(1, len(outputs) // 2)))
-    sizes, logs = np.log(magnitudes(outputs)), np.log(sigma)
+    sizes, logs = np.log(Scatter(1.0).sizes(outputs)), np.log(sigma)
     sizes -= sizes.mean()
     power = sizes @ (logs - logs[0]) / (sizes @ sizes) if np.ptp(sizes) > 0 else 0.0
     return {

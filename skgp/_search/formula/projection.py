@@ -46,7 +46,7 @@ class Trials(NamedTuple):
 
 def linear_constants(form: Form) -> list[int]:
     """As many as can be solved for together. A factor goes before what its brackets hold."""
-    if form.is_linear_in(everything := range(len(form.names))):
+    if form.is_linear_in(everything := range(len(form.symbols))):
         return list(everything)
     sums_above = [0] * len(form.groups)
     for node in reversed(range(len(sums_above))):
@@ -71,7 +71,7 @@ class Projection:
 
     @cached_property
     def nonlinear(self) -> list[int]:
-        return sorted(set(range(len(self.form.names))).difference(self.linear))
+        return sorted(set(range(len(self.form.symbols))).difference(self.linear))
 
     def on(self, rows: Rows) -> Self:
         return replace(self, rows=rows)
@@ -124,7 +124,7 @@ class Projection:
         low, high = self.bounds[:, self.nonlinear]
         # In place, so that the solver goes on from the bound and not from beyond it.
         np.clip(trial, low, high, out=trial)
-        values = np.zeros((len(trial), len(self.form.names)))
+        values = np.zeros((len(trial), len(self.form.symbols)))
         values[:, self.nonlinear] = trial
         (values, errors), targets, terms = self._solved(values)
         slopes = self.form.linearised(self.rows.X, values, self.nonlinear)[1]

@@ -7,7 +7,6 @@ import numpy as np
 
 from ..._engine.forms import Form, summands_of
 from ..._engine.rows import Rows
-from .equivalents import plainest
 from .projection import Projection, Trials, linear_constants
 from .starts import Starts, sweeps
 
@@ -38,22 +37,12 @@ def best_constants(
     return _search(replace(free, linear=unbounded), starts, initial, free)
 
 
-def converged(form: Form, rows: Rows, values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-    """The minimum next to these values, or they themselves if there is no way on."""
-    linear = [j for j in linear_constants(form) if np.isinf(bounds[:, j]).all()]
-    problem = Projection(form, rows, linear, bounds)
-    if not np.isfinite(problem.solved(values[None]).errors[0]):
-        problem = problem.without_redundant(values[None])
-    found = problem.improved(values[None], _FINAL_STEPS, 1e-14)
-    return found.values[0] if np.isfinite(found.errors[0]) else values
-
-
 def _search(
     problem: Projection, starts: Starts, initial: Mapping[int, float], free: Projection
 ) -> np.ndarray | None:
     """``free`` also solves for the linear constants that ``problem`` holds within bounds."""
-    rows, rng, everything = problem.rows, starts.rng, set(range(len(problem.form.names)))
-    few, more = (_sample(rows, size, rng) for size in _SAMPLES)
+    rows, rng, everything = problem.rows, starts.rng, set(range(len(problem.form.symbols)))
+    few, more = (sample(rows, size, rng) for size in _SAMPLES)
     held = sorted(set(free.linear) - set(problem.linear))
 
     def draw(values: np.ndarray, unknown: set[int]) -> np.ndarray:
@@ -95,8 +84,6 @@ def _search(
         own = near.improved(_race(near, guessed).values[:1], _FINAL_STEPS, 1e-14).best(1)
         if near.is_as_good(own.errors, elite.errors.min(initial=np.inf)).any():
             return _on_all_rows(whole, own.joined(elite).values)
-    if free.nonlinear and len(elite.values):
-        return _on_all_rows(whole, np.vstack([plainest(near, elite), elite.values]))
     return _on_all_rows(whole, elite.values)
 
 
@@ -127,7 +114,7 @@ def _redrawn_together(problem: Projection) -> list[set[int]]:
     return [set(group) for group in dict.fromkeys(terms + singles) if group]
 
 
-def _sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
+def sample(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     if len(rows) <= size:
         return rows
     # With the edges of the data, where a formula is likeliest to be undefined.

@@ -28,13 +28,21 @@ class _Wish(NamedTuple):
 _Walk = Generator[tuple[int, _Wish | None], Any, Any]
 
 
-def sweeps(form: Form, X: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The radians that each wave with constants covers, as (waves, trials)."""
+def sweeps(
+    form: Form, X: np.ndarray, values: np.ndarray, labels: np.ndarray | None = None
+) -> np.ndarray:
+    """The radians that each wave with constants covers, as (waves, trials), and then by label."""
     codes = enumerate(form.formula.codes)
     waves = [node for node, code in codes if code in WAVES and form.constants_in[node]]
     at_nodes = form.at_nodes(X, values) if waves else []
-    radians = [np.ptp(at_nodes[node - 1], axis=1) for node in waves]
-    return np.reshape(radians, (len(waves), len(values)))
+    angles = np.empty((len(waves), len(values), len(X)))
+    for place, node in enumerate(waves):
+        angles[place] = at_nodes[node - 1]
+    if labels is None:
+        return np.ptp(angles, axis=2)
+    order = np.argsort(labels, kind="stable")
+    by_label = angles[..., order], np.flatnonzero(np.diff(labels[order], prepend=-1))
+    return np.maximum.reduceat(*by_label, axis=2) - np.minimum.reduceat(*by_label, axis=2)
 
 
 class Starts:
@@ -44,9 +52,12 @@ class Starts:
         self.form, self.rows, self.bounds, self.rng = form, rows, bounds, rng
         codes = enumerate(form.formula.codes)
         waving = {j for node, code in codes if code in WAVES for j in form.features_in[node]}
-        peaks = {j: strongest_waves(rows.X[:, j], rows.centred, _N_PEAKS) for j in waving}
+        filled = {
+            j: np.nan_to_num(rows.X[:, j], nan=form.formula.stand_ins.get(j, 0)) for j in waving
+        }
+        peaks = {j: strongest_waves(x, rows.centred, _N_PEAKS) for j, x in filled.items()}
         self.peaks = {j: own if len(own) else np.array([np.pi]) for j, own in peaks.items()}
-        self.fastest = 2 * np.pi * sum(resolved_cycles(rows.X[:, j]) for j in waving)
+        self.fastest = 2 * np.pi * sum(map(resolved_cycles, filled.values()))
         used = rows.X[:, form.formula.columns()]
         self.extremes = np.union1d(used.argmin(axis=0), used.argmax(axis=0))
         # Half of the gauge rows lie where y stands out, which is where a peak or a step is.

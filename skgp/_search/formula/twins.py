@@ -1,0 +1,219 @@
+"""Other constants that give one and the same curve, and which of them a person would write.
+
+Those have the slowest waves, the fewest minus signs, phases between -pi and pi, and constants that
+rise in the order in which functions hold them.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+
+from ... import _operators as op
+from ..._engine.forms import Form, summands_of
+from ..._engine.rows import Rows
+from .fitter import converge
+from .labels import Column
+from .projection import Projection, linear_constants
+from .search import sample
+from .starts import WAVES, Starts, sweeps
+
+_N_DRAWN, _N_TRIED, _MAX_MOVES, _MAX_TWINS = 768, 48, 8, 5
+_ARITHMETIC = op.ADD, op.SUB, op.MUL, op.DIV, op.NEG
+
+
+def plainest(
+    form: Form,
+    rows: Rows,
+    values: np.ndarray,
+    initial: Mapping[int, float],
+    bounds: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The plainest equivalent of the values, or the nearest to ``initial``; and its twins.
+
+    An equivalent that differs only in signs and phases is no twin. Every row must have its labels.
+    """
+    if form.is_linear_in(range(len(form.symbols))):
+        return values, []
+    curve = _Curve(form, rows, values, initial, bounds, rng)
+    found = values[None]
+    for _ in range(_MAX_MOVES):
+        found = curve.ranked(np.vstack([found, curve.equivalents(found[0])]))
+        if _are_close(found[0], values):
+            break
+        values = found[0]
+    twins = [values]
+    for other in found[1:] if curve.is_isolated else ():
+        if not any(curve.looks_alike(other, twin) for twin in twins):
+            twins.append(other)
+    return values, twins[1 : 1 + _MAX_TWINS]
+
+
+def independence(form: Form, X: np.ndarray, values: np.ndarray) -> float:
+    """The least singular value of the slopes by symbol, each at unit length."""
+    slopes = np.nan_to_num(form.linearised(X, values[None], range(len(form.symbols)))[1][0])
+    slopes /= np.abs(slopes).max(axis=1, keepdims=True) + 1e-300
+    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300
+    sizes = np.linalg.svd(slopes, compute_uv=False)
+    return float(sizes.min(initial=1.0)) if len(sizes) == len(slopes) else 0.0
+
+
+class _Curve:
+    """Equivalents are found for one label's values, and then tried on the other labels."""
+
+    def __init__(
+        self,
+        form: Form,
+        rows: Rows,
+        values: np.ndarray,
+        initial: Mapping[int, float],
+        bounds: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        self.form, self.bounds, self.rng, n = form, bounds, rng, len(form.symbols)
+        self.initial = np.array([initial.get(j, np.nan) for j in range(len(values))])
+        self.rows = Rows(rows.X, form.outputs(rows.X, values[None])[0])
+        self.columns, pooled = Column.all_of(form, self.rows), replace(form, by_label={})
+        # The row whose constants are the most ordinary.
+        read = np.array([form.places(rows.X, symbol) for symbol in range(n)]).T
+        ranks = np.abs(values[read] - np.median(values[read], axis=0)).argsort(0).argsort(0)
+        self.example = read[ranks.max(axis=1).argmin()]
+        own, X = values[self.example], sample(rows, 200, rng).X
+        outputs = pooled.outputs(X, own[None])[0]
+        few = Rows(X[np.isfinite(outputs)], outputs[np.isfinite(outputs)])
+        unbounded = np.tile([[-np.inf], [np.inf]], n)
+        self.problem = Projection(pooled, few, linear_constants(pooled), unbounded)
+        self.is_isolated = independence(pooled, few.X, own) > 1e-9
+        self.starts = Starts(pooled, few, unbounded, rng)
+        self.fastest = sweeps(form, rows.X, values[None]).max(initial=0) * (1 + 1e-6)
+        turned = pooled.outputs(few.X, own + 2 * np.pi * np.eye(n))
+        self.phases = self.is_same(((turned - few.y) ** 2).mean(axis=1) / few.unit**2, few)
+        self.phases &= any(code in WAVES for code in form.formula.codes)
+
+    @staticmethod
+    def is_same(errors: np.ndarray, rows: Rows) -> np.ndarray:
+        return np.sqrt(errors) <= 1e-10 * np.abs(rows.y).max() / rows.unit
+
+    def equivalents(self, values: np.ndarray) -> np.ndarray:
+        problem, own = self.problem, values[self.example]
+        found = problem.solved(np.array(list(self.moves(own))))
+        # Where constants can slide along each other, a solver would bring back any of them.
+        if self.is_isolated:
+            drawn = self.starts.draw(np.zeros((_N_DRAWN, len(own))), range(len(own)))
+            tried = found.best(_N_TRIED).joined(problem.solved(drawn).best(_N_TRIED))
+            found = found.joined(problem.improved(tried.values, 40, 1e-6))
+        others = self.distinct(found.values[self.is_same(found.errors, problem.rows)], self.phases)
+        if not self.columns or not len(others):
+            return others.reshape(-1, len(values))
+        trials = np.array([new for other in others for new in self.moved_as(values, other)])
+        wholes = [self.settled(trials, np.zeros(len(values), bool))]
+        for column in self.columns:
+            apart = np.where(column.others, values, trials)
+            apart = self.settled(column.defined(np.vstack([values, apart])), column.others)
+            apart[0] = values
+            is_equal = self.is_same(column.errors(apart), self.rows)
+            order = self.order(apart, column.places, is_equal)
+            # A label with fewer twins than the others repeats its last.
+            ranks = np.minimum(np.arange(len(apart)), is_equal.sum(axis=1, keepdims=True) - 1)
+            wholes.append(
+                column.picked(apart, np.take_along_axis(order, ranks, axis=1)[:, [0, -1]])
+            )
+        found_all = np.vstack(wholes)
+        return found_all[self.is_same(self.columns[0].errors(found_all).sum(axis=0), self.rows)]
+
+    def settled(self, trials: np.ndarray, held: np.ndarray) -> np.ndarray:
+        fit = converge(self.form, self.rows, trials, held=held, n_steps=30 * self.is_isolated)
+        return _wrapped(fit.values, self.phases[self.form.symbol_of])
+
+    def moves(self, values: np.ndarray) -> Iterator[np.ndarray]:
+        nonlinear, changed = self.problem.nonlinear, [values]
+        for flipped in *combinations(nonlinear, 1), *combinations(nonlinear, 2):
+            changed.append(np.where(np.isin(np.arange(len(values)), flipped), -values, values))
+        for one, other in *_like_terms(self.form), *combinations([[j] for j in nonlinear], 2):
+            changed.append(values.copy())
+            changed[-1][one + other] = values[other + one]
+        for move in changed:
+            yield move
+            yield from move + np.pi * np.eye(len(move))[self.phases]
+
+    def moved_as(self, values: np.ndarray, other: np.ndarray) -> Iterator[np.ndarray]:
+        """Starts for all labels, from what became of the example's values."""
+        own, spans, symbol_of = values[self.example], self.form.spans, self.form.symbol_of
+        for new in values * (other / own)[symbol_of], values + (other - own)[symbol_of]:
+            for to, source in np.argwhere(np.isclose(abs(other[:, None] / own), 1, atol=1e-6)):
+                if len(values[spans[to]]) == len(values[spans[source]]):
+                    new[spans[to]] = values[spans[source]] * np.sign(other[to] / own[source])
+            yield new
+
+    def order(self, trials: np.ndarray, places: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
+        """For each row of ``places``, the trials from the plainest on."""
+        values, symbols = trials[:, places].swapaxes(0, 1), self.form.symbol_of[places[0]]
+        (low, high), initial = self.bounds[:, places, None].swapaxes(2, 3), self.initial[places]
+        radians = sweeps(self.form, self.rows.X, trials) + 0 * is_allowed[:, None]
+        slack = 1e-9 * np.abs(values)
+        keys = [
+            ~is_allowed | ((values < low - slack) | (values > high + slack)).any(axis=2),
+            np.nansum(np.abs(values - initial[:, None]) / (np.abs(initial[:, None]) + 1e-300), 2),
+            *radians.swapaxes(0, 1) * (len(places) == 1),
+            ((values < 0) & ~self.phases[symbols]).sum(axis=2),
+            *(values[..., j] for j in np.argsort(_first_held(self.form)[symbols], kind="stable")),
+        ]
+        return np.lexsort(_rounded(np.array(keys[::-1], float)))
+
+    def ranked(self, found: np.ndarray) -> np.ndarray:
+        low, high = self.bounds
+        found = self.distinct(found, self.phases[self.form.symbol_of] & np.isinf(high - low))
+        is_allowed = np.isclose(np.clip(found, low, high), found, rtol=1e-9, atol=0).all(axis=1)
+        is_allowed &= (sweeps(self.form, self.rows.X, found) <= self.fastest).all(axis=0)
+        found = found[is_allowed]
+        every = np.arange(found.shape[1])[None]
+        return found[self.order(found, every, np.ones((1, len(found)), bool))[0]]
+
+    @staticmethod
+    def distinct(found: np.ndarray, phases: np.ndarray) -> np.ndarray:
+        found = _wrapped(found, phases)
+        return found[np.sort(np.unique(_rounded(found), axis=0, return_index=True)[1])]
+
+    def looks_alike(self, one: np.ndarray, other: np.ndarray) -> bool:
+        sizes = np.abs([one, other])[:, ~self.phases[self.form.symbol_of]]
+        radians = np.sort(sweeps(self.form, self.rows.X, np.array([one, other])), axis=0).T
+        return _are_close(*sizes) or not _are_close(*radians)
+
+
+def _are_close(one: np.ndarray, other: np.ndarray) -> bool:
+    return np.allclose(one, other, rtol=1e-3, atol=0)
+
+
+def _wrapped(values: np.ndarray, phases: np.ndarray) -> np.ndarray:
+    return np.where(
+        phases & (np.abs(values) > np.pi), (values + np.pi) % (2 * np.pi) - np.pi, values
+    )
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.round(fractions, 4), exponents)
+
+
+def _first_held(form: Form) -> np.ndarray:
+    """By symbol, its first node inside a function, such as a rate's. The others come after."""
+    places = np.full(len(form.symbols), 2 * len(form.groups))
+    nonlinear = set(range(len(places))).difference(linear_constants(form))
+    for node, code in enumerate(form.formula.codes):
+        held = list(form.constants_in[node] & nonlinear)
+        is_function = code > op.CONST and code not in _ARITHMETIC
+        places[held] = np.minimum(places[held], node + (not is_function) * len(form.groups))
+    return places
+
+
+def _like_terms(form: Form) -> Iterator[tuple[list[int], list[int]]]:
+    """The constants of each pair of terms that have the same nodes."""
+    shapes: dict[tuple[int, ...], list[list[int]]] = {}
+    for nodes in summands_of(form.formula):
+        constants = [form.groups[node] for node in nodes if form.groups[node] >= 0]
+        shape = len(constants), *(form.formula.codes[node] for node in nodes)
+        shapes.setdefault(shape, []).append(constants)
+    for terms in shapes.values():
+        yield from combinations(terms, 2)
