@@ -31,6 +31,7 @@ def grid(**options):
 
 SWEEPS = {
     "StandardGP": [{}],
+    "SteadyStateGP": [{}],
     "DynOpEq": grid(population_size=[200, 500], generations=[50]),
     "NSGA2": grid(population_size=[500, 1000]),
     "SecondChance": [{}],

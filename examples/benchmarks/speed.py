@@ -1,6 +1,8 @@
 """Time the engine beside Operon and gplearn. Run it on an idle machine.
 
-Usage: python examples/benchmarks/speed.py [SECTION ...] [--quick]
+Usage: python examples/benchmarks/speed.py [SECTION ...] [--against CHECKOUT] [--quick]
+
+The sections operon, million and startup run by default, and take under three minutes together.
 """
 
 import argparse
@@ -9,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
+from pathlib import Path
 from time import perf_counter
 
 import numpy as np
@@ -20,10 +24,11 @@ from skgp import callbacks
 
 ARITHMETIC = ("add", "sub", "mul", "div")
 ELEMENTARY = (*ARITHMETIC, "exp", "log", "sin", "cos", "sqrt")
-# Rows, features and generations.
-SHAPES = [(164, 626, 100), (1_000, 10, 100), (10_000, 10, 60), (100_000, 10, 40)]
+# Rows, features, generations and seeds. Operon's time depends much on the operators that it favours.
+SHAPES = [(164, 626, 100, 5), (1_500, 10, 50, 3), (30_000, 10, 20, 1)]
 REGRESSORS = {name: getattr(skgp, name) for name in skgp.__all__ if name.endswith("Regressor")}
-ESTIMATORS = {name: cls for name, cls in REGRESSORS.items() if hasattr(cls, "generations")}
+PAPERS = {name: cls for name, cls in REGRESSORS.items() if hasattr(cls, "from_paper")}
+ESTIMATORS = PAPERS | {"SymbolicRegressor": skgp.SymbolicRegressor}
 POPULATION, SIZE_LIMIT, SCALING_NODES = 500, 50, 4
 
 
@@ -39,6 +44,12 @@ def timed_fit(model, X, y):
     start = perf_counter()
     model.fit(X, y)
     return perf_counter() - start
+
+
+def warm_up(estimators, n_rows, **settings):
+    """Compiling has its own section."""
+    for estimator in estimators:
+        estimator(generations=1, max_evaluations=1_500, **settings).fit(*make_data(n_rows))
 
 
 def ours(functions, generations, seed, **parameters):
@@ -85,7 +96,7 @@ def time_gplearn(X, y, functions, generations, seed):
     model = SymbolicRegressor(
         function_set=[name for name in functions if name != "exp"],
         population_size=POPULATION,
-        generations=10,
+        generations=min(generations, 10),
         metric="rmse",
         random_state=seed,
     )
@@ -94,24 +105,34 @@ def time_gplearn(X, y, functions, generations, seed):
     return seconds / (POPULATION * len(lengths)), np.mean(lengths)
 
 
-def peers(quick):
-    print("| functions | data | skgp µs (size) | Operon | ratio | gplearn | ratio |")
+def beside(peer, shapes, quick):
+    print("| functions | data | skgp µs (size) | peer | ratio |")
     for name, functions in [("arithmetic", ARITHMETIC), ("elementary", ELEMENTARY)]:
-        for n_rows, n_features, generations in SHAPES[: 1 if quick else None]:
+        for n_rows, n_features, generations, n_seeds in [(164, 10, 3, 1)] if quick else shapes:
             X, y = make_data(n_rows, n_features)
-            cells, own = [], None
-            for timer in [time_ours, time_operon, time_gplearn][: 3 if n_rows <= 1_000 else 2]:
-                seeds = range(1 if quick else 3 if n_rows < 100_000 else 1)
-                runs = [timer(X, y, functions, 5 if quick else generations, s) for s in seeds]
-                seconds, size = np.mean(runs, axis=0)
-                cells += [f"{seconds * 1e6:.1f} ({size:.0f})"]
-                cells += [f"{seconds / own:.1f}×"] if own else []
-                own = own or seconds
-            print(f"| {name} | {n_rows:,} × {n_features} |", " | ".join(cells), "|", flush=True)
+            ours(functions, 1, 0).fit(X, y)
+            (own, own_size), (other, other_size) = (
+                np.mean([timer(X, y, functions, generations, s) for s in range(n_seeds)], axis=0)
+                for timer in (time_ours, peer)
+            )
+            print(
+                f"| {name} | {n_rows:,} × {n_features} | {own * 1e6:.1f} ({own_size:.0f}) "
+                f"| {other * 1e6:.1f} ({other_size:.0f}) | {other / own:.1f}× |",
+                flush=True,
+            )
+
+
+def operon(quick):
+    beside(time_operon, SHAPES, quick)
+
+
+def gplearn(quick):
+    beside(time_gplearn, [(*shape[:3], 1) for shape in SHAPES[:2]], quick)
 
 
 def threads(quick):
     X, y = make_data(10_000 if quick else 100_000)
+    ours(ARITHMETIC, 1, 0).fit(X, y)
     serial, parallel = (ours(ARITHMETIC, 40, 0, n_jobs=n_jobs) for n_jobs in (1, 2))
     ratio = timed_fit(serial, X, y) / timed_fit(parallel, X, y)
     print(
@@ -134,6 +155,7 @@ def sums(quick):
         data = make_friedman1(n_rows, n_features, noise=1.0, random_state=0)
         return timed_fit(model, *data), model.expression_
 
+    warm_up([skgp.SymbolicRegressor], 100)
     for n_rows in (2_000,) if quick else (2_000, 5_000):
         (serial, one), (parallel, other) = fit(n_rows), fit(n_rows, n_jobs=2)
         print(f"n_jobs=2, {n_rows:,} rows: {serial / parallel:.2f}×; same formula: {one == other}")
@@ -142,39 +164,48 @@ def sums(quick):
         print(f"{shape[0]:,} × {shape[1]:,}: {fit(*shape)[0]:.1f} s")
 
 
-def startup(quick):
+def time_process(checkout, code, **variables):
+    """Python finds the package in its working directory first."""
+    check = f"import skgp; assert skgp.__file__.startswith({str(checkout)!r}), skgp.__file__; "
     start = perf_counter()
-    subprocess.run([sys.executable, "-c", "import numba, sklearn"], check=True)
-    print(f"importing scikit-learn and numba alone: {perf_counter() - start:.1f} s")
-    for name in ["StandardGPRegressor", "SymbolicRegressor"]:
-        fit = f"import skgp; skgp.{name}(generations=2).fit([[1], [2], [3], [4]], [1, 4, 2, 9])"
-        with tempfile.TemporaryDirectory() as cache:
-            environment = os.environ if quick else os.environ | {"NUMBA_CACHE_DIR": cache}
-            for state in ("first ever", "afterwards"):
-                start = perf_counter()
-                subprocess.run([sys.executable, "-c", fit], env=environment, check=True)
-                print(f"{name}, import and a small fit, {state}: {perf_counter() - start:.1f} s")
+    command = [sys.executable, "-c", check + code]
+    subprocess.run(command, cwd=checkout, env=os.environ | variables, check=True)
+    return perf_counter() - start
 
 
-def scaling(quick):
-    for n_rows in (10_000,) if quick else (100_000, 1_000_000):
-        X, y = make_data(n_rows)
-        model = ours(ARITHMETIC, 5, 0)
-        per_row = timed_fit(model, X, y) / model.n_evaluations_ / n_rows
+def startup(quick, against=None):
+    checkouts = [Path(skgp.__file__).parents[1], *([against.resolve()] if against else [])]
+    for checkout in checkouts:
+        print(f"importing skgp from {checkout}: {time_process(checkout, ''):.1f} s")
+    print("| import and a small fit | first ever | afterwards | the other's first ever | ratio |")
+    for name in ["StandardGPRegressor", "SymbolicRegressor"][: 1 if quick else None]:
+        fit = f"skgp.{name}(generations=2).fit([[1], [2], [3], [4]], [1, 4, 2, 9])"
+        with tempfile.TemporaryDirectory() as own, tempfile.TemporaryDirectory() as other:
+            caches = [{} if quick else {"NUMBA_CACHE_DIR": folder} for folder in (own, other)]
+            first, later = (time_process(checkouts[0], fit, **caches[0]) for _ in range(2))
+            rival = time_process(checkouts[1], fit, **caches[1]) if against else np.nan
+        print(f"| {name} | {first:.1f} s | {later:.1f} s | {rival:.1f} s | {first / rival:.2f} |")
+
+
+def million(quick):
+    """Memory is the peak that tracemalloc sees beyond the table, in a fit of its own."""
+    X, y = make_data(5_000 if quick else 1_000_000)
+    limit = 0.05 if quick else 2
+    warm_up(ESTIMATORS.values(), 5_000)
+    print(f"| {len(X):,} × 10, max_time={limit} | back in | memory over the table's | evaluated |")
+    for name, estimator in ESTIMATORS.items():
+        model = estimator(generations=None, max_time=limit, random_state=0)
+        seconds, n_evaluated = timed_fit(model, X, y), model.n_evaluations_
         tracemalloc.start()
         model.fit(X, y)
         peak = tracemalloc.get_traced_memory()[1] / (X.nbytes + y.nbytes)
         tracemalloc.stop()
-        print(
-            f"{n_rows:,} rows: {per_row * 1e9:.2f} ns per individual and row, {peak:.1f}× the data"
-        )
-    for name, estimator in ESTIMATORS.items():
-        model = estimator(generations=None, max_time=0.1 if quick else 2, random_state=0)
-        print(f"{name}, max_time={model.max_time}: back in {timed_fit(model, X, y):.2f} s")
+        print(f"| {name} | {seconds:.2f} s | {peak:.2f}× | {n_evaluated:,} |", flush=True)
 
 
 def populations(quick):
     X, y = make_data(200)
+    warm_up(ESTIMATORS.values(), 200)
     huge, limit = (10**4, 0.1) if quick else (10**6, 2)
     for name, estimator in ESTIMATORS.items():
         for parameter in ("population_size", "tournament_size", "n_neighbors"):
@@ -201,6 +232,8 @@ def per_individual(model, X, y, n_seeds):
 def measures(quick):
     n_seeds, settings = (1, {"generations": 3}) if quick else (5, {})
     X, y = make_data(1_000)
+    for is_weighted in (False, True):
+        warm_up([skgp.StandardGPRegressor], 100, weighted_fitness=is_weighted)
     plain, watched = (skgp.StandardGPRegressor(validation_fraction=0.2, **settings) for _ in "ab")
     names = ["Bloat", "Overfitting", "MultiSlope", "GBC", "GBLA", "Entropy", "FitnessHistogram"]
     stopping = callbacks.EarlyStopping(patience=1000)
@@ -218,6 +251,7 @@ def measures(quick):
 
 def methods(quick):
     X, y = make_data(1_000)
+    warm_up(PAPERS.values(), 100)
     settings = {"population_size": POPULATION, "generations": 3 if quick else 50, "max_size": 54}
     standard = None
     for name in [
@@ -239,19 +273,18 @@ def methods(quick):
         print(f"{climber.__name__}: {early:.2f} ms a step at first, {late:.2f} ms at the end")
 
 
-SECTIONS = {
-    f.__name__: f for f in (peers, threads, sums, startup, scaling, populations, measures, methods)
-}
+USUAL = operon, million, startup
+SECTIONS = {f.__name__: f for f in (*USUAL, gplearn, threads, sums, populations, measures, methods)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; all by default")
-    parser.add_argument("--quick", action="store_true", help="only check that the script works")
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}")
+    parser.add_argument("--against", type=Path, help="another checkout, to compare first fits with")
+    parser.add_argument("--quick", action="store_true", help="only check that every section works")
     arguments = parser.parse_args()
-    # Compiling has its own section.
-    for warm_up in ESTIMATORS.values():
-        warm_up(generations=2, weighted_fitness=True).fit(*make_data(100))
+    SECTIONS["startup"] = partial(startup, against=arguments.against)
+    unasked = SECTIONS if arguments.quick else [f.__name__ for f in USUAL]
     with threadpool_limits(1):
-        for section in arguments.sections or SECTIONS:
+        for section in arguments.sections or unasked:
             print(f"\n## {section}", flush=True)
             SECTIONS[section](arguments.quick)

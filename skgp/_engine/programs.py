@@ -25,7 +25,8 @@ _NO_LINES, _NO_BOX = np.empty((0, 4)), np.empty((0, 2))
 class Program(NamedTuple):
     instructions: np.ndarray
     pool: np.ndarray
-    features: np.ndarray
+    # Blocks to read in place of the rows' own features.
+    features: np.ndarray | None
     n_slots: int
     # Whether each tree is run at all: the interval guard drops some.
     kept: np.ndarray
@@ -87,7 +88,7 @@ class Engine:
         first, n_slots = compiler.compile_trees(
             trees.codes, consts, consts.view(np.int64), trees.offsets, self.kernel_box, work, kept
         )
-        return Program(work.program[first:], work.pool, rows.features, n_slots, kept)
+        return Program(work.program[first:], work.pool, None, n_slots, kept)
 
     def execute(
         self,
@@ -120,13 +121,18 @@ class Engine:
         n_trees, starts = len(program.kept), range(0, rows.n_blocks, length)
         outputs = aligned(n_trees, rows.n_blocks * rows.block_rows if tasks & KEEP_OUTPUTS else 0)
         sums = np.zeros((len(starts), n_trees, N_SUMS))
-        fixed = program.instructions, program.pool, program.features, rows.targets
+        given, targets = program.features, rows.targets
+
+        if given is None and not rows.is_streamed:
+            given = rows.features
 
         def run_segment(start: int) -> None:
             clock()
             stop = min(start + length, rows.n_blocks)
             scratch = np.empty(program.n_slots * rows.block_rows + LANES)
             own = sums[start // length]
+            features = rows.features_in(start, stop) if given is None else given[start:stop]
+            fixed = program.instructions, program.pool, features, targets
             run(*fixed, start, stop, scratch, tasks, loss_kernel, lines, own, outputs)
 
         in_parallel(run_segment, starts, n_threads)

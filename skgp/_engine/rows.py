@@ -11,6 +11,10 @@ from .._kernels.simd import LANES
 # Long enough to hide the cost of dispatch, short enough for a program's values to stay in cache.
 BLOCK_ROWS = 256
 _BATCH_OUTPUTS = 1 << 20
+# NumPy takes the extremes of columns slowly unless the rows are about this long.
+_LONG_ROW = 512
+# A table of more values is laid out piece by piece, unless it is so wide that this takes long.
+_MAX_COPIED_VALUES, _MAX_STREAMED_FEATURES = 1 << 21, 32
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -19,6 +23,15 @@ def aligned(*shape: int) -> np.ndarray:
     buffer = np.empty(size + LANES)
     skip = -addressof(c_char.from_buffer(buffer)) % 64 // 8
     return buffer[skip : skip + size].reshape(shape)
+
+
+def _lay_out(columns: np.ndarray, blocks: np.ndarray) -> np.ndarray:
+    by_row = blocks.transpose(0, 2, 1)
+    whole, rest = divmod(len(columns), blocks.shape[2])
+    by_row[:whole] = columns[: len(columns) - rest].reshape(whole, *by_row.shape[1:])
+    by_row[whole:] = columns[-1]
+    by_row[whole : whole + 1, :rest] = columns[len(columns) - rest :]
+    return blocks
 
 
 class Rows:
@@ -37,12 +50,13 @@ class Rows:
         counts: np.ndarray | None = None,
     ) -> None:
         self.X, self.y, self.sigma, self.counts = X, y, sigma, counts
-        weights = np.ones(len(y)) if weights is None else weights / weights.max()
-        self.weights = weights / weights.sum()
+        self.weights = np.ones(len(y)) if weights is None else weights / weights.max()
+        self.weights /= self.weights.sum()
         self.limits = float(y.min()), float(y.max())
         self.mean = float(y[0] + (self.weights * (y - y[0])).sum())
+        farthest = max(self.limits[1] - self.mean, self.mean - self.limits[0])
         # Kernels see the target over this power of two, so that its squares cannot overflow.
-        self.unit = float(np.ldexp(0.5, np.frexp(np.abs(y - self.mean).max())[1]))
+        self.unit = float(np.ldexp(0.5, np.frexp(farthest)[1]))
         self.centred = (y - self.mean) / self.unit
         self.variance = float((self.weights * self.centred**2).sum())
         self.spread = self.variance**0.5 * self.unit
@@ -61,13 +75,17 @@ class Rows:
 
     def in_blocks(self, columns: np.ndarray) -> np.ndarray:
         """Lay out (rows, columns) as (blocks, columns, rows), with the last row as padding."""
-        blocks = aligned(self.n_blocks, columns.shape[1], self.block_rows)
-        by_row = blocks.transpose(0, 2, 1)
-        whole, rest = divmod(len(self), self.block_rows)
-        by_row[:whole] = columns[: len(self) - rest].reshape(whole, *by_row.shape[1:])
-        by_row[whole:] = columns[-1]
-        by_row[whole : whole + 1, :rest] = columns[len(self) - rest :]
-        return blocks
+        return _lay_out(columns, aligned(self.n_blocks, columns.shape[1], self.block_rows))
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether to take ``features_in`` each time, and keep no second copy of the table."""
+        return self.X.size > _MAX_COPIED_VALUES and self.X.shape[1] <= _MAX_STREAMED_FEATURES
+
+    def features_in(self, start: int, stop: int) -> np.ndarray:
+        """``features[start:stop]``."""
+        X = self.X[start * self.block_rows : stop * self.block_rows]
+        return _lay_out(X, aligned(stop - start, X.shape[1], self.block_rows))
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -76,9 +94,12 @@ class Rows:
     @cached_property
     def targets(self) -> np.ndarray:
         """Blocks of the target, the centred target and the weights; padding weighs nothing."""
-        blocks = self.in_blocks(np.column_stack([self.y / self.unit, self.centred, self.weights]))
+        blocks = aligned(self.n_blocks, 3, self.block_rows)
+        for i, column in enumerate((self.y, self.centred, self.weights)):
+            _lay_out(column[:, None], blocks[:, i : i + 1])
         padding = np.arange(len(self), self.n_blocks * self.block_rows)
         blocks[padding // self.block_rows, 2, padding % self.block_rows] = 0.0
+        blocks[:, 0] /= self.unit
         return blocks
 
     @cached_property
@@ -90,4 +111,11 @@ class Rows:
     @cached_property
     def box(self) -> np.ndarray:
         """The lowest and the highest value of each feature."""
-        return np.column_stack([self.X.min(axis=0), self.X.max(axis=0)])
+        X, n_features = self.X, self.X.shape[1]
+        fold = _LONG_ROW // max(1, n_features)
+        if X.flags.c_contiguous and 1 < fold < len(X) // 4 and n_features:
+            n_folded = len(X) - len(X) % fold
+            folded = X[:n_folded].reshape(-1, fold * n_features)
+            extremes = np.array([folded.min(axis=0), folded.max(axis=0)]).reshape(-1, n_features)
+            X = np.concatenate([extremes, X[n_folded:]])
+        return np.column_stack([X.min(axis=0), X.max(axis=0)])

@@ -41,7 +41,7 @@ def run(
     sums: np.ndarray,
     outputs: np.ndarray,
 ) -> None:
-    """Run blocks ``start`` to ``stop`` of ``features``, of shape (blocks, features, rows).
+    """Run blocks ``start`` to ``stop``. ``features`` has just these: (blocks, features, rows).
 
     A tree's row of ``sums`` gets its three moments, their shift, and its loss. ``scratch`` has
     room for the program's slots, and for a vector more, so that they can start on a cache line.
@@ -49,7 +49,7 @@ def run(
     length = 8 * features.shape[2]
     slots, constants = (address_of(scratch) + STEP - 1) & -STEP, address_of(pool)
     for block in range(start, stop):
-        columns, rows = address_of(features[block]), address_of(targets[block])
+        columns, rows = address_of(features[block - start]), address_of(targets[block])
         weights = rows + WEIGHT * length
         for step in range(len(program)):
             code, out = np.int64(program[step, 0]), np.int64(program[step, 1])

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from skgp import _operators as op
-from skgp._engine.programs import SEGMENT_BLOCKS
+from skgp._engine import rows as layout
+from skgp._engine.programs import SEGMENT_BLOCKS, Engine
 from skgp._engine.rows import BLOCK_ROWS, Rows
 from skgp._engine.trees import Tree, Trees
 from tests.engine import reference as ref
@@ -132,3 +133,17 @@ def test_a_score_depends_on_neither_batch_nor_threads(n_rows, scaling, loss):
     assert_array_equal(ref.score(trees, rows, n_threads=2, **settings).scores, scores)
     for i in order[:20]:
         assert_array_equal(score(trees.between(i, i + 1)).scores[0], scores[i])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("n_rows", [5, 4097, 9001])
+def test_a_table_laid_out_piece_by_piece_gives_the_same_bits(n_rows, order, monkeypatch):
+    kept, trees = ref.random_rows(n_rows), ref.random_trees(20)
+    expected = Engine().outputs(trees, kept), ref.score(trees, kept, scaling=True).scores
+    monkeypatch.setattr(layout, "_MAX_COPIED_VALUES", 0)
+    rows = ref.random_rows(n_rows)
+    rows.X = np.array(rows.X, order=order)
+    assert_array_equal(Engine(n_threads=2).outputs(trees, rows), expected[0])
+    assert_array_equal(ref.score(trees, rows, scaling=True).scores, expected[1])
+    assert "features" not in vars(rows)
+    assert_array_equal(rows.box.T, [kept.X.min(axis=0), kept.X.max(axis=0)])

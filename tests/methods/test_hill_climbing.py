@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skgp import ACASSHCRegressor, Expression, SSHCRegressor, measures
+from skgp._search.gp import hill_climbing
 from skgp._search.gp.hill_climbing import MUTATIONS, fit_steps
 from tests.engine.reference import evaluate
 from tests.methods.watching import CLIMBERS, make_data, record, rmse, small, started
@@ -100,6 +101,20 @@ def test_aca_climbs_b_towards_the_aligned_target():
         columns = [b, evaluate(strategy.steps[generation - 1].term, X)]
         b = lstsq(columns, y + (a - y) / k, np.ones(60)) @ columns
         assert_allclose(evaluate(strategy.formula(), X), (a - k * b) / (1 - k), atol=1e-6)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+@pytest.mark.parametrize("mutation", MUTATIONS)
+def test_the_steps_of_a_large_table_are_those_of_its_rows(mutation, intercept, monkeypatch):
+    rng = np.random.default_rng(0)
+    (parent, target, *terms), weights = rng.normal(3, 1, (7, 100)), rng.uniform(0.1, 1, 100)
+    terms = np.array([np.full(100, np.nan), *terms, np.zeros(100), np.full(100, 0.5)])
+    problem = parent, terms, target, weights, mutation, 0.3, intercept
+    expected = fit_steps(*problem)
+    monkeypatch.setattr(hill_climbing, "_MAX_SOLVED_ROWS", 0)
+    monkeypatch.setattr(hill_climbing, "_ROWS_AT_ONCE", 32)
+    assert_allclose(fit_steps(*problem), expected, atol=1e-12)
+    assert np.isfinite(expected[1:6]).all() and np.isnan(expected[[0, 6]]).all()
 
 
 def test_acas_formula_is_its_model_after_1000_steps():

@@ -13,7 +13,7 @@ from ..._engine.population import FITNESS, LOSS
 from ..._engine.trees import Tree, Trees
 from ..._engine.variation import MAX_SIZE
 from ..._kernels.interpreter import SUM_MOMENTS
-from ..._kernels.regression import NOVELTY
+from ..._kernels.regression import NOVELTY, Problems
 from ..strategy import Report
 from .base import BROOD, PaperStrategy
 
@@ -22,6 +22,8 @@ MUTATIONS = ("dabm", "abm", "bm")
 _DEGENERATE = 1e-7
 # Every step is on the front, so it keeps a model only when the size has grown by this factor.
 _FRONT_GROWTH = 1.25
+# Past this many rows, the solver's copies of them would outweigh the table.
+_MAX_SOLVED_ROWS, _ROWS_AT_ONCE = 1 << 17, 1 << 13
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,36 @@ class Position:
     scores: np.ndarray
 
 
+def _least_squares(
+    parent: np.ndarray, terms: np.ndarray, target: np.ndarray, weights: np.ndarray, unit: float
+) -> tuple[np.ndarray, Problems]:
+    """The columns (terms, ones, parent), and the problem of fitting what the parent leaves.
+
+    Many rows give way to their triangular factor, whose few rows have the same solutions.
+    """
+
+    def table(rows: slice) -> np.ndarray:
+        own = parent[rows]
+        return np.vstack(
+            [terms[:, rows], np.ones(len(own)), own / unit, (target[rows] - own) / unit]
+        )
+
+    if len(parent) <= _MAX_SOLVED_ROWS:
+        whole = table(slice(None))
+    else:
+        # A column that is not finite would spoil the others. As zeros it is skipped too.
+        failed, factors = np.flatnonzero(~np.isfinite(terms).all(axis=1)), []
+        for rows in in_pieces(len(parent), _ROWS_AT_ONCE, untimed):
+            part = table(rows) * np.sqrt(weights[rows])
+            part[failed] = 0.0
+            factors.append(np.linalg.qr(part.T, mode="r"))
+        whole = np.linalg.qr(np.vstack(factors), mode="r").T
+        whole, weights = whole * np.sqrt(whole.shape[1] / weights.sum()), np.ones(whole.shape[1])
+    columns = np.zeros((len(whole) - 1, padded_length(len(weights))))
+    columns[:, : len(weights)] = whole[:-1]
+    return columns, make_problems(weights, whole[-1:])
+
+
 def fit_steps(
     parent: np.ndarray,
     terms: np.ndarray,
@@ -58,13 +90,11 @@ def fit_steps(
 
     The free ones are the weighted least-squares solution.
     """
-    (n, n_rows), unit = terms.shape, np.abs(target).max() or 1.0
-    columns = np.zeros((n + 2, padded_length(n_rows)))
-    columns[:n, :n_rows], columns[n], columns[n + 1, :n_rows] = terms, 1.0, parent / unit
+    n, unit = len(terms), np.abs(target).max() or 1.0
+    columns, problems = _least_squares(parent, terms, target, weights, unit)
     varies = np.ptp(parent) > 1e-10 * np.abs(parent).max() if intercept else parent.any()
     shared = [n if intercept else -1, n + 1 if mutation == "dabm" and varies else -1]
     members = np.column_stack([np.tile(shared, (n, 1)), np.arange(n)])
-    problems = make_problems(weights, (target - parent)[None] / unit)
     fits = fit_linear(problems, np.zeros(n, np.int64), columns, members)
     shift, stretch, step = (fits.weights * [unit, 1, unit]).T
     if mutation == "bm":
