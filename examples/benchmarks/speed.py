@@ -24,7 +24,7 @@ from skgp import callbacks
 
 ARITHMETIC = ("add", "sub", "mul", "div")
 ELEMENTARY = (*ARITHMETIC, "exp", "log", "sin", "cos", "sqrt")
-# Rows, features, generations and seeds. Operon's time depends much on the operators that it favours.
+# Rows, features, generations and seeds. Operon's time varies much with the seed.
 SHAPES = [(164, 626, 100, 5), (1_500, 10, 50, 3), (30_000, 10, 20, 1)]
 REGRESSORS = {name: getattr(skgp, name) for name in skgp.__all__ if name.endswith("Regressor")}
 PAPERS = {name: cls for name, cls in REGRESSORS.items() if hasattr(cls, "from_paper")}

@@ -68,6 +68,9 @@ class Study:
         print(f"{self.n_runs} runs per method (the study has {runs}). Figures are medians.")
 
     def includes(self, problem):
+        """A quick run takes only the first problem that it is offered."""
+        if self.quick and not self.options.problems:
+            self.options.problems = [problem]
         return problem in (self.options.problems or [problem])
 
     def splits(self, problem):
@@ -99,7 +102,7 @@ class Study:
     def _prepared(self, model, seed):
         model = clone(model).set_params(random_state=seed)
         if self.quick:
-            small = {"generations": 6, "population_size": 30, "n_neighbors": 10, "max_attempts": 10}
+            small = {"generations": 5, "population_size": 20, "n_neighbors": 10, "max_attempts": 3}
             model.set_params(**{key: small[key] for key in small if hasattr(model, key)})
         return model
 

@@ -45,7 +45,7 @@ for model in models.values():
     model.set_callbacks(Entropy(), FitnessHistogram(bins=10))
 
 figure, axes = panels(2, 3)
-for problem in filter(study.includes, PLOTTED if study.quick else PROBLEMS):
+for problem in filter(study.includes, PROBLEMS):
     # Parsimony pressure would choose its model on any test rows that it was shown.
     results = study.run(problem, models, watch_test=False)
     rows = {}

@@ -129,7 +129,8 @@ def test_first_fits_on_a_cold_cache(read_only, tmp_path):
         home.touch()
         for package in site.rglob("__init__.py"):
             (package.parent / "__pycache__").touch()
-    models = [small(cls) for cls in REGRESSORS]
+    # Without a cache every kernel is compiled alike, so one method shows it.
+    models = [small(cls) for cls in ([skgp.StandardGPRegressor] if read_only else REGRESSORS)]
     job.write_bytes(pickle.dumps((models, X, y)))
     environment = os.environ | {"HOME": str(home), "PYTHONPATH": str(site)}
     for name in ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME"):

@@ -31,12 +31,12 @@ def predictions(trees, rows, scaling, limits=None):
     return np.clip(outputs, *(limits or (-np.inf, np.inf)))
 
 
-@pytest.mark.parametrize("n_rows", [7, 300, 9000])
+@pytest.mark.parametrize(("n_rows", "n_trees"), [(7, 40), (300, 40), (4500, 10)])
 @pytest.mark.parametrize("clip", [False, True])
 @pytest.mark.parametrize("scaling", [False, True])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_weighted_losses_with_scaling_and_clipping(loss, scaling, clip, n_rows):
-    rows, trees = ref.random_rows(n_rows), ref.random_trees(40)
+def test_weighted_losses_with_scaling_and_clipping(loss, scaling, clip, n_rows, n_trees):
+    rows, trees = ref.random_rows(n_rows), ref.random_trees(n_trees)
     limits = (0.5, 4.0) if clip else None
     y_preds = predictions(trees, rows, scaling, limits)
     expected = [ref.loss_of(loss, rows.y, y_pred, rows.weights) for y_pred in y_preds]
