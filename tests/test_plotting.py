@@ -147,7 +147,7 @@ def test_the_front_names_its_loss_its_model_and_the_rivals(runs):
 
     display, texts = legend(runs[0])
     assert display.ax_.get_ylabel() == "RMSE" and display.rival_lines_ == []
-    assert texts[1].startswith(f"chosen: {str(runs[0].expression_)[:50]}")
+    assert texts[1].startswith(f"chosen: {str(runs[0].expression_)[:40]}")
 
     model = new_gp().set_params(loss="quantile", quantile=0.9).fit(X, y)
     rival = Bunch(size=3, loss=2.0, expression=Expression.parse('2*"$_"', ["$_"]), probability=0.3)

@@ -12,7 +12,7 @@ from skgp._estimators.inputs.data import checked_features
 from skgp.plotting._axes import add_legend, axes_or_new, label_axes
 from skgp.scorers._wrappers import unwrap
 
-_MAX_RIVALS, _LABEL_WIDTH = 4, 60
+_MAX_RIVALS, _LABEL_WIDTH = 4, 48
 _LOSS_NAMES = {
     "rmse": "RMSE",
     "mae": "mean absolute error",
