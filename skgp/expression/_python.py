@@ -38,6 +38,10 @@ _HELPERS = {
 _READ_OBJECTS = [
     "X = np.array(X, dtype=object)",
     'X[np.vectorize(lambda v: v is None or str(v == v) != "True", otypes=[bool])(X)] = np.nan',
+    # A bin of pandas.cut is a label by its text, and a decimal by its number.
+    'for sign, read in (("closed_left", str), ("as_tuple", float)):',
+    "    found = np.vectorize(hasattr, otypes=[bool])(X, sign)",
+    "    X[found] = [read(v) for v in X[found]]",
 ]
 
 

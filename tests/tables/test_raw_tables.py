@@ -258,6 +258,8 @@ def test_bins_and_decimals_are_labels(effects):
         X, plain = (pd.DataFrame({"x": x, "c": pd.Categorical(c)}) for c in (cells, same))
         model = short().fit(X, effects)
         assert_allclose(model.predict(X), effects)
+        exec(model.expression_.to_python(), module := {})
+        assert_allclose(module["predict"](X), effects)
         for other in (plain, pa.table(X)):
             assert categories_of(other) == model._categories_in_
             assert_array_equal(model.expression_.predict(other), model.predict(X))
