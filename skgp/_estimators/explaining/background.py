@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # Distributions are measured on at most this many rows, and their dependence on this many values.
-MAX_ROWS, _MAX_JOINT_VALUES = 8_192, 16_384
+MAX_ROWS, _MAX_JOINT_VALUES = 8_192, 8_192
 # A value that fewer rows share is pooled with its neighbours, in at most so many pools.
 _LEAST_SHARING, _MAX_POOLS = 4, 64
 # The invented rows. They are shared evenly among cells, each of which has enough real ones.
@@ -37,44 +37,60 @@ class Background(NamedTuple):
         return np.column_stack([self.values[j][self.places[j]] for j in own]), self.weights
 
 
+class _Points(NamedTuple):
+    """The weighted values of all the features end to end, by feature and then by value."""
+
+    features: np.ndarray
+    values: np.ndarray
+    shares: np.ndarray
+
+
 def background_of(
     X: np.ndarray, weights: np.ndarray, columns: list[int], categories: Sequence[int]
 ) -> Background:
     if not columns:
         return Background([], [], [], np.empty((0, 0), np.uint16), np.empty(0))
-    rng = np.random.default_rng(0)
-    rows = rng.choice(len(X), min(len(X), MAX_ROWS), replace=False)
-    by_column, weights = X[rows[:, None], columns].T.copy(), weights[rows] / weights[rows].sum()
-    values, shares, ranks = [], [], np.empty_like(by_column)
-    for j, column in enumerate(by_column):
-        distinct, inverse, counts = np.unique(column, return_inverse=True, return_counts=True)
-        own = np.bincount(inverse, weights)
-        ranks[j] = (own.cumsum() - own / 2)[inverse]
-        if columns[j] not in categories:
-            distinct, own = _pooled(distinct, own, counts)
-        values.append(distinct)
-        shares.append(own)
+    rows = np.random.default_rng(0).choice(len(X), min(len(X), MAX_ROWS), replace=False)
+    weights, each = weights[rows] / weights[rows].sum(), np.arange(len(columns))[:, None]
+    points, counts, ranks = _distinct(X[rows, np.array(columns)[:, None]], weights)
+    is_kept = counts >= max(_LEAST_SHARING, len(rows) / (8 * _MAX_POOLS))
+    is_kept |= np.isin(columns, categories)[points.features] | np.isnan(points.values)
+    features, values, shares = points if is_kept.all() else _pooled(points, counts, is_kept)
+    ends = np.bincount(features).cumsum()
 
     n_joint = max(_MAX_JOINT_VALUES // len(columns), _MAX_CELLS * _LEAST_CELL)
     invented, weights = _invented(ranks.T[:n_joint], weights[:n_joint])
-    places = np.empty((len(columns), N_INVENTED), np.uint16)
-    for j, order in enumerate(np.argsort(invented.T, axis=1)):
-        middles = weights[order].cumsum() - weights[order] / 2
-        places[j, order] = np.searchsorted(shares[j].cumsum()[:-1], middles)
-    return Background(columns, values, shares, places, weights)
+    # Each invented number becomes the feature's value of the same rank. Its shares sum to 1.
+    order = np.argsort(invented.T, axis=1)
+    middles = each + weights[order].cumsum(axis=1) - weights[order] / 2
+    firsts, places = np.append(0, ends[:-1])[:, None], np.empty(order.shape, np.uint16)
+    found = np.searchsorted(shares.cumsum(), middles).clip(firsts, ends[:, None] - 1)
+    places[each, order] = found - firsts
+    by_feature = np.split(values, ends[:-1]), np.split(shares, ends[:-1])
+    return Background(columns, *by_feature, places, weights)
 
 
-def _pooled(
-    values: np.ndarray, shares: np.ndarray, counts: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _distinct(X: np.ndarray, weights: np.ndarray) -> tuple[_Points, np.ndarray, np.ndarray]:
+    """``X`` has a row for each feature. Also each point's count, and each cell's rank in 0 to 1."""
+    order, each = np.argsort(X, axis=1), np.arange(len(X))[:, None]
+    ordered, is_new, ranks = X[each, order], np.ones(X.shape, bool), np.empty(X.shape)
+    is_new[:, 1:] = (ordered[:, 1:] != ordered[:, :-1]) & ~np.isnan(ordered[:, :-1])
+    firsts = np.flatnonzero(is_new)
+    features, counts = firsts // X.shape[1], np.diff(firsts, append=X.size)
+    shares = np.add.reduceat(weights[order].ravel(), firsts)
+    ranks[each, order] = (shares.cumsum() - shares / 2 - features).repeat(counts).reshape(X.shape)
+    return _Points(features, ordered.ravel()[firsts], shares), counts, ranks
+
+
+def _pooled(points: _Points, counts: np.ndarray, is_kept: np.ndarray) -> _Points:
     """Replace each pool of rare values by two that have its mean, variance and skewness."""
-    is_kept = (counts >= max(_LEAST_SHARING, counts.sum() / (8 * _MAX_POOLS))) | np.isnan(values)
-    if is_kept.all():
-        return values, shares
-    x, own, counts = values[~is_kept], shares[~is_kept], counts[~is_kept]
-    n = int(counts.sum())
-    pools = (counts.cumsum() - counts) * min(max(n // _LEAST_SHARING, 1), _MAX_POOLS) // n
-    _, firsts, pools = np.unique(pools, return_index=True, return_inverse=True)
+    features, x, own, counts = (column[~is_kept] for column in (*points, counts))
+    totals = np.bincount(features, counts).astype(np.int64)
+    before = counts.cumsum() - counts - (totals.cumsum() - totals)[features]
+    n_pools = (totals // _LEAST_SHARING).clip(1, _MAX_POOLS)
+    keys = features * _MAX_POOLS + before * n_pools[features] // totals[features]
+    is_first = np.diff(keys, prepend=-1) > 0
+    firsts, pools = np.flatnonzero(is_first), is_first.cumsum() - 1
     total, low, high = np.bincount(pools, own), x[firsts], np.maximum.reduceat(x, firsts)
     # From 0 to 1 in each pool, so that no power overflows or cancels.
     width = np.where(high > low, high - low, 1.0)
@@ -86,10 +102,11 @@ def _pooled(
     reach = np.sqrt(variance + lean * lean)
     tilt = lean / np.where(reach > 0, reach, 1.0)
     pairs = np.clip(low + width * (mean + lean + [-reach, reach]), low, high)
-    values = np.append(pairs, values[is_kept])
-    shares = np.append(total * [1 + tilt, 1 - tilt] / 2, shares[is_kept])
-    order = np.argsort(values)
-    return values[order], shares[order]
+    features = np.append([features[firsts]] * 2, points.features[is_kept])
+    values = np.append(pairs, points.values[is_kept])
+    shares = np.append(total * [1 + tilt, 1 - tilt] / 2, points.shares[is_kept])
+    order = np.lexsort((values, features))
+    return _Points(features[order], values[order], shares[order])
 
 
 def _invented(ranks: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
