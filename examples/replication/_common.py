@@ -4,6 +4,7 @@ import argparse
 import warnings
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from joblib import Memory, Parallel, delayed
@@ -14,6 +15,7 @@ from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import train_test_split
 from tqdm import tqdm
 
+from skgp._search.gp.standard import StandardGP
 from skgp.datasets import fetch_pharma, make_benchmark
 from skgp.measures import canberra
 from skgp.plotting import HistoryDisplay
@@ -34,7 +36,8 @@ def run_once(model, X_train, X_test, y_train, y_test, watch_test):
     # The methods that are watched only record the loss on X_val, and never choose by it.
     watched = {"X_val": X_test, "y_val": y_test} if watch_test else {}
     loss = canberra if model.loss == "canberra" else root_mean_squared_error
-    with warnings.catch_warnings():
+    # No study reads pareto_front_, and writing out a front of bloated trees outlasts the search.
+    with warnings.catch_warnings(), patch.object(StandardGP, "front", return_value=[]):
         # Without the interval guard, some formulas overflow on test rows.
         warnings.simplefilter("ignore", RuntimeWarning)
         model.fit(X_train, y_train, **watched)

@@ -90,7 +90,9 @@ class Scored:
     def formula_sizes(self, scaled: bool) -> np.ndarray:
         if not scaled:
             return self.trees.sizes
-        return np.where(self.scores[:, SLOPE] == 0, 1, self.trees.sizes + SCALING_NODES)
+        sizes = self.trees.sizes + SCALING_NODES
+        sizes[self.scores[:, SLOPE] == 0.0] = 1
+        return sizes
 
     def formulas(self, scaled: bool) -> Trees:
         """The trees with their scaling written in. With a slope of 0 only the intercept is left."""

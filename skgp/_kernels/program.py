@@ -39,8 +39,25 @@ class Workspace(NamedTuple):
 
 
 @inlined
-def _hash(key: int, table: np.ndarray) -> int:
-    return ((key * 0x2545F4914F6CDD1D) >> 36) & (len(table) - 1)
+def _hash(code: int, a: int, b: int) -> int:
+    return (((a << 29) + (b << 5) + code) * 0x2545F4914F6CDD1D) >> 36
+
+
+@routine
+def _rehash(table: np.ndarray, nodes: np.ndarray, n_keys: int) -> int:
+    """Enter the nodes in as much of the table as suits ``n_keys``. Returns its length less 1."""
+    mask = 1
+    while mask < 4 * n_keys and 2 * mask + 1 < len(table):
+        mask = 2 * mask + 1
+    for place in range(mask + 1):
+        table[place] = -1
+    for node in range(len(nodes)):
+        if nodes[node, 0] != FINISH:
+            place = _hash(nodes[node, 0], nodes[node, 2], nodes[node, 3]) & mask
+            while table[place] >= 0:
+                place = (place + 1) & mask
+            table[place] = node
+    return mask
 
 
 @routine
@@ -56,11 +73,14 @@ def _share_subtrees(
 ) -> int:
     """Write the distinct subtrees to ``nodes``, and return their number.
 
-    Constants take a node too, with the code -1, and a row of ``pool``. ``table`` is a hash
-    table: a power of two in length, and filled with -1.
+    Constants take a node too, with the code -1, and a row of ``pool``. ``table`` is room for
+    a hash table. Most subtrees are repeats, so it starts small enough for the cache, and grows.
     """
-    n_nodes = n_constants = 0
+    n_nodes = n_constants = mask = 0
     for tree in range(len(offsets) - 1):
+        n_keys = n_nodes + offsets[tree + 1] - offsets[tree]
+        if 2 * n_keys > mask + 1:
+            mask = _rehash(table, nodes[:n_nodes], n_keys + (offsets[-1] >> 4))
         top = 0
         for i in range(offsets[tree], offsets[tree + 1]):
             code = int(codes[i])
@@ -76,12 +96,12 @@ def _share_subtrees(
                 b = stack[top - 1]
                 top -= arity(code)
                 a = stack[top]
-            place = _hash((a << 29) + (b << 5) + code, table)
+            place = _hash(code, a, b) & mask
             node = table[place]
             while node >= 0 and not (
                 (nodes[node, 0] == code) & (nodes[node, 2] == a) & (nodes[node, 3] == b)
             ):
-                place = (place + 1) & (len(table) - 1)
+                place = (place + 1) & mask
                 node = table[place]
             if node < 0:
                 node = table[place] = n_nodes
@@ -174,16 +194,10 @@ def link_trees(
 
     The interval guard, which is off if ``box`` has no rows, says which trees are ``kept``.
     """
-    n_trees, length = len(offsets) - 1, 1
-    while length < 2 * (offsets[n_trees] + n_trees):
-        length *= 2
-    table = work.table[:length]
-    for i in range(length):
-        table[i] = -1
-    for i in range(n_trees):
+    for i in range(len(offsets) - 1):
         kept[i] = True
     n_nodes = _share_subtrees(
-        codes, consts, const_bits, offsets, table, work.stack, work.nodes, work.pool
+        codes, consts, const_bits, offsets, work.table, work.stack, work.nodes, work.pool
     )
     if len(box):
         _drop_unbounded(work.nodes[:n_nodes], work.pool, box, work.bounds, kept)

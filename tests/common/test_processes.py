@@ -10,11 +10,12 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
 from joblib.externals.loky import get_reusable_executor
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, cross_validate
+from sklearn.pipeline import Pipeline
 
 import skgp
 from skgp.callbacks import Bloat
@@ -74,8 +75,28 @@ def test_lambdas_work_in_a_parallel_search(cls, two_workers):
     assert serial == parallel
 
 
+def test_grid_search_in_a_pipeline_on_two_processes(two_workers):
+    X, y = make_data(90)
+    X[::11, 0] = np.nan
+    pipeline = Pipeline(
+        [("impute", SimpleImputer()), ("gp", small(skgp.SecondChanceRegressor, generations=12))]
+    )
+    grid = {"gp__refresh_rate": [2, 5], "gp__replacement_pressure": [0.25, 0.75]}
+    parallel, serial = (
+        GridSearchCV(pipeline, grid, cv=3, n_jobs=n_jobs, error_score="raise").fit(X, y)
+        for n_jobs in (two_workers, 1)
+    )
+    scores = parallel.cv_results_["mean_test_score"]
+    assert_array_equal(scores, serial.cv_results_["mean_test_score"])
+    assert len(set(scores)) == 4
+    assert parallel.best_score_ > 0.5
+
+
 @pytest.mark.slow
 def test_searches_and_compare_run_on_a_dask_cluster(tmp_path):
+    # Imported here, to spare the quick tests its second.
+    from distributed import Client, LocalCluster
+
     models = {cls.__name__: small(cls, generations=2, n_jobs=-1) for cls in REGRESSORS}
     model = small(skgp.SecondChanceRegressor).set_callbacks(Bloat())
 

@@ -1,12 +1,8 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
-from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import Pipeline
 
 from skgp import SecondChanceRegressor, StandardGPRegressor
-from tests.methods.watching import keys, make_data, record, small, started, watch
+from tests.methods.watching import keys, record, small, started, watch
 
 
 @pytest.mark.parametrize(
@@ -53,18 +49,3 @@ def test_without_pressure_it_is_standard_gp(selection):
     pressed = run(SecondChanceRegressor, refresh_rate=5)
     assert pressed[:5] == standard[:5]
     assert pressed[5] != standard[5]
-
-
-def test_grid_search_in_a_pipeline_on_two_processes():
-    X, y = make_data(90)
-    X[::11, 0] = np.nan
-    pipeline = Pipeline([("impute", SimpleImputer()), ("gp", small(SecondChanceRegressor))])
-    grid = {"gp__refresh_rate": [2, 5], "gp__replacement_pressure": [0.25, 0.75]}
-    parallel, serial = (
-        GridSearchCV(pipeline, grid, cv=3, n_jobs=n_jobs, error_score="raise").fit(X, y)
-        for n_jobs in (2, 1)
-    )
-    scores = parallel.cv_results_["mean_test_score"]
-    assert_array_equal(scores, serial.cv_results_["mean_test_score"])
-    assert len(set(scores)) == 4
-    assert parallel.best_score_ > 0.5
