@@ -21,7 +21,7 @@ def aligned(*shape: int) -> np.ndarray:
     """An empty array that starts on a cache line."""
     size = prod(shape)
     buffer = np.empty(size + LANES)
-    skip = -addressof(c_char.from_buffer(buffer)) % 64 // 8
+    skip = -addressof(c_char.from_buffer(buffer.data)) % 64 // 8
     return buffer[skip : skip + size].reshape(shape)
 
 
