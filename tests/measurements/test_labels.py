@@ -34,12 +34,20 @@ def test_shared_and_own_constants_are_scipys_from_the_truth():
     assert_allclose(model.predict(X), law(values(model)))
 
 
+@pytest.mark.slow
 def test_each_label_finds_its_own_wave_with_the_plainest_signs():
     x, own = np.tile(np.linspace(0, 6, 40), 3), np.repeat(np.arange(3), 40)
     truth = np.array([[1, 2, 3], [2, 11, 5.5], [0.3, -2, 2.9]])
     a, b, c = truth[:, own]
     model = fit("a[x1]*sin(b[x1]*x0 + c[x1])", np.column_stack([x, own]), a * sin(b * x + c))
     assert_allclose(values(model), truth.ravel(), 1e-6)
+
+
+@pytest.mark.slow
+def test_a_shared_wave_is_plainest_whatever_the_phases():
+    phases, x = np.array([0.3, -2, 2.9, 1]), np.tile(np.linspace(0, 6, 12), 4)
+    model = fit("a*sin(w*t + p[s])", X.assign(t=x), 2 * sin(3.3 * x + phases[codes]))
+    assert_allclose(values(model), [2, 3.3, *phases], 1e-6)
 
 
 def test_crossed_labels():
@@ -123,6 +131,7 @@ def test_a_twin_that_is_no_swap_is_shown_with_the_bound_that_picks_it(seed):
     assert fit(formula, X, y, **choice).constants_ == pytest.approx(twin)
 
 
+@pytest.mark.slow
 def test_every_label_takes_the_same_twin():
     truth = np.array([[1.5, 0.4, 3, 0.9], [20, 30, 10, 25], [0.1, 0.05, 0.5, 0.2]])
     formula = "100*ka[s]/(V[s]*(ka[s] - ke[s]))*(exp(-ke[s]*t) - exp(-ka[s]*t))"

@@ -75,9 +75,13 @@ def best_by_label(
     linear = np.isin(form.symbol_of, linear_constants(pooled))
     guesses = {int(form.symbol_of[j]): value for j, value in initial.items()}
     anchors = []
-    for some in _subsets(rows, [] if linear.all() else columns, len(form.symbols), rng):
+    # What one column's labels can each find for themselves needs no second anchor.
+    is_settled = any(linear[column.others].all() for column in columns)
+    for some in _subsets(rows, columns, len(form.symbols), rng):
         if (found := best_constants(pooled, some, guesses, widest, rng)) is not None:
             anchors.append(found[form.symbol_of])
+            if is_settled:
+                break
     if not anchors:
         return None
     if initial:

@@ -13,6 +13,7 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.forms import Form, summands_of
 from ..._engine.rows import Rows
+from ..noise import cells_of
 from .fitter import converge
 from .labels import Column
 from .projection import Projection, linear_constants
@@ -38,9 +39,8 @@ def plainest(
     if form.is_linear_in(range(len(form.symbols))):
         return values, []
     curve = _Curve(form, rows, values, initial, bounds, rng)
-    found = values[None]
     for _ in range(_MAX_MOVES):
-        found = curve.ranked(np.vstack([found, curve.equivalents(found[0])]))
+        found = curve.ranked(np.vstack([values, curve.equivalents(values)]))
         if _are_close(found[0], values):
             break
         values = found[0]
@@ -87,7 +87,8 @@ class _Curve:
         self.problem = Projection(pooled, few, linear_constants(pooled), unbounded)
         self.is_isolated = independence(pooled, few.X, own) > 1e-9
         self.starts = Starts(pooled, few, unbounded, rng)
-        self.fastest = sweeps(form, rows.X, values[None]).max(initial=0) * (1 + 1e-6)
+        self.cells = cells_of(rows.X[:, [own.column for own in form.by_label.values()]])
+        self.fastest = self.radians(values[None]).max(initial=0) * (1 + 1e-6)
         turned = pooled.outputs(few.X, own + 2 * np.pi * np.eye(n))
         self.phases = self.is_same(((turned - few.y) ** 2).mean(axis=1) / few.unit**2, few)
         self.phases &= any(code in WAVES for code in form.formula.codes)
@@ -95,6 +96,10 @@ class _Curve:
     @staticmethod
     def is_same(errors: np.ndarray, rows: Rows) -> np.ndarray:
         return np.sqrt(errors) <= 1e-10 * np.abs(rows.y).max() / rows.unit
+
+    def radians(self, trials: np.ndarray) -> np.ndarray:
+        """By wave and trial. A phase that differs between labels adds nothing."""
+        return sweeps(self.form, self.rows.X, trials, self.cells).sum(axis=2)
 
     def equivalents(self, values: np.ndarray) -> np.ndarray:
         problem, own = self.problem, values[self.example]
@@ -110,11 +115,15 @@ class _Curve:
         trials = np.array([new for other in others for new in self.moved_as(values, other)])
         wholes = [self.settled(trials, np.zeros(len(values), bool))]
         for column in self.columns:
+            # What the labels can do each for itself is done below, so that all do alike.
+            has_moved = ~np.isclose(wholes[0], values, rtol=1e-3, atol=0)
+            wholes[0] = wholes[0][(has_moved & column.others).any(axis=1)]
             apart = np.where(column.others, values, trials)
             apart = self.settled(column.defined(np.vstack([values, apart])), column.others)
             apart[0] = values
             is_equal = self.is_same(column.errors(apart), self.rows)
-            order = self.order(apart, column.places, is_equal)
+            radians = sweeps(self.form, self.rows.X, apart, column.labelling.labels)
+            order = self.order(apart, column.places, is_equal, radians.swapaxes(1, 2))
             # A label with fewer twins than the others repeats its last.
             ranks = np.minimum(np.arange(len(apart)), is_equal.sum(axis=1, keepdims=True) - 1)
             wholes.append(
@@ -141,22 +150,24 @@ class _Curve:
     def moved_as(self, values: np.ndarray, other: np.ndarray) -> Iterator[np.ndarray]:
         """Starts for all labels, from what became of the example's values."""
         own, spans, symbol_of = values[self.example], self.form.spans, self.form.symbol_of
-        for new in values * (other / own)[symbol_of], values + (other - own)[symbol_of]:
+        scaled, shifted = values * (other / own)[symbol_of], values + (other - own)[symbol_of]
+        for new in scaled, shifted, (other + own)[symbol_of] - values:
             for to, source in np.argwhere(np.isclose(abs(other[:, None] / own), 1, atol=1e-6)):
                 if len(values[spans[to]]) == len(values[spans[source]]):
                     new[spans[to]] = values[spans[source]] * np.sign(other[to] / own[source])
             yield new
 
-    def order(self, trials: np.ndarray, places: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
+    def order(
+        self, trials: np.ndarray, places: np.ndarray, is_allowed: np.ndarray, radians: np.ndarray
+    ) -> np.ndarray:
         """For each row of ``places``, the trials from the plainest on."""
         values, symbols = trials[:, places].swapaxes(0, 1), self.form.symbol_of[places[0]]
         (low, high), initial = self.bounds[:, places, None].swapaxes(2, 3), self.initial[places]
-        radians = sweeps(self.form, self.rows.X, trials) + 0 * is_allowed[:, None]
         slack = 1e-9 * np.abs(values)
         keys = [
             ~is_allowed | ((values < low - slack) | (values > high + slack)).any(axis=2),
             np.nansum(np.abs(values - initial[:, None]) / (np.abs(initial[:, None]) + 1e-300), 2),
-            *radians.swapaxes(0, 1) * (len(places) == 1),
+            *radians,
             ((values < 0) & ~self.phases[symbols]).sum(axis=2),
             *(values[..., j] for j in np.argsort(_first_held(self.form)[symbols], kind="stable")),
         ]
@@ -166,10 +177,9 @@ class _Curve:
         low, high = self.bounds
         found = self.distinct(found, self.phases[self.form.symbol_of] & np.isinf(high - low))
         is_allowed = np.isclose(np.clip(found, low, high), found, rtol=1e-9, atol=0).all(axis=1)
-        is_allowed &= (sweeps(self.form, self.rows.X, found) <= self.fastest).all(axis=0)
-        found = found[is_allowed]
-        every = np.arange(found.shape[1])[None]
-        return found[self.order(found, every, np.ones((1, len(found)), bool))[0]]
+        found = found[is_allowed & (self.radians(found) <= self.fastest).all(axis=0)]
+        every, radians = np.arange(found.shape[1])[None], self.radians(found)[:, None]
+        return found[self.order(found, every, np.ones((1, len(found)), bool), radians)[0]]
 
     @staticmethod
     def distinct(found: np.ndarray, phases: np.ndarray) -> np.ndarray:
@@ -178,7 +188,7 @@ class _Curve:
 
     def looks_alike(self, one: np.ndarray, other: np.ndarray) -> bool:
         sizes = np.abs([one, other])[:, ~self.phases[self.form.symbol_of]]
-        radians = np.sort(sweeps(self.form, self.rows.X, np.array([one, other])), axis=0).T
+        radians = np.sort(self.radians(np.array([one, other])), axis=0).T
         return _are_close(*sizes) or not _are_close(*radians)
 
 
