@@ -8,20 +8,22 @@ from skgp.expression._render import Term
 
 
 class Span(NamedTuple):
-    """The decimal exponents between which a term's magnitude lies, wherever it is not 0."""
+    """The decimal exponents between which a term's magnitude lies, unless it is 0 or infinite."""
 
     low: float
     high: float
 
 
 _FEATURE = Span(-30, 30)
+_LOGARITHM = Span(-20, 4)
 _SAFE = Span(-307, 308)
-_ANY = Span(-324, 309)  # 309 stands for infinity
+_ANY = Span(-324, 309)
 _CANCELLED_DIGITS = 17
 _INDICATORS = ("lt", "gt", "is_in", "is_missing")
 _EITHER_ARGUMENT = ("min", "max", "fill", "neg", "abs", "magnitude")
 _LOGARITHMS = ("protected_log", "protected_log10", "protected_log2")
 _LEVELLING_OFF = ("sin", "tanh", "atan", "asin", "erf", "clamp")
+_BOUNDED = (*_INDICATORS, *_LEVELLING_OFF, "cos", "acos", "logistic")
 
 
 def _hull(*spans: Span) -> Span:
@@ -40,10 +42,14 @@ class Magnitudes:
 
     def __init__(self) -> None:
         self._spans: dict[Term, Span] = {}
+        self._maybe_infinite: set[Term] = set()
 
     def note(self, term: Term) -> None:
         low, high = self._of_result(term.name, *term.arguments)
         self._spans[term] = Span(*(min(max(end, _ANY.low), _ANY.high) for end in (low, high)))
+        inherits = term.name not in _BOUNDED and any(map(self._may_be_infinite, term.arguments))
+        if inherits or high > _SAFE.high:
+            self._maybe_infinite.add(term)
 
     def note_numbers(self, term: Term, values: Iterable[float]) -> None:
         self._spans[term] = _hull(*map(_of_number, values))
@@ -51,12 +57,18 @@ class Magnitudes:
     def may_leave_range(self, name: str, *arguments: Term) -> bool:
         """Tell whether an operation may overflow or underflow, or a wave be given infinity."""
         if name in ("sin", "cos", "tan"):
-            return self._of(arguments[0]).high > _SAFE.high
+            return self._may_be_infinite(arguments[0])
+        if name == "pow":  # of the product of the exponent and a logarithm
+            low, high = self._of(arguments[1])
+            return low + _LOGARITHM.low < _SAFE.low or high + _LOGARITHM.high > _SAFE.high
         if name in ("add", "sub"):  # The smaller side must reach the last digit of the larger.
             smaller, larger = sorted(self._of(argument).high for argument in arguments)
             return larger > _SAFE.high - 1 and smaller > _SAFE.high - _CANCELLED_DIGITS
         low, high = self._of_result(name, *arguments)
         return low < _SAFE.low or high > _SAFE.high
+
+    def _may_be_infinite(self, term: Term) -> bool:
+        return term in self._maybe_infinite or self._of(term).high > _SAFE.high
 
     def _of(self, term: Term) -> Span:
         return _of_number(term.value) if term.name == "number" else self._spans.get(term, _FEATURE)
@@ -68,11 +80,11 @@ class Magnitudes:
         if name in _EITHER_ARGUMENT:
             return _hull(a, b)
         if name in _LOGARITHMS or name in ("cos", "acos"):
-            return Span(-20, 4)
+            return _LOGARITHM
         if name in _LEVELLING_OFF:
             return Span(min(a.low, -19) - 1, 1)
         if name == "logistic":
-            return Span(-305, 0)
+            return Span(-309, 0)
         if name in ("add", "sub"):
             # A sum is at least half its larger side, or else a multiple of a side's last digit.
             low = max(a.low, b.low) - _CANCELLED_DIGITS
@@ -81,8 +93,6 @@ class Magnitudes:
             return Span(a.low + b.low, a.high + b.high)
         if name == "protected_div":
             return _hull(Span(a.low - b.high, a.high - b.low), Span(0, 0))
-        if a.high >= _ANY.high:
-            return _ANY
         if name == "sqrt":
             return Span(a.low / 2, a.high / 2)
         if name == "pow" and arguments[1].name == "number" and 0 < arguments[1].value < math.inf:

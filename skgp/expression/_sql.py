@@ -90,7 +90,7 @@ class _Sql(Dialect):
 
     def label_text(self, label: Label) -> str:
         if not isinstance(label, str):
-            return str(int(label) if isinstance(label, bool) else label).upper()
+            return self.number_text(label) if isinstance(label, float) else str(int(label))
         if "\0" in label:
             raise ValueError(f"SQL text cannot hold the NUL in the label {brief(label)}.")
         return "'" + label.replace("'", "''") + "'"
@@ -144,8 +144,11 @@ class _Sql(Dialect):
         repeated = (a for index, a in enumerate(arguments) if template.count(f"#{index}") > 1)
         if name != "erf" and all(argument.length <= _MAX_REPEATED for argument in repeated):
             return super().spell(name, *arguments)
-        body = super().spell(name, *(leaf("variable", v) for v in "ab"[: len(arguments)]))
-        return self.fill(Spelling(self.bindings[len(arguments) - 1]), body, *arguments)
+        bound = [argument for argument in arguments if argument.name != "number"]
+        variables = iter("ab")
+        names = (leaf("variable", next(variables)) if a in bound else a for a in arguments)
+        body = super().spell(name, *names)
+        return self.fill(Spelling(self.bindings[len(bound) - 1]), body, *bound) if bound else body
 
     def completed(self, text: str) -> str:
         return text
@@ -172,6 +175,9 @@ class _Sqlite(_Sql):
         self.nesting: dict[Term, int] = {}
         self.steps: list[str] = []  # common table expressions, which keep the text flat
         self.numeric = set(formula.numeric_columns())
+        for column, labels in formula.categories.items():
+            if labels and not any(isinstance(label, str) for label in labels.values()):
+                self.numeric.add(column)
         if formula.guards_known or not math.isnan(formula.fallback):  # A fit lists all categories.
             self.numeric |= set(formula.columns(op.IS_MISSING)) - set(formula.categories)
 
@@ -188,6 +194,12 @@ class _Sqlite(_Sql):
             return super().nullable(column)
         number = self.feature_text(column)
         return leaf("column", f"CASE WHEN {self.holds_number(column)} THEN {number} END")
+
+    def compared(self, column: int, labels: Sequence[Label]) -> tuple[str, Sequence[Label]]:
+        if any(isinstance(label, str) for label in labels):
+            return super().compared(column, labels)
+        number = f"CAST({self.column_name(column)} AS NUMERIC)"  # The text '2' is not 2.0.
+        return f"CASE WHEN {self.holds_number(column)} THEN {number} END", labels
 
     def spell(self, name: str, *arguments: Term) -> Term:
         if name == "fill" and arguments[0].name == "feature":
@@ -247,6 +259,13 @@ def _in_range(logarithm: str, value: str, sign: str = "") -> str:
     )
 
 
+def _checked_power(exponent: str) -> Spelling:
+    power = _in_range(f"{exponent} * LN(NULLIF(#0, 0))", "POWER(#0, #1)")
+    return Spelling(
+        f"CASE WHEN #0 = 0 AND #1 < 0 THEN {_INFINITY} ELSE {power} END", needs=(ATOM, ATOM)
+    )
+
+
 def _is_small_and_whole(label: Label) -> bool:
     """Tell whether a column of any numeric type would print it exactly."""
     return not isinstance(label, str) and abs(label) < 2**24 and label == int(label)
@@ -283,14 +302,10 @@ class _PostgreSQL(_Sql):
             "erf": _erf(_INFINITY),
             "protected_log2": Spelling(f"COALESCE(LN(NULLIF(#0, 0)) / {math.log(2)}, 0.0)"),
             "exp": Spelling(_in_range("#0", "EXP(#0)")),
-            "pow": Spelling(
-                f"CASE WHEN #0 = 0 AND #1 < 0 THEN {_INFINITY} ELSE "
-                f"{_in_range('#1 * LN(NULLIF(#0, 0))', 'POWER(#0, #1)')} END",
-                needs=(ATOM, ATOM),
-            ),
-            "logistic": Spelling(
-                "1 / (1 + EXP(LEAST(GREATEST(-#0, -700), 700)))", PRODUCT, (ATOM,)
-            ),
+            "pow": _checked_power("#1"),
+            # The check itself must stay in range.
+            "extreme_pow": _checked_power("(LEAST(GREATEST(#1, -1e30), 1e30) + 1e-30)"),
+            "logistic": Spelling(f"(1 / (1 + {_in_range('-#0', 'EXP(-#0)')}))", needs=(ATOM,)),
             "extreme_square": Spelling(_in_range(f"2 * {_LN_A}", "POWER(#0, 2)")),
             "extreme_mul": Spelling(
                 _in_range(f"{_LN_A} + {_LN_B}", "#0 * #1", "SIGN(#0) * SIGN(#1) * "),

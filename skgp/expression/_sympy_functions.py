@@ -38,9 +38,14 @@ class TextLabel(sympy.AtomicExpr):
     _numpycode = _mpmathcode = _lambdacode = _pythoncode
 
 
-class is_in(sympy.Function):
+class _OfFeature(sympy.Function):
     is_real = True
 
+    def _eval_evalf(self, prec: int) -> None:
+        """Stay symbolic. SymPy would pass the symbol to ``_imp_``, as if it were a cell."""
+
+
+class is_in(_OfFeature):
     @classmethod
     def eval(cls, value: Any, *labels: Any) -> Any:
         if value.is_Number:
@@ -51,10 +56,8 @@ class is_in(sympy.Function):
         return np.vectorize(frozenset(labels).__contains__, otypes=[float])(values)
 
 
-class lookup(sympy.Function):
+class lookup(_OfFeature):
     """Takes a feature, the typical value, and then each label and its value in turn."""
-
-    is_real = True
 
     @classmethod
     def eval(cls, value: Any, typical: Any, *entries: Any) -> Any:
@@ -62,18 +65,13 @@ class lookup(sympy.Function):
             pairs = zip(entries[::2], entries[1::2], strict=True)
             return next((v for x, v in pairs if x.is_Number and (value - x).is_zero), typical)
 
-    def _eval_evalf(self, prec: int) -> None:
-        """SymPy would pass the symbol to ``_imp_``, for which it is an unseen label."""
-
     @staticmethod
     def _imp_(values: Any, typical: Any, *entries: Any) -> Any:
         table = dict(zip(entries[::2], entries[1::2], strict=True))
         return np.vectorize(lambda label: table.get(label, typical), otypes=[float])(values)
 
 
-class is_missing(sympy.Function):
-    is_real = True
-
+class is_missing(_OfFeature):
     @classmethod
     def eval(cls, value: Any) -> Any:
         return sympy.Integer(value is sympy.nan) if value.is_Number else None
@@ -86,9 +84,7 @@ class is_missing(sympy.Function):
         return np.vectorize(lambda value: plain(value) is None, otypes=[float])(values)
 
 
-class fill(sympy.Function):
-    is_real = True
-
+class fill(_OfFeature):
     @classmethod
     def eval(cls, value: Any, stand_in: Any) -> Any:
         return (stand_in if value is sympy.nan else value) if value.is_Number else None

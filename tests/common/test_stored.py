@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skgp import Expression, Primitive, callbacks
 from skgp._estimators.core import storage
 from tests.common.estimators import every_estimator, make_data, small
-from tests.fixtures.make import labelled, outputs, special_models
+from tests.fixtures.make import answers, labelled, outputs, special_models
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -67,6 +67,20 @@ def test_the_other_stored_models_answer_as_they_did_and_go_on(stored):
         if hasattr(model, "warm_start"):
             model.set_params(warm_start=True, generations=4).fit(*fresh[name][1:])
             assert model.n_generations_ == 4, name
+
+
+def test_stored_models_still_call_their_own_primitives_and_go_on(stored):
+    folder, X, _ = stored
+    if not (path := folder / "primitives.pickle").exists():
+        pytest.skip("This format has no such file.")
+    models, y = pickle.loads(path.read_bytes())
+    for model, expected in models:
+        assert "hypot" in str(model.expression_)
+        assert_allclose(answers(model, X), expected, rtol=1e-9)
+        assert_allclose(answers(pickle.loads(pickle.dumps(model)), X), expected, rtol=1e-9)
+        reached = model.pareto_front_[-1].loss
+        model.set_params(warm_start=True, generations=4).fit(X, y)
+        assert model.pareto_front_[-1].loss <= 1.05 * reached
 
 
 @every_estimator

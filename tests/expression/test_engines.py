@@ -1,5 +1,6 @@
 """SQL, spreadsheets and C give the values of predict, in the real programs."""
 
+import re
 import sqlite3
 
 import numpy as np
@@ -7,10 +8,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skgp import Expression, Primitive
+from skgp import _operators as op
 from skgp.expression._names import spell_label
 from tests.expression import engines
 from tests.expression.trees import (
+    EVERYTHING,
     HOSTILE,
+    NAMES,
+    random_postfix,
     random_table_models,
     run_python,
     run_sympy,
@@ -199,3 +204,152 @@ def test_what_cannot_be_exported_is_refused(text, export, message):
     model = Expression.parse(text, names, primitives=[Primitive("own", np.sin, 1)])
     with pytest.raises(ValueError, match=message):
         export(model)
+
+
+def test_the_functions_of_a_laboratory_over_their_whole_range(check):
+    names = ["log10", "log2", "sinh", "cosh", "acos", "erf"]
+    sizes = [0.0, 1e-300, 9e-9, 2e-8, 1e-3, 1.0, 5.999, 6.0, 8.0, 700.0, 720.0, 1e300]
+    values = [*sizes, *np.random.default_rng(0).uniform(0, 7, 40).round(3).tolist()]
+    rows = [[sign * value, 0.0] for value in values for sign in (1, -1)]
+    check([with_mean(f"{name}(a)") for name in names], rows, 1e-12)
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_the_expansion_of_erf_is_exact_and_nests(database, tmp_path):
+    models = [with_mean("erf(a)"), with_mean("erf(b - " * 20 + "a" + ")" * 20)]
+    rows = [[a, 0.4] for a in np.linspace(-6.5, 6.5, 201).tolist()]
+    found = database(models, rows, tmp_path)
+    assert_allclose(found[0], models[0].predict(rows), 2e-15)
+    assert_allclose(found[1], models[1].predict(rows), 1e-12)
+    assert len(models[1].to_sql("sqlite")) < 25 * len(models[0].to_sql("sqlite"))
+
+
+def lookup_of(values, typical=-1.5, text="{}"):
+    table = ", ".join(f"{spell_label(label)}: {value}" for label, value in values.items())
+    return Expression.parse(text.format(f"lookup(a, {{{table}}}, {typical})"), AB)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [text for text in HOSTILE if text and "\0" not in text]
+        + ["x'); DROP TABLE t; --", "*", "?", "*/ ??/", "#0 #1", "%s", "\\'", "n", "1.0", "a,b;c}"],
+        [7, -3, 0, 1, 100_000, 2, 5],
+        [0.1, 1e-7, -2.5, 3.0, 0.0, 1e22, 0.7],
+        [True, False],
+    ],
+    ids=["text", "integers", "floats", "booleans"],
+)
+def test_a_lookup_of_any_labels(labels, check):
+    models = [
+        lookup_of({label: k / 3 for k, label in enumerate(part, 1)}, text=text)
+        for part in (labels[::2], labels[1::2], labels)
+        for text in ("{}", "b/(1 - {})")
+    ]
+    check(models, [[label, 2.0] for label in [*labels, None]])
+
+
+@pytest.mark.parametrize("label", ["S{}".format, int], ids=["text", "numbers"])
+def test_a_lookup_of_thousands_of_labels(label, engine, check):
+    model = lookup_of({label(k): k / 8 for k in range(3000)})
+    if engine is engines.in_spreadsheet:
+        with pytest.raises(ValueError, match=r"3,000 labels of 'a'.*8,192 characters"):
+            model.to_excel()
+        model = lookup_of({label(k): k / 8 for k in range(400)})
+    check([model], [[label(k), 0.0] for k in (0, 399, 1500, 2999, 3000)])
+
+
+def test_true_and_one_are_one_label(check):
+    texts = ["(a == True)", "(a == 1)", "(a == 0.0)", "(a in (False, 2))", "(a in (1, 5))"]
+    models = [Expression.parse(text, AB) for text in texts]
+    models += [lookup_of({True: 2, False: 3}), lookup_of({0: 2, 1: 3, 2: 4})]
+    for values in [True, False], [0, 1, 2], [0.0, 1.0, 0.5, 1e20]:
+        check(models, [[value, 0.0] for value in [*values, None]])
+
+
+@pytest.mark.parametrize(
+    ("labels", "export"),
+    [
+        ((1, "1"), Expression.to_c),
+        ((1, "1"), EXPORTS[2]),
+        ((2**60, 2**60 + 1), Expression.to_c),
+        ((10**15, 10**15 + 1), Expression.to_excel),
+    ],
+)
+def test_labels_that_an_export_cannot_tell_apart_are_refused(labels, export):
+    with pytest.raises(ValueError, match=f"cannot tell the label {labels[0]} from"):
+        export(lookup_of(dict(zip(labels, (2, 3), strict=True))))
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_one_extreme_side_is_enough_to_leave_the_floats(database, tmp_path):
+    texts = ["100/(1 + 500*exp(-a))", "exp(-a)*1e-20 + 1", "1/(exp(a)*b)", "1 + exp(-a)/b"]
+    texts += ["1/(exp(a) + exp(a))", "1/(-exp(a) - exp(a))", "1 + b*logistic(-a)", "1/b**16"]
+    texts += ["1/(1 + 1e300*b)", "1 + 1e-300/b", "1/(b*cosh(a))", "1/(1 + pow(b, exp(a)))"]
+    texts += ["1 + 1e-30*tanh(exp(-a))", "log(logistic(a))"]
+    models = list(map(with_mean, texts))
+    rows = [[a, b] for a in (-705.0, 705.0, 709.5, 1.0) for b in (1e-30, 3.0, 1e30)]
+    for model, found in zip(models, database(models, rows, tmp_path), strict=True):
+        assert_allclose(found, model.predict(rows), 1e-12, 1e-300, err_msg=str(model))
+
+
+@pytest.mark.programs
+def test_no_formula_aborts_a_query_in_postgresql(tmp_path):
+    rng = np.random.default_rng(0)
+    operators = [*EVERYTHING, *[op.EXP, op.MUL, op.DIV, op.SQUARE] * 4]
+    trees = (zip(*random_postfix(rng, operators, 4), strict=True) for _ in range(600))
+    models = [Expression._from_postfix(*tree, NAMES, fallback=7.5) for tree in trees]
+    sizes = [0.0, 1e-30, 1e30, 1.0, 26.6, 354.0, 700.0, 708.0, 709.7, 740.0]
+    rows = (rng.choice(sizes, (80, 3)) * rng.choice([-1, 1], (80, 3))).tolist()
+    assert np.isfinite(engines.in_postgresql(models, rows, tmp_path)).all()
+
+
+@pytest.mark.parametrize("kind", ["REAL", "INTEGER", "TEXT", ""])
+def test_text_in_a_numeric_column_of_sqlite_is_a_gap(kind):
+    cells = {"": None, "NA": None, "12 kg": None, "3,7": None, None: None}
+    cells |= {"2": 2, "1.5e1": 15.0, "0": 0, 2.5: 2.5, 2**60 + 1: 2**60 + 1}
+    database = sqlite3.connect(":memory:")
+    database.execute(f"CREATE TABLE t (a {kind})")
+    database.executemany("INSERT INTO t VALUES (?)", [[cell] for cell in cells])
+
+    def run(model):
+        query = f"SELECT {model.to_sql('sqlite')} FROM t ORDER BY rowid"
+        return np.array(database.execute(query).fetchall(), float).ravel()
+
+    texts = ["fill(a, 7)", "is_missing(a)", "a + is_missing(a)"]
+    models = [
+        Expression._from_postfix(*tree, AB, fallback=7.5, stand_ins={0: 4.0})
+        for tree in (Expression.parse(text, AB)._postfix(AB, (), {}) for text in texts)
+    ]
+    models += [lookup_of({0.0: 3, 2.0: 4}, text="{} + is_missing(a)")]
+    rows = [[value, 0] for value in cells.values()]
+    for model in models:
+        assert_array_equal(run(model), model.predict(rows), str(model))
+    assert_array_equal(run(with_mean("a + 1")), np.array([*cells.values()], float) + 1)
+
+
+@pytest.mark.programs
+def test_text_or_an_error_in_a_spreadsheet_gives_no_number(tmp_path):
+    models = list(map(with_mean, ["a + 1", "(a < 9)", "min(a, 9)", "a", "b/a"]))
+    models.append(Expression.parse("fill(a, 2)", AB))
+    rows = [[cell, 1.0] for cell in ("5", "1e3", "five", " ", "=NA()")]
+    assert np.isnan(engines.in_spreadsheet(models, rows, tmp_path)).all()
+    tests = Expression.parse("(a == 'x')", AB), lookup_of({"x": 1})
+    tests = [Expression._of(model._formula._replace(fallback=7.5)) for model in tests]
+    assert np.isnan(engines.in_spreadsheet(tests, [["=NA()", 1.0]], tmp_path)).all()
+
+
+def test_a_spreadsheet_gets_no_number_that_cannot_be_typed(check):
+    models = list(
+        map(with_mean, ["1.5e308*a", "1e20*a/-1e308", "min(a, 1e308)", "a + 2.22508e-308"])
+    )
+    models += [
+        Expression.parse("(a == 1.5e308)", AB),
+        Expression._from_postfix([-1], [0], AB, fallback=-1.7e308),
+    ]
+    for model in models:
+        for number in re.findall(r"[0-9.]+E[-+][0-9]+", model.to_excel()):
+            assert 2.2251e-308 <= float(number) <= 9.99999999999999e307
+    with pytest.raises(ValueError, match="no number above"):
+        lookup_of({"x": 1e308}).to_excel()
+    check(models, [[0.5, 0.0], [-0.25, 0.0]])

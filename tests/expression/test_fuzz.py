@@ -23,10 +23,10 @@ PRIMITIVES = [Primitive("hypot", np.hypot, 2)]
 TOKENS = [
     *"()|,+-*/^\"'`\\.e019 \n\x00é²[]{}:",
     *("**", "**3", "**-2", "**0", "x0", "pi", "inf", "nan()", "1e308", "hypot(", "sqrt(", "null"),
-    *("<", "==", " in ", "True", "fill(", "is_missing("),
+    *("<", "==", " in ", "True", "fill(", "is_missing(", "lookup(", "{", "}", ":"),
 ]
 VALUES = [None, True, -1, 0, 1, 2, 4, 8, 20, 34, -4, 2**31, 10**400, 0.5, "nan", "x", [], {}]
-VALUES += [28, 29, 30, 31, [2, 1], ["hypot", 2], [["hypot", 2]], [[0, 2]]]
+VALUES += [28, 29, 30, 31, 33, 58, [2, 1], ["hypot", 2], [["hypot", 2]], [[0, 2]]]
 
 
 def damage_text(rng, text):

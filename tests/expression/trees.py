@@ -6,7 +6,7 @@ import numpy as np
 
 from skgp import Expression
 from skgp import _operators as op
-from skgp.expression._categories import membership
+from skgp.expression._categories import lookup, membership
 
 NAMES = ("x0", "x1", "x2")
 ARITHMETIC = [op.ADD, op.SUB, op.MUL, op.DIV]
@@ -61,7 +61,7 @@ STAND_INS = {0: 0.5, 1: -1.0}
 
 def random_table_leaf(rng):
     """Return the nodes of a part that reads a row, and its value as a function of the row."""
-    kind, column = rng.integers(5), int(rng.integers(2))
+    kind, column = rng.integers(6), int(rng.integers(2))
     if kind == 0:
         column = int(rng.integers(4))
         return [(~column, 0), (op.IS_MISSING, 0)], lambda row: float(row[column] is None)
@@ -70,6 +70,13 @@ def random_table_leaf(rng):
         chosen = rng.choice(len(labels), rng.integers(1, 3), replace=False)
         nodes = list(zip(*membership(column + 2, chosen), strict=True))
         return nodes, lambda row: float(row[column + 2] in [labels[index] for index in chosen])
+    if kind == 5:
+        labels = LABELS[column + 2]
+        values = rng.choice(CONSTANTS, rng.integers(1, len(labels) + 1))
+        nodes = list(zip(*lookup(column + 2, -0.75, values), strict=True))
+        return nodes, lambda row: dict(zip(labels, values, strict=False)).get(
+            row[column + 2], -0.75
+        )
     value = 3.0 if kind == 2 else STAND_INS[column]
     nodes = [(~column, 0), (op.CONST, value), (op.FILL, 0)] if kind == 2 else [(~column, 0)]
     return nodes, lambda row: value if row[column] is None else row[column]

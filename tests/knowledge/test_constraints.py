@@ -63,6 +63,10 @@ def test_what_is_proved_to_rise_does(box):
         *((text, True) for text in ("x/(1 + x)", "sqrt(x)*z", "x**0.3", "x - sin(x)/2", "1/z")),
         *((text, True) for text in ("(x > 2)", "x - 0.5*max(x - 1, 0)", "z*tanh(40*x)")),
         *((text, False) for text in ("x - 0.001*(x > 2)", "x*(z - 1.01)", "(x < 2)", "log(x)")),
+        *((text, True) for text in ("log10(x + 1)", "x - log2(x + 2)", "sinh(x) - x", "erf(x)")),
+        *((text, True) for text in ("cosh(x)", "-acos(x/20)", "1.2*x - erf(x)")),
+        *((text, False) for text in ("log10(x)", "log2(x)", "x - log2(x + 1)", "cosh(x - 1)")),
+        *((text, False) for text in ("acos(x/20)", "1.1*x - erf(x)", "sinh(x) - 1.1*x")),
         ("x - 0.01*exp(-1e6*(x - 1.234)**2)", False),
     ],
 )

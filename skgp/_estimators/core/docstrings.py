@@ -12,9 +12,9 @@ _Class = TypeVar("_Class", bound=type)
 _PARAMETERS = {
     "function_set": (
         "sequence of str or Primitive",
-        "The operators: any of add, sub, mul, div, square, sqrt, log, exp, sin, cos, tan, asin, "
-        "atan, tanh, abs, neg, pow, min, max, logistic, lt (<) and gt (>). A Primitive puts the "
-        "fit on a slower path.",
+        "The operators: any of add, sub, mul, div, square, sqrt, log, log10, log2, exp, sin, cos, "
+        "tan, asin, acos, atan, sinh, cosh, tanh, erf, abs, neg, pow, min, max, logistic, lt (<) "
+        "and gt (>). A Primitive puts the fit on a slower path.",
     ),
     "const_range": ("(float, float) or None", "The range of random constants; None for none."),
     "loss": (
