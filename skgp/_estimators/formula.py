@@ -26,7 +26,7 @@ from .core.storage import StorageMixin
 from .inputs import data
 from .inputs.given_formula import checked_bounds, checked_initial, fitted_expression, read_form
 from .inputs.given_rows import check_gaps, check_limits, check_origins, through_zeros, undefined_row
-from .uncertainty.describe import describe_given
+from .uncertainty.describe import describe
 from .uncertainty.mixin import UncertaintyMixin
 from .uncertainty.twins import describe_twins
 
@@ -172,7 +172,16 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
             check_limits(form, rows.X, np.abs(rows.y).max() or 1.0, kept)
             check_origins(form, rows.X)
             self.noise_ = str(self.loss) if self.loss in tuple(LINKED_LOSSES) else fit.scatter.kind
-            found = describe_given(form, form.values, bounds, rows, fit.scatter.kind, kept)
+            found = describe(
+                form,
+                rows,
+                loss,
+                fit.scatter,
+                is_found=False,
+                follows_residuals=self.noise == "auto",
+                bounds=bounds,
+                row_numbers=kept,
+            )
             self._uncertainty_ = found | describe_twins(form, fit.twins)
             named = hasattr(self, "feature_names_in_")
             self.expression_ = fitted_expression(form, rows.X, rows.mean, named)

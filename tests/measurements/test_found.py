@@ -11,6 +11,8 @@ from skgp import Expression, FormulaRegressor, SymbolicRegressor
 from skgp._engine.rows import Rows
 from skgp._estimators.uncertainty.describe import describe_found
 from skgp._estimators.uncertainty.linear import standard_errors
+from skgp._losses import Squared
+from skgp._search.noise import Scatter
 from tests.common.test_stored import FIXTURES
 
 x = np.linspace(1, 10, 40)
@@ -35,7 +37,7 @@ def model():
 def described(text, X=X, **options):
     expression = Expression.parse(text, ["x", "kind"][: X.shape[1]])
     rows = Rows(X, expression._predict(X) + 0.01 * noise)
-    return describe_found(expression, rows, "constant", **options)
+    return describe_found(expression, rows, Squared(), Scatter(), **options)
 
 
 @pytest.mark.parametrize(
@@ -73,7 +75,7 @@ def test_categories_and_filled_gaps_have_the_errors_of_least_squares():
 @pytest.mark.parametrize("sigma", [None, 1 + x / 10])
 def test_errors_are_those_of_the_found_form(sigma):
     model = search(sigma=sigma)
-    assert model.summary().startswith("y = c0*x0**2 - c1\n")
+    assert "y = c0*x0**2 - c1" in model.summary().splitlines()
     expected, covariance = curve_fit(
         lambda x, a, b: a * x**2 - b, x, y, sigma=sigma, absolute_sigma=sigma is not None
     )
@@ -122,13 +124,16 @@ def test_a_sample_gives_the_errors_of_a_long_table():
     assert "a sample of" in words(model)
 
 
-def test_another_loss_has_constants_and_refuses_errors():
-    model = search(loss="mae", generations=1)
-    assert model.constants_ and "least squares" in words(model)
-    with pytest.raises(AttributeError, match='loss="rmse"'):
-        _ = model.standard_errors_
-    with pytest.raises(ValueError, match='loss="rmse"'):
-        model.predict_interval(X)
+@pytest.mark.parametrize(
+    "loss", ["mae", "quantile", "huber", "canberra", lambda y, p, w: np.mean(w * (y - p) ** 2)]
+)
+def test_every_loss_has_errors_and_intervals(loss):
+    own = {"quantile": 0.8} if loss == "quantile" else {}
+    model = search(y=2.37 * x + 0.1 * noise, loss=loss, generations=1, max_size=3, **own)
+    assert 0.5 < model.standard_errors_["c0"] / (0.1 * (x @ x) ** -0.5) < 4
+    low, high = model.predict_interval(X).T
+    assert 0.85 <= np.mean((low < 2.37 * x + 0.1 * noise) & (2.37 * x + 0.1 * noise < high))
+    assert np.median(high - low) < 1 and "95% interval" in words(model)
 
 
 def test_a_model_of_the_first_release_says_what_to_do():

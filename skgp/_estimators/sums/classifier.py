@@ -5,15 +5,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit, softmax
+from scipy.special import expit, log_expit, log_softmax, softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from ..._engine.rows import Rows
+from ..._search.noise import Scatter
 from ..core.docstrings import estimator
 from ..core.parameters import NONE, NOT_NEGATIVE, Rule, one_of
 from ..core.results import predictions_of
+from ..core.run import Run
 from ..inputs.data import checked_features
+from ..uncertainty.describe import describe_found
+from ..uncertainty.mixin import UncertaintyMixin
+from ..uncertainty.page import Summary
+from ..uncertainty.stored import Description
+from ..uncertainty.summary import summarise_classes
 from .classification import BaseClassSums
 from .terms import TermsMixin
 
@@ -31,14 +40,15 @@ _WEIGHTS = Rule(
     ),
     max_size=("int", "The most nodes in each formula, weights included."),
 )
-class SymbolicClassifier(ClassifierMixin, TermsMixin, BaseClassSums):
+class SymbolicClassifier(UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClassSums):
     """Find a short formula for the log-odds of a class.
 
     It runs the search of :class:`SymbolicRegressor` under the log loss. ``classes_`` has the
     sorted labels. With two, ``expression_`` is the log-odds of ``classes_[1]``. With more,
     ``expressions_`` takes its place: a tuple with a formula for each class, whose softmax gives
     the probabilities. A record of ``pareto_front_`` then has such a tuple as its ``expression``,
-    and their total as its ``size``.
+    and their total as its ``size``. With two classes, ``constants_``, ``standard_errors_`` and the
+    intervals take the found form as given.
 
     Examples
     --------
@@ -92,6 +102,58 @@ class SymbolicClassifier(ClassifierMixin, TermsMixin, BaseClassSums):
         """
         return _probabilities(self.decision_function(X))
 
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Give the logarithm of each class's probability, which stays finite where that is 0.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The features.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            In the order of ``classes_``.
+        """
+        sums = self.decision_function(X)
+        if sums.ndim == 2:
+            return log_softmax(sums, axis=1)
+        return log_expit(np.column_stack([-sums, sums]))
+
+    def predict_interval(  # type: ignore[override]
+        self, X: ArrayLike, coverage: float = 0.9, *, of: str = "curve"
+    ) -> np.ndarray:
+        """Give the band of the probability of ``classes_[1]``, if there are two classes.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (n_samples, n_features)
+            The features.
+        coverage : float, default=0.9
+            The share of such bands that hold the true probability of a row, between 0 and 1.
+        of : {"curve"}, default="curve"
+            A new observation is a class, and has no range.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper end.
+        """
+        if of != "curve":
+            raise ValueError(f'A class has no range, so of must be "curve", not {of!r:.80}.')
+        return super().predict_interval(X, coverage, of=of)
+
+    def summary(self) -> Summary:
+        """Report the formula and its rivals; and for two classes, the constants with their errors.
+
+        Returns
+        -------
+        str
+            Text, which a notebook shows as HTML.
+        """
+        check_is_fitted(self)
+        return summarise_classes(self) if self._n_classes > 2 else super().summary()
+
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Give the most probable class.
 
@@ -122,6 +184,31 @@ class SymbolicClassifier(ClassifierMixin, TermsMixin, BaseClassSums):
             One for each row of ``history_``. The last is that of :meth:`predict_proba`.
         """
         yield from map(_probabilities, self._staged(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        return tags
+
+    def _description(self, user: str, error: type[Exception] = AttributeError) -> Description:
+        if self._n_classes > 2:
+            raise error(
+                f"{user} needs two classes, but y had {self._n_classes}. Fit one class against "
+                "the rest."
+            )
+        return super()._description(user, error)
+
+    def _describe(self, model: Any, expression: Any, run: Run) -> dict[str, Any]:
+        own, rows = super()._describe(model, expression, run), run.training
+        if self._n_classes > 2:
+            return own
+        if rows.counts is not None and self.class_weight is not None:
+            # The weight of a class repeats no row.
+            counts = np.ceil(rows.counts / self._class_weights_[rows.y.astype(np.intp)] - 1e-9)
+            rows = Rows(rows.X, rows.y, rows.weights, counts=counts)
+        is_chosen = expression is self.expression_
+        found = describe_found(expression, rows, run.loss, Scatter(), is_chosen=is_chosen)
+        return own | {"_uncertainty_": found}
 
     def _target(self, y: Any, weights: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         numbers = self._class_numbers(y, len(weights), name)

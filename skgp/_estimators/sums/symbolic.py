@@ -5,8 +5,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
 
 from ..._losses import LINKED_LOSSES, LOSSES
+from ..._search.noise import Scatter
 from ...expression import Expression
 from ..core.docstrings import estimator
 from ..core.hooks import with_callbacks
@@ -112,6 +114,12 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
             number_outliers(vars(self), sample_weight)
         return self
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = True
+        tags.target_tags.positive_only = self.loss in tuple(LINKED_LOSSES)
+        return tags
+
     def _search_settings(self, split: Split) -> dict[str, Any]:
         intercept = None if self.fit_intercept == "auto" else bool(self.fit_intercept)
         if not np.ptp(split.training.limits):
@@ -141,13 +149,15 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         is_relative = getattr(model, "is_relative", self.noise == "relative")
         noise = "relative" if is_relative else "constant"
         noise = str(self.loss) if self._loss().link.operator else noise
+        top = float(np.abs(run.training.limits).max()) or 1.0
         uncertainty = describe_found(
             expression,
             run.training,
-            noise,
+            run.loss,
+            Scatter(1.0, 0.0, top) if is_relative else Scatter(),
             is_chosen=expression is self.expression_,
             is_clipped=bool(self.clip),
-            is_least_squares=run.loss.is_squares and not self.weighted_fitness,
+            follows_residuals=self.noise == "auto",
         )
         own = {"noise_": noise, "_uncertainty_": uncertainty}
         return (

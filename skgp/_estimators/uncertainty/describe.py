@@ -1,9 +1,10 @@
-"""Linearise a fitted formula while the rows are at hand, and keep what its errors need.
+"""Examine a fitted formula while the rows are at hand, and keep what its errors need.
 
 The result is plain dicts and arrays, and holds no row.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,59 +13,106 @@ from scipy import special
 from ... import _operators as op
 from ..._engine.forms import Form
 from ..._engine.rows import Rows
+from ..._losses import Loss
+from ..._search.formula.fitter import converge
 from ..._search.noise import Scatter
 from ...expression import Expression
-from .intervals import noise_curve, score_quantiles
-from .linear import decomposed, norms
+from .calibration import calibrated, logarithmic_scale, noise_curve, score_quantiles
+from .checks import ROWS, alarms, tests_of_fit
+from .dependence import Dependence, dependence_of, sandwiched
+from .errors import Linearised
+from .families import family_of
+from .intervals import student
+from .layout import layout_of
+from .linear import norms
 from .numbers import found_form
-from .residuals import feature_with_pattern, gross_outliers
+from .profiles import Profiler, Traces
+from .residuals import gross_outliers
+from .stored import PLAIN, Description, plain_form
 
-Description = dict[str, Any]
 # Error bars that would leave residuals this large less often are too small.
 _MISFIT_CHANCE = 0.01
 _OUTLIERS_KEPT = 10
 # Past these, a sample stands for the rows: for a search's own model, and for the rest of its front.
 _ROWS_OF_CHOSEN, _ROWS_OF_OTHERS = 50_000, 5_000
+# The same for a loss that must be called twice for each row.
+_OPAQUE_CHOSEN, _OPAQUE_OTHERS = 1_000, 200
+# Within this many standard errors of the minimum, one linear step reaches it.
+_NEAR_MINIMUM = 0.3
+# The most slopes in one round of profiling, for a formula that was found and for a given one.
+_FOUND_SLOPES, _GIVEN_SLOPES = 200_000, 20_000_000
 
 
-def describe_given(
+def describe(
     form: Form,
-    values: np.ndarray,
-    bounds: np.ndarray,
     rows: Rows,
-    noise: str,
-    row_numbers: np.ndarray,
+    loss: Loss,
+    scatter: Scatter,
+    *,
+    is_found: bool,
+    is_chosen: bool = True,
+    follows_residuals: bool = False,
+    bounds: np.ndarray | None = None,
+    row_numbers: np.ndarray | None = None,
 ) -> Description:
-    found = _constants(form, values) | _errors(form, values, rows, noise, row_numbers, len(rows))
-    at_bound = [name for j, name in enumerate(form.names) if values[j] in bounds[:, j]]
-    has_converged = bool(at_bound) or not found["way_to_minimum"] > 1
-    # Short of a minimum, the slopes say nothing about the errors.
-    found["undetermined"] |= not has_converged
-    return found | {"is_found": False, "at_bound": at_bound, "has_converged": has_converged}
+    """``form`` holds the printed numbers, and any link. The weights leave ``scatter`` out.
+
+    A found form is fitted again, since its numbers may be shrunken or rounded. One that is not
+    chosen gets no profiles, no periodogram, and tests along its own features only.
+    ``follows_residuals`` is for ``noise="auto"``. Without ``row_numbers``, which are the rows'
+    places in the user's table, ``number_outliers`` must follow.
+    """
+    limit = _row_limit(loss, is_chosen) if is_found or loss.is_opaque else len(rows)
+    seen, sample = layout_of(rows).sample(rows, len(rows) if form.by_label else limit)
+    share, n_copies = len(sample) / len(rows), 0
+    family, layout = family_of(loss, scatter), layout_of(sample)
+    if not family.knows_scatter and (originals := layout.originals) is not None:
+        n_copies = len(sample) - len(originals)
+        seen, sample = seen[originals], layout.without_copies(sample)
+    bounds = np.tile([[-np.inf], [np.inf]], len(form.names)) if bounds is None else bounds
+    with np.errstate(all="ignore"):
+        fit = printed = Linearised(form, sample, family, form.values, follows_residuals)
+        best, outputs = form.values, printed.outputs
+        # The best fit of a sample is further from that of all the rows than the printed one is.
+        if is_found and share == 1 and len(best):
+            fit, best, outputs = _best_fit(printed, is_chosen)
+        found = PLAIN | plain_form(form) | {"is_found": is_found, "n_copies": n_copies}
+        found |= {"best": best, "bounds": bounds} | _errors(
+            fit, is_chosen, share, is_found or follows_residuals
+        )
+        found |= _for_new_rows(found, fit, printed.outputs, outputs)
+        found |= _goodness(fit if fit.outputs is outputs else _moved(fit, outputs), share)
+        found |= _on_rows(found, fit, seen if row_numbers is None else row_numbers[seen])
+        found["at_bound"] = [form.names[j] for j in np.flatnonzero((best == bounds).any(axis=0))]
+        is_short = family.has_profile and fit.way_to_minimum > 1 and not found["at_bound"]
+        found["has_converged"] = is_found or not is_short
+        # Short of a minimum, the slopes say nothing about the errors.
+        found["undetermined"] |= not found["has_converged"]
+        found["optimism"] = _optimism(form, found["freedom"], rows.X.shape[1]) if is_found else 1.0
+        found["traces"] = _traces(found, fit, is_chosen and share == 1)
+    if row_numbers is None:
+        found["outlier_places"], found["outliers"] = found["outliers"], np.empty(0, np.intp)
+    return found
 
 
 def describe_found(
     expression: Expression,
     rows: Rows,
-    noise: str,
+    loss: Loss,
+    scatter: Scatter,
     *,
     is_chosen: bool = True,
     is_clipped: bool = False,
-    is_least_squares: bool = True,
+    follows_residuals: bool = False,
 ) -> Description:
-    """The weights of ``rows`` leave relative noise out. ``number_outliers`` must follow."""
-    n_rows, limit = len(rows), _ROWS_OF_CHOSEN if is_chosen else _ROWS_OF_OTHERS
-    seen = np.sort(np.random.default_rng(0).choice(n_rows, min(n_rows, limit), replace=False))
-    rows = rows if n_rows <= limit else rows.take(seen)
+    """``describe``, with the numbers that a search fitted as the constants."""
+    sample = layout_of(rows).sample(rows, _ROWS_OF_OTHERS)[1]
     with np.errstate(all="ignore"):
-        form = found_form(expression._formula, rows.X, rows.weights, is_clipped)
-        found = _constants(form, form.values)
-        found |= {"is_found": True, "at_bound": [], "has_converged": True}
-        if not is_least_squares:
-            return found
-        found |= _errors(form, form.values, rows, noise, seen, n_rows)
-        found["outlier_places"], found["outliers"] = found["outliers"], np.empty(0, np.intp)
-        return found | {"optimism": _optimism(form, found["freedom"], rows.X.shape[1])}
+        form = found_form(expression._formula, sample.X, sample.weights, is_clipped)
+    flags = {"is_chosen": is_chosen, "follows_residuals": follows_residuals}
+    return describe(
+        form, rows, loss, scatter, is_found=True, bounds=None, row_numbers=None, **flags
+    )
 
 
 def number_outliers(fitted: Mapping[str, Any], sample_weight: Any) -> None:
@@ -79,86 +127,211 @@ def number_outliers(fitted: Mapping[str, Any], sample_weight: Any) -> None:
             found["outliers"] = places + earlier
 
 
-def _constants(form: Form, values: np.ndarray) -> Description:
-    formula = form.formula
-    return {
-        "text": str(form),
-        "names": list(form.names),
-        "values": np.array(values),
-        "nodes": {
-            "codes": np.array(formula.codes),
-            "consts": np.array(formula.consts),
-            "guards": np.array(formula.guards),
-            "groups": np.array(form.groups),
-        },
-    }
+def _row_limit(loss: Loss, is_chosen: bool) -> int:
+    if loss.is_opaque:
+        return _OPAQUE_CHOSEN if is_chosen else _OPAQUE_OTHERS
+    return _ROWS_OF_CHOSEN if is_chosen else _ROWS_OF_OTHERS
 
 
-def _errors(
-    form: Form, values: np.ndarray, rows: Rows, noise: str, row_numbers: np.ndarray, n_rows: int
-) -> Description:
-    outputs, by_value = form.jacobian(rows.X, values)
-    slopes = by_value.toarray().T
-    slopes = np.nan_to_num(slopes.T, copy=False, posinf=0.0, neginf=0.0)
-    n, residuals = len(rows), np.nan_to_num(rows.y - outputs)
-    sizes = Scatter(1.0).sizes(np.nan_to_num(outputs)) if noise == "relative" else np.ones(n)
-    roots = np.sqrt(rows.weights * n) / sizes
-    parts = decomposed(slopes * roots[:, None])
-    rank, share = parts.basis.shape[1], np.sqrt(n / n_rows)
-    freedom, leverages = n - rank, (parts.basis**2).sum(axis=1)
-
-    # The standard deviation of each row, as the user knows it or as the residuals show it.
-    level = float(norms(residuals * roots)) / np.sqrt(freedom) if freedom else np.inf
-    rounding = 1e-12 * float(norms(rows.y * roots)) / np.sqrt(n)
-    deviations = np.maximum(level, 1e-300) / roots if rows.sigma is None else rows.sigma
-    if rows.sigma is None:
-        factor = parts.to_basis * level
+def _best_fit(fit: Linearised, is_chosen: bool) -> tuple[Linearised, np.ndarray, np.ndarray]:
+    """The linearisation to read, and the values and outputs at the minimum."""
+    form, family = fit.form, fit.family
+    if fit.is_exact or fit.freedom < 1 or family.loss.is_opaque:
+        return fit, fit.values, fit.outputs
+    if family.has_profile and fit.way_to_minimum < _NEAR_MINIMUM and not is_chosen:
+        return fit, fit.values + fit.step, fit.outputs + fit.slopes.times(fit.step[:, None])[:, 0]
+    if _is_linear(fit) and not family.scatter.power:
+        values = fit.values + fit.step
+    elif family.has_profile and fit.way_to_minimum < 1e-3:
+        return fit, fit.values, fit.outputs
     else:
-        # Weights that are not just 1/sigma**2 cost precision, which this product allows for.
-        pulls = parts.basis * (roots * deviations)[:, None]
-        factor = parts.to_basis @ np.transpose(np.linalg.qr(pulls, "r"))
-    # A row's leave-one-out residual, over the deviation that its own interval would have.
-    scores = residuals / deviations / np.sqrt(np.maximum(1 - leverages, 1e-8))
-    chi_squared = float(norms(residuals / deviations)) ** 2
-    is_misfit = rows.sigma is not None and special.chdtrc(freedom, chi_squared) < _MISFIT_CHANCE
-    floor = 1.0 if rows.sigma is not None else rounding / max(level, 1e-300)
-    outliers, distances = gross_outliers(scores, freedom, floor)
-    columns, is_exact = form.formula.numeric_columns(), level <= rounding
-    shown = np.delete(np.arange(n), outliers)
-    pattern = None if is_exact else feature_with_pattern(scores[shown], rows.X[shown], columns)
-    # A new row comes without a weight, and gets the median one.
-    new_level = level / np.sqrt(np.median(rows.weights) * n)
-    if rows.sigma is None and 0 < level < np.inf:
-        spread = norms(slopes @ factor) / np.sqrt(np.maximum(1 - leverages, 1e-8))
-        left_out = residuals / np.maximum(1 - leverages, 1e-8)
-        scores = left_out / np.hypot(new_level * sizes, spread)
-    used = rows.X[:, columns]
-    return {
-        "noise": noise if rows.sigma is None else "known",
-        "level": float(new_level),
-        "noise_curve": None if rows.sigma is None else noise_curve(outputs, rows.sigma),
+        effort = {"n_steps": 80 if is_chosen else 6, "tolerance": 1e-6 / len(fit.rows)}
+        own: Any = fit.rows, fit.values[None], family.loss, family.scatter
+        values = converge(form, *own, **effort).values[0]  # type: ignore[arg-type]
+    fit = replace(fit, values=values)
+    return fit, values, fit.outputs
+
+
+def _moved(fit: Linearised, outputs: np.ndarray) -> Linearised:
+    """With other outputs, and all else as it was worked out."""
+    moved = replace(fit)
+    vars(moved).update(vars(fit), _at_values=(outputs, fit.slopes))
+    return moved
+
+
+def _is_linear(fit: Linearised) -> bool:
+    return fit.family.name == "gaussian" and fit.form.is_linear_in(range(len(fit.form.symbols)))
+
+
+def _errors(fit: Linearised, is_thorough: bool, share: float, may_widen: bool) -> Description:
+    """``share`` is that of the rows in the sample."""
+    parts, layout, freedom = fit.parts, layout_of(fit.rows), fit.freedom
+    used = sorted(
+        {*fit.form.formula.columns(), *(own.column for own in fit.form.by_label.values())}
+    )
+    tests = {}
+    if freedom > 0 and not fit.is_exact:
+        tests = tests_of_fit(fit.residuals, layout, fit.outputs, used, is_thorough)
+    objections = alarms(tests)
+    pulls = parts.basis * np.nan_to_num(fit.deviations / fit.residual_unit, posinf=0.0)[:, None]
+    top = float(np.abs(pulls).max(initial=0.0)) or 1.0
+    factor = sandwiched(parts, pulls / top, pulls / top) * (top * fit.residual_unit)
+    found = {"t_freedom": np.inf if fit.is_scale_known else freedom, "share": share}
+    if dependence := dependence_of(fit.residuals, objections, layout, used):
+        widened = _widened(fit, factor, dependence)
+        if widened and not may_widen:
+            # The user's own model of the noise stands, and the summary shows what it costs.
+            widened = {"dependent_errors": norms(widened["factor"])}
+        found |= widened
+    # More rows help less, or not at all, if they share their errors.
+    found["factor"] = found.get("factor", factor * np.sqrt(share))
+    n_rows = round(fit.repeats.sum() / share)
+    along = [
+        objections[kind]["along"] for kind in ("smoother", "wave", "serial") if kind in objections
+    ]
+    return found | {
+        "family": fit.family.name,
+        "tests": tests,
+        "leaves_structure": bool(objections),
+        "pattern": next(iter(along), ROWS if objections else None),
         "n_rows": n_rows,
-        "n_seen": n,
-        "freedom": n_rows - rank,
-        "chi_squared": chi_squared / freedom if freedom else np.nan,
-        "is_misfit": bool(is_misfit),
-        "is_exact": bool(is_exact),
-        "factor": factor * share,
+        "n_seen": int(fit.repeats.sum()),
+        "freedom": n_rows - int(fit.rank),
+        "is_exact": fit.is_exact and freedom > 0,
+        "is_scale_known": fit.is_scale_known,
         "lengths": parts.lengths,
         "blind": parts.blind,
-        "undetermined": parts.undetermined | (rows.sigma is None and not freedom),
-        "scores": score_quantiles(scores[leverages < 1 - 1e-8]),
-        "optimism": 1.0,
-        "box": np.array([np.nanmin(used, axis=0), np.nanmax(used, axis=0)]),
-        "pattern": pattern,
-        "n_outliers": len(outliers),
-        "outliers": row_numbers[outliers[:_OUTLIERS_KEPT]],
-        "distances": distances[:_OUTLIERS_KEPT],
-        # In standard errors.
-        "way_to_minimum": 0.0
-        if is_exact
-        else float(norms(residuals * roots @ parts.basis) / level),
+        "n_local": parts.n_local,
+        "blocks": parts.blocks,
+        "undetermined": parts.undetermined | (freedom < 1 and not fit.is_scale_known),
     }
+
+
+def _widened(fit: Linearised, independent: np.ndarray, dependence: Dependence) -> Description:
+    """No error gets narrower, since the pattern may be the formula's fault and not the noise's."""
+    pulls = fit.parts.basis * np.sqrt(fit.residuals.variances)[:, None]
+    factor = sandwiched(fit.parts, pulls, dependence.times(pulls)) * fit.residual_unit
+    ratios = (norms(factor) / norms(independent))[~fit.parts.undetermined]
+    if not (np.isfinite(factor).all() and ratios.max(initial=0.0) > 1):
+        return {}
+    scores = fit.residuals.standardised
+    return {
+        "factor": factor / min(1.0, ratios.min()),
+        "independent_errors": norms(independent),
+        "dependence": dependence.kind,
+        "t_freedom": float(dependence.freedom),
+        "hidden_noise": float(np.sqrt(max(1.0, dependence.variance / np.mean(scores**2)))),
+    }
+
+
+def _for_new_rows(
+    found: Description, fit: Linearised, centres: np.ndarray, outputs: np.ndarray
+) -> Description:
+    """The noise, as ``summary`` names it and as intervals need it."""
+    rows, family, y = fit.rows, fit.family, fit.rows.y
+    used = rows.X[:, fit.form.formula.numeric_columns()]
+    own: Description = {"box": np.array([np.fmin.reduce(used), np.fmax.reduce(used)])}
+    scores = (y - family.means(outputs)) / fit.shape * np.sqrt(fit.repeats)
+    level = float(norms(scores) / np.sqrt(fit.freedom)) if fit.freedom > 0 else np.inf
+    if rows.sigma is not None:
+        chi_squared = float(norms(scores / rows.unit)) ** 2
+        is_misfit = special.chdtrc(fit.freedom, chi_squared) < _MISFIT_CHANCE
+        is_free = fit.parts.leverages < 1 - 1e-8
+        return own | {
+            "noise": "known",
+            "noise_curve": noise_curve(outputs, rows.sigma),
+            "chi_squared": chi_squared / fit.freedom if fit.freedom > 0 else np.nan,
+            "is_misfit": bool(is_misfit),
+            "scores": score_quantiles(
+                (scores / rows.unit / np.sqrt(1 - fit.parts.leverages))[is_free]
+            ),
+        }
+    if family.name == "binomial":
+        return own | {"noise": family.name}
+    # A new row comes without a weight, and gets the median one.
+    typical = float(np.median(fit.precisions))
+    level = (fit.level if family.has_profile else level) / np.sqrt(typical)
+    own |= {"noise": family.name if family.knows_scatter else fit.scatter.kind}
+    own |= {"level": float(level), "scatter": tuple(fit.scatter)}
+    own["shown_noise"] = own["level"], *own["scatter"]
+    if family.name == "poisson":
+        own["dispersion"] = float(
+            norms(scores * fit.shape / fit.sizes * np.sqrt(fit.precisions)) ** 2
+            / max(fit.freedom, 1)
+        )
+        return own | {"count_unit": 1 / typical if fit.has_counts else np.inf}
+    if not 0 < level < np.inf or fit.is_exact:
+        return own
+    may_be_skewed = fit.follows_residuals or fit.scatter.power
+    if y.min() > 0 and may_be_skewed and fit.repeats.max() == 1:
+        rival = None if family.name == "gamma" else fit.scatter
+        own |= logarithmic_scale(y, centres, rival, fit.freedom)
+    if y.min() >= 0 and may_be_skewed:
+        own["floor"] = float(centres.min()), float(y.min())
+    spread, leverages = norms(fit.slopes.times(found["factor"])), fit.parts.leverages / fit.repeats
+    kept = np.flatnonzero(leverages < 1 - 1e-8)
+    if fit.repeats.max() > 1:
+        ends = np.cumsum(fit.repeats)
+        kept = ends.searchsorted(np.linspace(0.5, ends[-1] - 0.5, int(min(ends[-1], 10_000))))
+        kept = kept[leverages[kept] < 1 - 1e-8]
+    by_row = (column[kept] for column in (y, centres, outputs, spread, leverages))
+    own |= calibrated(found | own, *by_row, follows_residuals=fit.follows_residuals)
+    if found["dependence"] == "serial":
+        noise = own["shown_noise"][0] * fit.scatter.sizes(outputs)
+        ratio = float(norms(spread / noise) / np.sqrt(len(y)))
+        own["forecast_factor"] = float(np.hypot(found["hidden_noise"], ratio))
+    return own
+
+
+def _goodness(fit: Linearised, share: float) -> Description:
+    """R², or under a deviance the share of it that is explained; and the likelihood."""
+    rows, family = fit.rows, fit.family
+    if family.knows_scatter:
+        mean = special.logit(rows.mean) if family.name == "binomial" else rows.mean
+        both = np.array([fit.outputs, np.full(len(rows), mean)])
+        left, total = family.deviances(rows.y, both, fit.sizes) @ rows.weights
+    else:
+        left, total = rows.weights @ ((rows.y - fit.outputs) / rows.unit) ** 2, rows.variance
+    found: Description = {"explained": float(1 - left / total) if total else np.nan}
+    if likelihood := fit.log_likelihood():
+        found["likelihood"] = likelihood[0] / share, likelihood[1]
+    return found
+
+
+def _on_rows(found: Description, fit: Linearised, row_numbers: np.ndarray) -> Description:
+    """Gross outliers. The skewed noise of counts, amounts and classes has no such rule."""
+    rows, places, distances = fit.rows, np.empty(0, np.intp), np.empty(0)
+    is_symmetric = not fit.family.knows_scatter and found["least_centre"] is None
+    if is_symmetric and not fit.is_exact and fit.repeats.max() == 1:
+        # Not the scatter that the residuals show: an outlier would make room for itself there.
+        own = fit.sizes / np.sqrt(fit.precisions) if rows.sigma is None else rows.sigma
+        shown = own if fit.scatter == fit.family.scatter or rows.sigma is not None else fit.shape
+        scores = (rows.y - fit.outputs) / shown / np.sqrt(np.maximum(1 - fit.parts.leverages, 1e-8))
+        unit = np.abs(scores).max() if rows.sigma is None else 1.0
+        places, distances = gross_outliers(
+            scores / unit, fit.freedom, 1.0 * (rows.sigma is not None)
+        )
+    return {
+        "n_outliers": len(places),
+        "outliers": row_numbers[places[:_OUTLIERS_KEPT]],
+        "distances": distances[:_OUTLIERS_KEPT],
+    }
+
+
+def _traces(found: Description, fit: Linearised, is_wanted: bool) -> list[Traces] | None:
+    """Empty where the profiles are straight, and None where they were not followed."""
+    form, rows, parts = fit.form, fit.rows, fit.parts
+    if _is_linear(fit) or fit.is_exact or found["undetermined"].all():
+        return []
+    n_trials = 2 * (parts.n_shared + parts.n_local)
+    n_slopes = n_trials * len(rows) * (parts.n_shared + parts.n_local)
+    is_cheap = n_slopes <= (_FOUND_SLOPES if found["is_found"] else _GIVEN_SLOPES)
+    if not (is_wanted and is_cheap and fit.family.has_profile):
+        return None
+    if not fit.family.knows_scatter and fit.family.scatter.power:
+        rows = Rows(rows.X, rows.y, rows.weights * (fit.sizes.min() / fit.sizes) ** 2)
+    profiler = Profiler(form, rows, fit.family, fit.values, found["bounds"], fit.weights, fit.sizes)
+    return profiler.traces(parts, found["factor"], float(student(found["t_freedom"], 0.95)))
 
 
 def _optimism(form: Form, freedom: int, n_features: int) -> float:
@@ -170,4 +343,4 @@ def _optimism(form: Form, freedom: int, n_features: int) -> float:
     """
     n_picks = sum(code < op.CONST for code in form.formula.codes)
     spent = min(n_picks * np.log(2 * n_features), freedom / 2)
-    return float(np.sqrt((freedom + spent) / (freedom - spent))) if freedom else 1.0
+    return float(np.sqrt((freedom + spent) / (freedom - spent))) if freedom > 0 else 1.0

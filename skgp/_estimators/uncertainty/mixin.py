@@ -1,5 +1,7 @@
 """The attributes and methods by which an estimator says how sure it is."""
 
+from copy import copy
+from math import log
 from numbers import Real
 from typing import Any
 
@@ -8,13 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from ..._engine.forms import Form
 from ...expression import Expression
 from ..inputs import data
-from .describe import Description
-from .intervals import half_widths
-from .linear import standard_errors
-from .summary import NO_ERRORS, Summary, summarise
+from .derived import Estimate, confidence_ends, estimated
+from .intervals import interval
+from .linear import products, standard_errors
+from .page import Summary
+from .stored import Description, form_of, migrated
+from .summary import REFIT, rivals_of_weight, summarise
 
 
 class UncertaintyMixin:
@@ -32,34 +35,110 @@ class UncertaintyMixin:
     @property
     def standard_errors_(self) -> dict[str, float]:
         """The standard error of each constant; ``inf`` if the data does not determine it."""
-        found = self._with_errors("standard_errors_")
+        found = self._with("factor", "standard_errors_")
         errors = standard_errors(found["factor"], found["undetermined"])
         return dict(zip(found["names"], errors.tolist(), strict=True))
 
     @property
     def covariance_(self) -> np.ndarray:
         """The covariance of the constants. An undetermined one has ``inf``, and NaN with others."""
-        found = self._with_errors("covariance_")
+        found = self._with("factor", "covariance_")
         with np.errstate(all="ignore"):
-            covariance, is_open = found["factor"] @ found["factor"].T, found["undetermined"]
+            covariance = products(found["factor"], found["n_local"], found["blocks"])
+        is_open = found["undetermined"]
         covariance[is_open] = covariance[:, is_open] = np.nan
         covariance[is_open, is_open] = np.inf
         return covariance
 
-    def predict_interval(
-        self, X: ArrayLike, coverage: float = 0.9, *, sigma: ArrayLike | None = None
-    ) -> np.ndarray:
-        """Give the range in which a new observation falls.
+    @property
+    def log_likelihood_(self) -> float:
+        """The logarithm of the likelihood, at the best fit of the formula."""
+        return float(self._likelihood("log_likelihood_")[0])
 
-        It allows for the noise and for the errors of the constants, and is calibrated on the
-        leave-one-out residuals. The coverage is an average over rows like those of training.
+    @property
+    def aic_(self) -> float:
+        """Akaike's criterion. Of two fits to the same rows, the lower is the better."""
+        value, n_numbers = self._likelihood("aic_")
+        return -2 * value + 2 * n_numbers
+
+    @property
+    def bic_(self) -> float:
+        """Schwarz's criterion. Of two fits to the same rows, the lower is the better."""
+        value, n_numbers = self._likelihood("bic_")
+        return -2 * value + log(self._uncertainty_["n_rows"]) * n_numbers
+
+    def confidence_intervals(self, coverage: float = 0.95) -> dict[str, tuple[float, float]]:
+        """Give the range of each constant that the data allows, from the profile likelihood.
+
+        Parameters
+        ----------
+        coverage : float, default=0.95
+            The share of such intervals that hold the true value, between 0 and 1.
+
+        Returns
+        -------
+        dict of str to (low, high)
+            By the constants' names. An end that the data does not bound is infinite.
+
+        Examples
+        --------
+        >>> from skgp import FormulaRegressor
+        >>> model = FormulaRegressor(formula="a*x0").fit([[1], [2], [3]], [2.1, 3.9, 6])
+        >>> print("{:.2f} to {:.2f}".format(*model.confidence_intervals()["a"]))
+        1.88 to 2.11
+        """
+        found = self._with("bounds", "confidence_intervals", ValueError)
+        ends = confidence_ends(found, _checked_coverage(coverage)).tolist()
+        return {name: (low, high) for name, (low, high) in zip(found["names"], ends, strict=True)}
+
+    def estimate(self, formula: str, coverage: float = 0.95) -> Estimate:
+        """Give a formula of the constants, with its standard error and its interval.
+
+        Parameters
+        ----------
+        formula : str
+            Text as for :meth:`Expression.parse`, over the names of ``constants_``, such as
+            ``"log(2)/k"`` or ``"a[S1]/a[S2]"``. It is parsed, never run.
+        coverage : float, default=0.95
+            The share of such intervals that hold the true value, between 0 and 1.
+
+        Returns
+        -------
+        named tuple
+            ``value`` at the best fit, ``standard_error``, ``low`` and ``high``.
+
+        Examples
+        --------
+        >>> from skgp import FormulaRegressor
+        >>> model = FormulaRegressor(formula="a*x0").fit([[1], [2], [3]], [2.1, 3.9, 6])
+        >>> print("{:.3f} ± {:.3f}, from {:.3f} to {:.3f}".format(*model.estimate("1/a")))
+        0.502 ± 0.007, from 0.475 to 0.532
+        """
+        found, coverage = self._with("bounds", "estimate", ValueError), _checked_coverage(coverage)
+        with np.errstate(all="ignore"):
+            return estimated(found, formula, coverage, self.expression_._formula.primitives)
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        coverage: float = 0.9,
+        *,
+        of: str = "observation",
+        sigma: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """Give the range in which a new observation falls, or the band of the curve.
+
+        The first allows for the noise and for the errors of the constants, and is calibrated on
+        the leave-one-out residuals. The second allows for those errors alone.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
             The features.
         coverage : float, default=0.9
-            The share of new observations to cover, between 0 and 1.
+            The share to cover, between 0 and 1.
+        of : {"observation", "curve"}, default="observation"
+            What to cover. The band holds at each row, and not at all of them at once.
         sigma : float or array-like of shape (n_samples,), default=None
             The standard deviations of the new observations, if ``fit`` got ``sigma``. By default,
             those of the training rows with similar predictions.
@@ -76,14 +155,19 @@ class UncertaintyMixin:
         >>> model.predict_interval([[2], [20]]).round(1)
         array([[ 3.8,  4.2],
                [39. , 40.8]])
+        >>> model.predict_interval([[2]], of="curve").round(1)
+        array([[3.9, 4.1]])
         """
-        found = self._with_errors("predict_interval", ValueError)
-        if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
-            raise ValueError(f"coverage must be a fraction between 0 and 1, not {coverage!r:.80}.")
-        if sigma is not None and found["noise"] != "known":
-            raise ValueError("predict_interval takes sigma only if fit was given sigma.")
+        found = self._with("factor", "predict_interval", ValueError)
+        coverage = _checked_coverage(coverage)
+        if not (isinstance(of, str) and of in ("observation", "curve")):
+            raise ValueError(f'of must be "observation" or "curve", not {of!r:.80}.')
+        if sigma is not None and (found["noise"] != "known" or of == "curve"):
+            raise ValueError(
+                'predict_interval takes sigma only if fit was given sigma, and of="observation".'
+            )
         features = data.checked_features(self, X, reset=False)
-        return self._interval(features, float(coverage), data.checked_sigma(sigma, len(features)))
+        return self._interval(features, coverage, of, data.checked_sigma(sigma, len(features)))
 
     def summary(self) -> Summary:
         """Report the constants with their errors, the noise, and any reason for doubt.
@@ -100,38 +184,53 @@ class UncertaintyMixin:
         >>> print(model.summary())
         y = a*x0
         <BLANKLINE>
-        constant  value  standard error
-        a         1.993  0.026
+        constant  value  standard error  95% interval
+        a         1.993  0.026           1.880 to 2.106
         <BLANKLINE>
         Noise: a standard deviation of 0.0982, from 3 rows and 2 degrees of freedom.
+        <BLANKLINE>
+        R² is 0.9975. The log-likelihood is 3.31, AIC -2.63 and BIC -4.43.
         """
-        found = self._description("summary")
-        return summarise(found, self.expression_, getattr(self, "pareto_front_", []))
+        return summarise(self._description("summary"), self)
 
     def _interval(
-        self, X: np.ndarray, coverage: float, sigma: np.ndarray | None = None
+        self, X: np.ndarray, coverage: float, of: str, sigma: np.ndarray | None = None
     ) -> np.ndarray:
-        found, nodes = self._uncertainty_, self._uncertainty_["nodes"]
-        lists: dict[str, Any] = {key: nodes[key].tolist() for key in ("codes", "consts", "guards")}
-        formula = self.expression_._formula._replace(**lists)
-        # Where a given formula has no value, a guard's stand-in gets no finite interval.
-        form = Form(formula, nodes["groups"].tolist(), tuple(found["names"]), not found["is_found"])
-        centres = self.expression_._predict(X)
-        with np.errstate(all="ignore"):
-            widths = half_widths(found, form, X, coverage, sigma)
-            return np.column_stack([centres - widths, centres + widths])
+        ends, models = [], [self]
+        if getattr(self, "verdict_", None) == "undecided":
+            models += [copy(self).select(r) for r in rivals_of_weight(self)]  # type: ignore[attr-defined]
+        for model in models:
+            found, expression = model._description("predict_interval"), model.expression_
+            form, centres = form_of(found, expression), expression._predict(X)
+            with np.errstate(all="ignore"):
+                ends.append(interval(found, form, X, centres, coverage, of, sigma))
+        return np.column_stack([np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]])
 
-    def _description(self, user: str) -> Description:
+    def _description(self, user: str, error: type[Exception] = AttributeError) -> Description:
+        """``error`` is what to raise if the model is of a kind that has none."""
         check_is_fitted(self)
         if "_uncertainty_" not in vars(self):
             raise NotFittedError(
                 f"{user} needs what fit records at its end, which this model lacks: it was saved "
-                "by an earlier skgp, or its fit was cut short. Fit it again, or fit "
-                "FormulaRegressor(formula=model.expression_) to the same rows."
+                f"by an earlier skgp, or its fit was cut short. {REFIT}"
             )
-        return self._uncertainty_
+        return migrated(self._uncertainty_)
 
-    def _with_errors(self, user: str, error: type[Exception] = AttributeError) -> Description:
-        if "factor" not in (found := self._description(user)):
-            raise error(f"There is no {user}. {NO_ERRORS}")
+    def _with(self, key: str, user: str, error: type[Exception] = AttributeError) -> Description:
+        if key not in (found := self._description(user, error)):
+            raise error(f"There is no {user}: an earlier skgp saved this model. {REFIT}")
         return found
+
+    def _likelihood(self, user: str) -> tuple[float, int]:
+        if "likelihood" not in (found := self._with("bounds", user)):
+            raise AttributeError(
+                f'There is no {user}: it needs a loss that is a likelihood, such as "rmse", "mae", '
+                '"quantile", "poisson" or "gamma".'
+            )
+        return found["likelihood"]
+
+
+def _checked_coverage(coverage: Any) -> float:
+    if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
+        raise ValueError(f"coverage must be a fraction between 0 and 1, not {coverage!r:.80}.")
+    return float(coverage)

@@ -1,0 +1,96 @@
+"""What the tests of fit need to know of the rows, worked out once for all the formulas."""
+
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..._engine.rows import Rows
+from ..._search.noise import cells_of
+
+# A table whose target steps one way this seldom, beside the other, was sorted by it.
+_SORTED = 0.05
+_MIN_COPIES = 5
+
+
+class Layout:
+    """It holds no ``Rows`` but those it made, so that it goes when they do."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.X, self.y = rows.X, rows.y
+        self._cells: dict[tuple[int, ...], np.ndarray] = {}
+        self._samples: dict[int, tuple[np.ndarray, Rows]] = {}
+        self._distinct: Rows | None = None
+        self._ranked: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        return 2 * len(np.unique(self.y)) <= len(self.y)
+
+    @cached_property
+    def is_sorted_by_target(self) -> bool:
+        """Then neighbouring rows are alike whatever the noise does."""
+        steps = np.diff(self.y)
+        fewer, more = sorted([(steps > 0).sum(), (steps < 0).sum()])
+        return bool(fewer <= _SORTED * more)
+
+    @cached_property
+    def originals(self) -> np.ndarray | None:
+        """The first row of each cell, if the others are mere copies and not measured anew."""
+        cells = self._cells_in(tuple(range(self.X.shape[1])))
+        if len(cells) - cells.max() - 1 < max(_MIN_COPIES, len(cells) / 4):
+            return None
+        first = np.unique(cells, return_index=True)[1]
+        return np.sort(first) if (self.y[first][cells] == self.y).all() else None
+
+    def without_copies(self, rows: Rows) -> Rows:
+        if self._distinct is None:
+            assert self.originals is not None
+            cells, own = self._cells_in(tuple(range(self.X.shape[1]))), rows.take(self.originals)
+            weights = np.bincount(cells, rows.weights)[cells[self.originals]]
+            self._distinct = Rows(own.X, own.y, weights, own.sigma)
+        return self._distinct
+
+    def sample(self, rows: Rows, limit: int) -> tuple[np.ndarray, Rows]:
+        """At most so many of the rows, in their order, with their places."""
+        if len(rows) <= limit:
+            return np.arange(len(rows)), rows
+        if limit not in self._samples:
+            seen = np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False))
+            self._samples[limit] = seen, rows.take(seen)
+        return self._samples[limit]
+
+    def cells(self, used: list[int]) -> np.ndarray:
+        """Rows that agree in all the features; or, where none do, in those in use."""
+        cells = self._cells_in(tuple(range(self.X.shape[1])))
+        return cells if cells.max() + 1 < len(cells) else self._cells_in(tuple(used))
+
+    def ranked(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        if column not in self._ranked:
+            self._ranked[column] = self.ranking(self.X[:, column])
+        return self._ranked[column]
+
+    def ranking(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The order, with ties shuffled; and each row's rank from 0 to 1, with ties equal."""
+        order = self._shuffle[np.argsort(values[self._shuffle], kind="stable")]
+        ordered, ranks = values[order], np.empty(len(values))
+        ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+        return order, ranks / (2 * len(values))
+
+    @cached_property
+    def _shuffle(self) -> np.ndarray:
+        return np.random.default_rng(0).permutation(len(self.y))
+
+    def _cells_in(self, columns: tuple[int, ...]) -> np.ndarray:
+        if columns not in self._cells:
+            self._cells[columns] = cells_of(self.X[:, columns])
+        return self._cells[columns]
+
+
+_LAYOUTS: WeakKeyDictionary[Rows, Layout] = WeakKeyDictionary()
+
+
+def layout_of(rows: Rows) -> Layout:
+    if rows not in _LAYOUTS:
+        _LAYOUTS[rows] = Layout(rows)
+    return _LAYOUTS[rows]

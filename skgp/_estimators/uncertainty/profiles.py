@@ -1,0 +1,193 @@
+"""Profile likelihood: how much worse the best fit gets while one constant is held aside.
+
+A trace has steps, in standard errors, and the root of the deviance that each adds, which is the
+step itself if the formula is linear. See Bates and Watts, "Nonlinear Regression Analysis and Its
+Applications".
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from ..._engine.forms import Form
+from ..._engine.rows import Rows
+from ..._search.formula.fitter import converge
+from .families import Family
+from .linear import Decomposition, norms
+
+_MAX_ROUNDS, _MAX_GROWTH = 16, 6.0
+# Beside the root for 95%, a bent trace gets points at these multiples of it, and this near.
+_GOALS, _NEAR = np.array([1.0, 1.7, 0.5]), np.array([0.05, 0.2, 0.3])
+# A trace is straight, or hardly bent, if the root and the step differ by less than these shares.
+_STRAIGHT, _BENT = 0.003, 0.05
+# It has levelled off if a long step adds less than this share to the root.
+_LEVEL, _STEEP = 0.003, 1.5
+
+Traces = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """The weights of ``rows`` are those of the fit, with its scatter held as it is."""
+
+    form: Form
+    rows: Rows
+    family: Family
+    best: np.ndarray
+    bounds: np.ndarray
+    # Of each row in the deviance.
+    weights: np.ndarray
+    sizes: np.ndarray
+
+    def traces(self, parts: Decomposition, factor: np.ndarray, root: float) -> list[Traces]:
+        """The constants of many labels move all at once, while the shared ones stay."""
+        n, is_open, found = parts.n_shared, parts.undetermined, []
+        is_local = parts.blocks >= 0 if parts.n_local else np.zeros(len(is_open), bool)
+        if len(places := np.flatnonzero(~is_local & ~is_open)):
+            blocks = np.zeros(len(self.rows), np.intp), np.zeros(len(is_open), np.intp)
+            found.append(self._follow(places[:, None], *blocks, parts.to_basis, factor, root))
+        if parts.n_local:
+            places = np.flatnonzero(is_local).reshape(parts.n_local, -1)
+            own = parts.to_basis[:, n:], np.where(is_open[:, None], 0.0, factor[:, n:])
+            found.append(self._follow(places, parts.row_blocks, parts.blocks, *own, root))
+        return found
+
+    def _follow(
+        self,
+        places: np.ndarray,
+        row_blocks: np.ndarray,
+        blocks: np.ndarray,
+        to_basis: np.ndarray,
+        factor: np.ndarray,
+        root: float,
+    ) -> Traces:
+        """Each row of ``places`` has a constant of each block. A trial takes it down, or up."""
+        places, signs = np.repeat(places, 2, axis=0), np.tile([[-1.0], [1.0]], (len(places), 1))
+        errors, plain = signs * norms(factor)[places], norms(to_basis)
+        axes = to_basis / np.where(plain > 0, plain, 1.0)[:, None]
+        # A sandwich widens an error, and the profile's scale with it.
+        scales = np.abs(errors) / plain[places]
+        paths = np.array([(to_basis * axes[own[blocks]]).sum(axis=1) for own in places])
+        paths = np.nan_to_num(paths * (signs * scales)[:, blocks])
+        held = np.tile(blocks < 0, (len(places), 1))
+        np.put_along_axis(held, places, True, axis=1)
+        room = (self.bounds[1 * (signs > 0), places] - self.best[places]) / errors
+
+        def deviances(outputs: np.ndarray) -> np.ndarray:
+            each = self.weights * self.family.deviances(self.rows.y, outputs, self.sizes)
+            sums = np.array([np.bincount(row_blocks, row, places.shape[1]) for row in each])
+            return np.where(np.isnan(sums), np.inf, sums)
+
+        least = deviances(self.form.outputs(self.rows.X, self.best[None]))
+        trace, anchors = _Trace(room, np.abs(errors) > 0), np.tile(self.best, (len(places), 1))
+        for _ in range(_MAX_ROUNDS):
+            steps, goals = trace.next_steps(root)
+            if not len(at := np.flatnonzero(np.isfinite(steps).any(axis=1))):
+                break
+            ahead = self.best + np.nan_to_num(steps)[at][:, blocks] * paths[at]
+            starts = np.clip([ahead, np.where(held[at], ahead, anchors[at])], *self.bounds)
+            guesses = [deviances(self.form.outputs(self.rows.X, start)) for start in starts]
+            values, added = (
+                np.where((guesses[1] < guesses[0])[:, blocks], *starts[::-1]),
+                guesses[0],
+            )
+            straight = np.abs(np.sqrt(added - least) / scales[at] / steps[at] - 1) < _STRAIGHT
+            if (is_bent := (~straight & np.isfinite(steps[at])).any(axis=1)).any():
+                own = {"held": held[at[is_bent]], "bounds": self.bounds, "tolerance": 1e-6}
+                own["tolerance"] *= 20 / max(20, len(self.rows))
+                fit = converge(
+                    self.form, self.rows, values[is_bent], self.family.loss, n_steps=40, **own
+                )
+                values[is_bent], added[is_bent] = fit.values, deviances(fit.outputs)
+            roots = np.full(steps.shape, np.nan)
+            roots[at] = np.sqrt(np.maximum(added - least, 0.0)) / scales[at]
+            trace.add(steps, roots)
+            is_inside = ((roots < goals * (1 + _NEAR[0])) & (steps > 0))[at][:, blocks]
+            anchors[at] = np.where(is_inside, values, anchors[at])
+            paths[at] = np.where(is_inside, (values - self.best) / steps[at][:, blocks], paths[at])
+
+        def by_constant(table: np.ndarray) -> np.ndarray:
+            paired = table.reshape(-1, 2, *table.shape[1:]).swapaxes(1, 2)
+            return paired.reshape(-1, *paired.shape[2:])
+
+        own = {"steps": trace.steps, "roots": trace.roots, "is_open": trace.is_open}
+        return {"places": places[::2].ravel()} | {k: by_constant(v) for k, v in own.items()}
+
+
+class _Trace:
+    """Points so far, as (trials, blocks, points). A root is inf where the formula is undefined."""
+
+    def __init__(self, room: np.ndarray, is_wanted: np.ndarray) -> None:
+        self.room, self.is_wanted, self.is_open = room, is_wanted, ~(room > 0)
+        self.steps, self.roots = np.zeros((2, *room.shape, 1))
+        self._goals = np.zeros(room.shape)
+
+    def add(self, steps: np.ndarray, roots: np.ndarray) -> None:
+        last, reached = self._pick(np.nan_to_num(self.steps).argmax(axis=-1))
+        is_level = (steps > 2 * last) & (np.abs(roots - reached) < _LEVEL * roots + 1e-6)
+        is_far = (steps >= self.room) | (steps > 1e6) | (is_level & (last > 0))
+        self.is_open |= is_far & (roots < self._goals)
+        # A fit from afar may have missed the valley. A point far above a nearer one is tried anew.
+        is_inside = (roots < self._goals)[..., None] & (steps[..., None] < self.steps)
+        is_steep = self.roots / self.steps > _STEEP * (roots / steps)[..., None]
+        is_doubted = is_inside & is_steep & np.isfinite(self.roots)
+        self.steps[is_doubted] = self.roots[is_doubted] = np.nan
+        self.steps = np.dstack([self.steps, steps])
+        self.roots = np.dstack([self.roots, np.where(np.isnan(steps), np.nan, roots)])
+
+    def next_steps(self, root: float) -> tuple[np.ndarray, np.ndarray]:
+        """NaN where a trace is complete; and the roots that the steps aim at."""
+        is_met = (np.abs(self.roots[..., None] / (root * _GOALS) - 1) < _NEAR).any(axis=-2)
+        is_met |= ~(np.abs(self.roots / self.steps - 1) > _BENT).any(axis=-1)[..., None] & (
+            self.steps.shape[-1] > 1
+        )
+        highest = np.nanmax(self.roots, axis=-1, keepdims=True)
+        is_met |= self.is_open[..., None] & (root * _GOALS > highest)
+        self._goals = goals = root * _GOALS[is_met.argmin(axis=-1)]
+
+        beyond = np.where(self.roots >= goals[..., None], self.steps, np.inf)
+        wall = beyond.min(axis=-1)
+        low, under = self._pick(np.where(self.steps < wall[..., None], self.steps, -1).argmax(-1))
+        over = self._pick(beyond.argmin(axis=-1))[1]
+        # The root over the step is nearly linear in the root, even where the trace levels off.
+        ratio = np.where(low > 0, under / low, 1.0)
+        between = goals / (ratio + (over / wall - ratio) * (goals - under) / (over - under))
+        between = np.where(np.isfinite(between), between, (low + wall) / 2)
+        between = np.clip(between, low + (wall - low) / 10, wall - (wall - low) / 10)
+        onward = goals / np.fmax(1 + (ratio - 1) * goals / under, 1e-9)
+        onward = np.where(low > 0, np.clip(onward, 1.05 * low, _MAX_GROWTH * low), goals)
+        steps = np.minimum(np.where(np.isfinite(wall), between, onward), self.room)
+        is_done = is_met.all(axis=-1) | ~self.is_wanted | (wall - low < 1e-3 * low)
+        return np.where(is_done, np.nan, steps), goals
+
+    def _pick(self, points: np.ndarray) -> list[np.ndarray]:
+        both = self.steps, self.roots
+        return [np.take_along_axis(own, points[..., None], -1)[..., 0] for own in both]
+
+
+def steps_at(traces: list[Traces], place: int, roots: np.ndarray) -> np.ndarray:
+    """The steps of a constant at these signed roots, which are infinite where nothing bounds it."""
+    for own in traces:
+        if len(at := np.flatnonzero(own["places"] == place)):
+            down, up = zip(*(own[key][at[0]] for key in ("steps", "roots", "is_open")), strict=True)
+            return np.where(roots < 0, -_side(*down, np.abs(roots)), _side(*up, np.abs(roots)))
+    return roots
+
+
+def _side(steps: np.ndarray, roots: np.ndarray, is_open: bool, wanted: Any) -> np.ndarray:
+    order = np.argsort(steps)[: np.isfinite(steps).sum()]
+    steps, roots = steps[order], roots[order]
+    wall = steps[np.isinf(roots)].min(initial=np.inf)
+    is_rising = np.append(True, roots[1:] > np.maximum.accumulate(roots)[:-1]) & (steps < wall)
+    steps, roots = steps[is_rising], roots[is_rising]
+    if len(steps) == 1:
+        return np.where(wanted > 0, np.inf if is_open else np.minimum(wanted, wall), 0.0)
+    ratios = np.append(1.0, roots[1:] / steps[1:])
+    rate = (ratios[-1] - ratios[-2]) / (roots[-1] - roots[-2])
+    near = np.minimum(wanted, roots[-1])
+    within = PchipInterpolator(roots, ratios)(near) if len(roots) > 2 else 1 + rate * near
+    beyond = np.maximum(wanted / np.maximum(ratios[-1] + rate * (wanted - near), 0.0), steps[-1])
+    beyond = np.inf if is_open else np.minimum(beyond, wall)
+    return np.where(wanted > roots[-1], beyond, wanted / within)
