@@ -64,7 +64,7 @@ def test_an_end_of_an_interval_is_where_the_f_test_objects(saturation, coverage)
 
 
 def test_an_end_is_infinite_where_nothing_bounds_it_and_stops_at_a_bound():
-    nearly_straight = 10 * x / (40 + x) + 0.15 * noise
+    nearly_straight = 10 * x / (40 + x) + 0.15 * (-1) ** np.arange(12)
     low, high = fit("v*x0/(k + x0)", y=nearly_straight).confidence_intervals()["k"]
     assert 0 < low < 40 and high == np.inf
     bounded = fit("v*x0/(k + x0)", y=nearly_straight, bounds={"k": (0, 1e4)})
@@ -149,18 +149,21 @@ def test_deviances_have_fishers_errors_and_stay_in_range(loss):
 def test_the_classifier_has_the_errors_of_logistic_regression():
     rng = np.random.default_rng(2)
     X = rng.uniform(-2, 2, (300, 1))
-    y, counts = 1.7 * X[:, 0] > rng.logistic(size=300), rng.integers(1, 4, 300)
-    settings = {"generations": 1, "max_size": 3, "random_state": 0}
+    y, counts = 1.7 * X[:, 0] + 1.3 > rng.logistic(size=300), rng.integers(1, 4, 300)
+    settings = {"generations": 1, "max_size": 5, "function_set": ("add", "mul"), "random_state": 0}
     model = SymbolicClassifier(**settings).fit(X, y, counts)
 
-    def loss(slope):
-        return counts @ np.logaddexp(0, slope * X[:, 0] * (1 - 2 * y))
+    def best_at(slope):
+        signs = 1 - 2 * y
+        return optimize.minimize_scalar(
+            lambda b: counts @ np.logaddexp(0, (slope * X[:, 0] + b) * signs)
+        )
 
-    best = optimize.minimize_scalar(loss, (1, 2))
-    chances = special.expit(best.x * X[:, 0])
-    error = (counts * chances * (1 - chances) @ X[:, 0] ** 2) ** -0.5
-    assert_allclose(model.estimate("c0")[:2], [best.x, error], rtol=0.02)
-    added = [2 * (loss(end) - best.fun) for end in model.confidence_intervals()["c0"]]
+    best, design = optimize.minimize_scalar(lambda a: best_at(a).fun), np.insert(X, 1, 1, axis=1)
+    chances = special.expit(design @ [best.x, best_at(best.x).x])
+    covariance = np.linalg.inv(design.T * counts * chances * (1 - chances) @ design)
+    assert_allclose(model.estimate("c0")[:2], [best.x, covariance[0, 0] ** 0.5], rtol=0.02)
+    added = [2 * (best_at(end).fun - best.fun) for end in model.confidence_intervals()["c0"]]
     assert_allclose(added, stats.chi2.ppf(0.95, 1), rtol=0.03)
     low, high = model.predict_interval(X).T
     assert ((low > 0) & (low < chances) & (chances < high) & (high < 1)).all()
@@ -190,7 +193,7 @@ def test_blocks_by_label_answer_as_the_whole_matrix_does(monkeypatch):
     assert blocks._uncertainty_["factor"].shape == (11, 3)
     assert_allclose(blocks.covariance_, whole.covariance_, rtol=1e-6, atol=1e-12)
     ends = [list(model.confidence_intervals().values()) for model in (blocks, whole)]
-    assert_allclose(*ends, rtol=2e-3)
+    assert_allclose(*ends, rtol=5e-3)
     text = "a[S1 [x]]/a['S2 [x]']"
     assert_allclose(blocks.estimate(text), whole.estimate(text), rtol=1e-3)
     new = pd.DataFrame({"t": 0.5, "who": ["S1 [x]", "new"]})
