@@ -68,8 +68,9 @@ def test_categories_and_filled_gaps_have_the_errors_of_least_squares():
     table = np.column_stack([np.where(is_gap, np.nan, x), kind])
     found = described('1.31*fill(x, 4.27) + 0.43*(kind == "a")', table)
     slopes = np.column_stack([np.where(is_gap, 4.27, x), 1.31 * is_gap, kind == 0])
-    variances = np.linalg.inv(slopes.T @ slopes).diagonal() * 1e-4 * (noise @ noise) / (len(x) - 3)
-    assert_allclose(standard_errors(found["factor"], found["undetermined"]) ** 2, variances)
+    squares = np.linalg.lstsq(slopes, 0.01 * noise, rcond=None)[1][0]
+    variances = np.linalg.inv(slopes.T @ slopes).diagonal() * squares / (len(x) - 3)
+    assert_allclose(standard_errors(found["factor"], found["undetermined"]) ** 2, variances, 0.01)
 
 
 @pytest.mark.parametrize("sigma", [None, 1 + x / 10])

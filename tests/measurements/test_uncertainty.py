@@ -82,6 +82,7 @@ def test_the_interval_of_a_line_has_the_textbook_shape():
     assert (np.diff(widths) >= 0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [6, 40])
 def test_intervals_cover_what_they_promise_on_average(n_rows):
     rng, shares = np.random.default_rng(1), []

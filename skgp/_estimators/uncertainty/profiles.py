@@ -17,7 +17,7 @@ from ..._search.formula.fitter import converge
 from .families import Family
 from .linear import Decomposition, norms
 
-_MAX_ROUNDS, _MAX_GROWTH = 16, 6.0
+_MAX_ROUNDS, _MAX_GROWTH, _SHORTEST = 16, 6.0, 0.03
 # Beside the root for 95%, a bent trace gets points at these multiples of it, and this near.
 _GOALS, _NEAR = np.array([1.0, 1.7, 0.5]), np.array([0.05, 0.2, 0.3])
 # A trace is straight, or hardly bent, if the root and the step differ by less than these shares.
@@ -82,8 +82,12 @@ class Profiler:
 
         least = deviances(self.form.outputs(self.rows.X, self.best[None]))
         trace, anchors = _Trace(room, np.abs(errors) > 0), np.tile(self.best, (len(places), 1))
+        # Beyond zero may lie a pole and another valley, so a first step goes only halfway there.
+        halfway = -self.best[places] / errors / 2
+        longest = np.where(halfway > 0, np.maximum(halfway, _SHORTEST), np.inf)
         for _ in range(_MAX_ROUNDS):
             steps, goals = trace.next_steps(root)
+            steps, longest = np.minimum(steps, longest), longest + np.inf
             if not len(at := np.flatnonzero(np.isfinite(steps).any(axis=1))):
                 break
             ahead = self.best + np.nan_to_num(steps)[at][:, blocks] * paths[at]
@@ -140,10 +144,9 @@ class _Trace:
     def next_steps(self, root: float) -> tuple[np.ndarray, np.ndarray]:
         """NaN where a trace is complete; and the roots that the steps aim at."""
         is_met = (np.abs(self.roots[..., None] / (root * _GOALS) - 1) < _NEAR).any(axis=-2)
-        is_met |= ~(np.abs(self.roots / self.steps - 1) > _BENT).any(axis=-1)[..., None] & (
-            self.steps.shape[-1] > 1
-        )
         highest = np.nanmax(self.roots, axis=-1, keepdims=True)
+        is_bent = (np.abs(self.roots / self.steps - 1) > _BENT).any(axis=-1, keepdims=True)
+        is_met |= ~is_bent & (highest > (1 - _BENT) * root)
         is_met |= self.is_open[..., None] & (root * _GOALS > highest)
         self._goals = goals = root * _GOALS[is_met.argmin(axis=-1)]
 
@@ -157,7 +160,9 @@ class _Trace:
         between = np.where(np.isfinite(between), between, (low + wall) / 2)
         between = np.clip(between, low + (wall - low) / 10, wall - (wall - low) / 10)
         onward = goals / np.fmax(1 + (ratio - 1) * goals / under, 1e-9)
-        onward = np.where(low > 0, np.clip(onward, 1.05 * low, _MAX_GROWTH * low), goals)
+        onward = np.where(
+            low > 0, np.clip(onward, 1.05 * low, np.fmax(_MAX_GROWTH * low, goals)), goals
+        )
         steps = np.minimum(np.where(np.isfinite(wall), between, onward), self.room)
         is_done = is_met.all(axis=-1) | ~self.is_wanted | (wall - low < 1e-3 * low)
         return np.where(is_done, np.nan, steps), goals
