@@ -188,6 +188,7 @@ def _groups(
         runs += [min(low, high, key=lambda run: (len(run), counts[labels[run]].sum()))]
         runs += [] if covers else [low, high]
     for run in runs:
+        run = np.setdiff1d(order, run) if covers and 2 * len(run) > n else run
         run = run[np.argsort(-(precisions * gaps**2)[run], kind="stable")[:most_labels]]
         if (k := len(run)) > 1:
             # The code for approximations charges half of a column's price.
