@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from numpy import cos, exp, pi, sin
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import curve_fit
+from scipy.optimize import curve_fit, minimize
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import KFold, cross_validate
@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from skgp import Expression, FormulaRegressor, Primitive
 from skgp._estimators.core import storage
+from skgp._losses import make_loss
 from skgp._search.formula import fit as fitting
 from tests.common.test_stored import modules_named_in
 
@@ -135,6 +136,23 @@ def test_bounds_hold_and_give_the_constrained_minimum(bounds):
     limits = [low for low, _ in pairs], [high or np.inf for _, high in pairs]
     assert_allclose(values(model), reference(decay, x, y, (90, 3, 8), bounds=limits)[0], 1e-5)
     assert f"At a bound: {next(iter(bounds))}." in model.summary()
+
+
+@pytest.mark.parametrize("loss", ["mae", "quantile", "huber", "canberra", "poisson", "gamma"])
+@pytest.mark.slow
+def test_each_loss_is_minimised_in_spite_of_a_mistyped_row(loss):
+    spoiled = np.where(x == x[20], 500, y)
+    model = fit(y=spoiled, loss=loss, **{"quantile": 0.8} if loss == "quantile" else {})
+    measure = partial(make_loss(loss, quantile=0.8), spoiled, weights=None)
+    with np.errstate(all="ignore"):
+        best = minimize(lambda v: measure(decay(x, *v)), (120, 1.7, 8), method="Nelder-Mead")
+    assert measure(model.predict(X)) <= best.fun * (1 + 1e-4)
+
+
+def test_a_mean_that_least_squares_makes_negative_is_fitted_under_poisson():
+    counts = np.round(exp(0.5 * x))
+    means = fit("a + b*x", y=counts, loss="poisson").predict(X)
+    assert_allclose([(counts / means - 1).mean(), (counts / means - 1) @ x], 0, atol=1e-3)
 
 
 def test_noise_that_grows_as_a_root_is_recognised():

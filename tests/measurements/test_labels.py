@@ -127,6 +127,7 @@ def test_a_twin_that_is_no_swap_is_shown_with_the_bound_that_picks_it(seed):
     assert_allclose(values(model), [1.5, 20, 0.1], 0.02)
     (twin,), (bounds,) = model._uncertainty_["twins"], model._uncertainty_["twin_bounds"]
     assert_allclose(list(twin.values()), [0.1, 20 / 15, 1.5], 0.02)
+    assert f"bounds={bounds}" in model.summary()
     choice = {"bounds": bounds} if seed else {"initial": {"ke": 2}}
     assert fit(formula, X, y, **choice).constants_ == pytest.approx(twin)
 
