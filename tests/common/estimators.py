@@ -40,7 +40,9 @@ def crowd(cls):
     if "n_neighbors" in own:
         # A climber's later terms are logistic, so the law must be in its initial sample.
         return {"n_neighbors": 200, "mutation_depth": 1}
-    return {"population_size": 300} if "population_size" in own else {}
+    # Equalisation would breed ten such crowds a generation.
+    sizes = {"population_size": 300, "max_attempts": 2}
+    return {name: value for name, value in sizes.items() if name in own}
 
 
 def make_data(n=60, seed=0):

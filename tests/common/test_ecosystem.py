@@ -27,6 +27,12 @@ FRAME = pd.DataFrame(X, columns=["mass", "angle", "speed"])
 
 @pytest.fixture
 def model(cls):
+    return small(cls, generations=2)
+
+
+@pytest.fixture
+def finder(cls):
+    """For the tests that need a law to be found."""
     return small(cls, generations=2, **crowd(cls))
 
 
@@ -45,15 +51,15 @@ def test_a_randomised_search_with_numpy_numbers(model):
     assert_same_run(search.best_estimator_, model.set_params(**search.best_params_).fit(X, y))
 
 
-def test_a_transformed_target(model):
-    wrapped = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
+def test_a_transformed_target(finder):
+    wrapped = TransformedTargetRegressor(finder, func=np.log, inverse_func=np.exp)
     target = np.exp(2 * X[:, 0])
     assert_allclose(wrapped.fit(X, target).predict(X), target)
 
 
-def test_several_targets(model):
-    wrapped = MultiOutputRegressor(model).fit(FRAME, np.column_stack([y, 3 * X[:, 1]]))
-    assert_same_run(wrapped.estimators_[0], model.fit(FRAME, y))
+def test_several_targets(finder):
+    wrapped = MultiOutputRegressor(finder).fit(FRAME, np.column_stack([y, 3 * X[:, 1]]))
+    assert_same_run(wrapped.estimators_[0], finder.fit(FRAME, y))
     assert_allclose(wrapped.predict(FRAME)[:, 1], 3 * X[:, 1])
 
 
@@ -72,8 +78,8 @@ def test_stacking(model):
     assert stack.score(FRAME, y) > 0.5
 
 
-def test_inspection_finds_the_one_feature_that_matters(model):
-    model.fit(FRAME, target := 3 * X[:, 2] + 1)
+def test_inspection_finds_the_one_feature_that_matters(finder):
+    model = finder.fit(FRAME, target := 3 * X[:, 2] + 1)
     found = permutation_importance(model, FRAME, target, n_repeats=2, random_state=0)
     assert_allclose(found.importances_mean[:2], 0, atol=1e-9)
     assert found.importances_mean[2] > 1

@@ -41,7 +41,8 @@ def test_an_operators_interval_holds_its_outputs_and_little_more(name):
             continue
         n_bounded += 1
         assert low <= values.min() <= values.max() <= high
-        assert [low, high] == pytest.approx([values.min(), values.max()], abs=1e-4, rel=1e-9)
+        for end, extreme in (low, values.min()), (high, values.max()):
+            assert abs(end - extreme) <= max(1e-4, 1e-9 * abs(extreme))
     assert n_bounded > 50
 
 

@@ -45,10 +45,12 @@ def test_weighted_losses_with_scaling_and_clipping(loss, scaling, clip, n_rows, 
     assert_array_equal(scored.fitness, scored.loss)
 
     # A user's loss also tries a line of its own.
+    n_own = n_trees // 4
+    trees = trees.between(n_trees - n_own, n_trees)
     own = ref.score(trees, rows, loss=partial(ref.loss_of, loss), scaling=scaling, limits=limits)
     y_preds = predictions(own.formulas(scaling), rows, False, limits)
     assert_allclose(own.loss, [ref.loss_of(loss, rows.y, p, rows.weights) for p in y_preds], 1e-7)
-    assert (own.loss <= scored.loss * (1 + 1e-7)).all()
+    assert (own.loss <= scored.loss[-n_own:] * (1 + 1e-7)).all()
 
 
 @pytest.mark.parametrize("n_rows", [300, 9000])

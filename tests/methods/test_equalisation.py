@@ -136,7 +136,7 @@ def test_niching_follows_each_branch_founds_reassigns_and_drops(scaling, thresho
     def check(before, children, report, prototypes, bins):
         # The strategy's own vectors, since equal programs tie but for rounding.
         outputs = strategy.semantics(children).outputs[:, : len(X)]
-        assert outputs == pytest.approx(semantics(children), abs=1e-8)
+        assert np.abs(outputs - semantics(children)).max() <= 1e-8
         housed = [i for i, own in enumerate(bins) if own is not None]
         room = slow_capacities(
             [bins[i] for i in housed], before.fitness[housed], len(prototypes), 40

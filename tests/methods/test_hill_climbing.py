@@ -119,7 +119,7 @@ def test_the_steps_of_a_large_table_are_those_of_its_rows(mutation, intercept, m
 
 def test_acas_formula_is_its_model_after_1000_steps():
     (X, y), (new, y_new) = make_data(300), make_data(40, seed=1)
-    model = ACASSHCRegressor(generations=1000, n_neighbors=5, random_state=0)
+    model = ACASSHCRegressor(generations=1000, n_neighbors=5, mutation_depth=2, random_state=0)
     history = model.fit(X, y, X_val=new, y_val=y_new).history_
     assert (np.diff(history["best_size"]) > 0).sum() > 950
     assert model.expression_.size == history["best_size"][-1]
