@@ -41,6 +41,7 @@ def make_problems(
     targets: np.ndarray,
     n_probes: int = 0,
     band: tuple[float, float] = (0.0, 0.0),
+    counts: np.ndarray | float = 1.0,
 ) -> Problems:
     """One for each row of ``targets``.
 
@@ -51,7 +52,9 @@ def make_problems(
     roots[:, :n_rows] = np.sqrt(weights / weights.sum(axis=-1, keepdims=True))
     roots[:, n_rows:n_fit], roots[:, n_fit:], weighted[:, n_rows:] = 0.0, 1.0, 0.0
     weighted[:, :n_rows] = roots[:, :n_rows] * targets
-    return Problems(roots, weighted, n_fit, np.tile(band, (n, 1)))
+    observations = np.ones(n_fit)
+    observations[:n_rows] = counts
+    return Problems(roots, weighted, n_fit, np.full((n, 2), band), observations)
 
 
 def fit_linear(

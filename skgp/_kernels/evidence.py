@@ -1,10 +1,4 @@
-"""The description length that ranks models: minus twice the logarithm of their evidence.
-
-A formula is written in whichever of two codes is shorter. The code for laws follows Hansen and Yu
-(*Model Selection and the Principle of Minimum Description Length*): a fitted number costs more the
-more digits the data gives it. The code for approximations has cheap nodes, but an entry fee, and it
-needs many rows.
-"""
+"""The description length that ranks models: minus twice the logarithm of their evidence."""
 
 from math import inf, isfinite, log, log1p, log10, sqrt
 from typing import NamedTuple
@@ -12,40 +6,32 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import inlined, kernel
-from .pricing import AS_APPROXIMATION, AS_LAW, FITTED
+from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED
+from .prior import PRIOR
 from .regression import BULK, EXCESS, LEFT_OUT, TRAINING
 
-# A law is likely only where less than this share of the variance is left to explain.
-NEAR_A_LAW = 0.01
-# Rows beyond the fitted numbers, for a formula to be considered.
-_SPARE_ROWS = 2
-# A number that the data hardly determines has still been fitted.
-_LEAST_PRECISION = 5.0
-_WEAK_ORIGIN = 10.0
-# The fee rises with each tenfold fall of the error, since a close fit is the more likely a law.
-_ENTRY_FEE, _FEE_PER_DECADE, _MAX_DECADES = 16.0, 24.0, 4.0
-# An approximation's terms may be this many times the target, in mean square, at no price.
-_FREE_CANCELLING = 1e3
-# Approximations have no discount up to the first number of rows, and all of it from the second.
-_FEW_ROWS, _MANY_ROWS = 60, 160
-# How much a wild prediction on probe rows inflates the error, and the most that it can.
-_EXCESS, _MAX_INFLATION = 0.05, 2.0
+# Rows beyond the fitted numbers: for a formula to be considered, and to be called exact.
+SPARE_ROWS, SPARE_CELLS_IF_EXACT = 2, 3
 
 
-class Target(NamedTuple):
+class Facts(NamedTuple):
     """What the score knows of the data. Errors are mean squares, in the rows' unit."""
 
-    n_rows: int
-    n_distinct: int
+    # The observations, and the cells of those with equal features.
+    n_rows: float
+    n_cells: float
+    # The share of them that does not merely repeat its neighbours.
+    share: float
     # The error of the best constant, and that constant's square.
     variance: float
     level: float
     # Where only rounding is left; and where the target's own last digit makes a hit cheap.
     floor: float
     resolution: float
-    # The error that the user's error bars imply, or 0 without them.
+    # The error within cells; that which error bars imply; and that which uneven weights hide.
+    pure: float
     known: float
-    allows_approximations: bool
+    hidden: float
 
 
 @inlined
@@ -54,54 +40,72 @@ def _between(value: float, low: float, high: float) -> float:
 
 
 @inlined
-def _misfit(target: Target, error: float) -> float:
-    """Known noise gives chi-squared, but only while the error bars can be believed."""
-    if target.known == 0:
-        return target.n_rows * log(error)
-    ratio = error / target.known
-    return target.n_rows * (ratio if ratio < 1 else 1 + log(ratio))
+def _misfit(facts: Facts, error: float, inflation: float, k: float) -> float:
+    """Of a training error that new rows would inflate by so much."""
+    n, m = facts.n_rows, facts.n_cells
+    whole = error * inflation + facts.hidden
+    if facts.known:
+        # Chi-squared, but only while the error bars can be believed.
+        ratio = whole / facts.known
+        return facts.share * n * (ratio if ratio < 1 else 1 + log(ratio))
+    misfit = n * log(whole)
+    if n > m > k:
+        # The cells' means may scatter more than their rows imply. Then only they test the formula.
+        within = max(facts.pure * n / (n - m), facts.resolution)
+        between = ((error - facts.pure) * inflation + facts.hidden) * (n - k) / (m - k)
+        if between > within:
+            apart = m * log(between) + (n - m) * log(within) + 2 * PRIOR.shared_error
+            misfit = min(misfit, apart)
+    return facts.share * misfit
 
 
 @kernel
 def score_models(
-    target: Target,
+    facts: Facts,
     errors: np.ndarray,
     costs: np.ndarray,
     has_intercept: np.ndarray,
     scores: np.ndarray,
+    are_laws: np.ndarray,
 ) -> None:
-    n, variance = target.n_rows, target.variance
-    discount = _between((n - _FEW_ROWS) / (_MANY_ROWS - _FEW_ROWS), 0.0, 1.0)
+    """``are_laws`` gets whether the code for laws is the shorter."""
+    n, variance = facts.n_rows, facts.variance
+    discount = (facts.n_cells * facts.share - PRIOR.few_rows) / (PRIOR.many_rows - PRIOR.few_rows)
     for model in range(len(scores)):
         error, cost, k = errors[model], costs[model], costs[model, FITTED]
-        is_exact, scores[model] = error[LEFT_OUT] <= target.floor, inf
-        is_tested = target.n_distinct - k >= (1 if is_exact else _SPARE_ROWS)
+        is_exact, scores[model], are_laws[model] = error[LEFT_OUT] <= facts.floor, inf, True
+        is_tested = n - k >= (1 if is_exact else SPARE_ROWS) and k <= facts.n_cells
         is_sound = isfinite(error[TRAINING] + error[LEFT_OUT] + error[BULK])
         if not (is_sound and (is_tested or cost[AS_APPROXIMATION] == 0)):
             continue
-        training = max(error[TRAINING], target.resolution)
-        left_out, unexplained = max(error[LEFT_OUT], target.resolution), training / variance
-        noise = sqrt(training) * sqrt(left_out) * n / max(n - k, 0.5)
-        wildness = 0.0 if is_exact else _EXCESS * error[EXCESS] / variance / sqrt(n)
-        wildness = wildness if wildness < _MAX_INFLATION - 1 else _MAX_INFLATION - 1
+        training = max(error[TRAINING], facts.resolution)
+        growth, unexplained = max(error[LEFT_OUT], facts.resolution) / training, training / variance
+        inflation = sqrt(growth) * n / max(n - k, 0.5)
+        wildness = 0.0 if is_exact else PRIOR.wildness * error[EXCESS] / variance / sqrt(n)
+        wildness = wildness if wildness < 1 else 1.0
 
-        scale = max(noise, target.known)
+        # The noise against which a number is measured, of a row or else of a cell.
+        scale = (training - facts.pure) * n / max(facts.n_cells - k, 1.0)
+        scale = max(max(training, scale) * sqrt(growth) + facts.hidden, facts.known) / facts.share
         explained = n * max(variance - training, 0.0) / max(k - 1, 1.0)
         # One number sets the level. Terms that cancel each other need digits beyond the rest's.
-        first = log1p(n * target.level / scale + n * variance / scale)
-        numbers = (k - 1) * log(max(explained / scale, _LEAST_PRECISION))
-        cancelling = error[BULK] / (4 * (variance + target.level))
+        first = log1p(n * facts.level / scale + n * variance / scale)
+        cancelling = error[BULK] / (4 * (variance + facts.level))
+        numbers = (k - 1) * log(max(explained / scale, PRIOR.least_precision))
         numbers += log(max(cancelling, 1.0))
-        # That a weak trend should pass through the origin is no law, but chance.
         if k > 0 and not has_intercept[model]:
-            first += _WEAK_ORIGIN * _between(4 * unexplained - 1, 0.0, 1.0)
+            first += 2 * PRIOR.weak_origin * _between(4 * unexplained - 1, 0.0, 1.0)
         # A law is free to leave the target's range.
-        doubt = 1 + wildness * min(unexplained / (5 * NEAR_A_LAW), 1.0)
-        length = _misfit(target, noise * doubt) + numbers + 2 * cost[AS_LAW]
+        doubt = 1 + wildness * min(unexplained / (5 * PRIOR.near_a_law), 1.0)
+        nats = cost[AS_LAW] + PRIOR.dimension * (cost[DIMENSIONAL] + 2 * min(cost[DIMENSIONAL], 1))
+        length = _misfit(facts, training, inflation * doubt, k) + numbers + 2 * nats
 
-        if target.allows_approximations and not is_exact:
-            fee = _ENTRY_FEE + _FEE_PER_DECADE * _between(-log10(unexplained), 0.0, _MAX_DECADES)
-            fee += 2 * cost[AS_APPROXIMATION] + 2 * log(max(cancelling / _FREE_CANCELLING, 1.0))
-            length -= discount * max(length - _misfit(target, left_out * (1 + wildness)) - fee, 0.0)
+        if discount > 0 and not is_exact:
+            decades = _between(-log10(unexplained), 0.0, PRIOR.max_decades)
+            nats = PRIOR.entry_fee + PRIOR.fee_per_decade * decades + cost[AS_APPROXIMATION]
+            nats += log(max(cancelling / PRIOR.free_cancelling, 1.0))
+            saved = length - _misfit(facts, training, growth * (1 + wildness), k) - 2 * nats
+            length -= min(discount, 1.0) * max(saved, 0.0)
+            are_laws[model] = not saved > 0
         if isfinite(first + length):
             scores[model] = first + length

@@ -6,22 +6,20 @@ import numpy as np
 
 from .. import _operators as op
 from .intervals import interval
-from .jit import inlined, kernel
+from .jit import inlined, kernel, routine
 from .operators import arity
+from .prior import PRIOR
+from .trees import subtree_start
 
-# Nats under the code for laws and under that for approximations, and the fitted numbers.
-AS_LAW, AS_APPROXIMATION, FITTED, N_COSTS = range(4)
-# What a simple number other than 1 costs beyond the price of a constant.
-_SIMPLE_NUMBER = 1.5
-# A feature has a unit, so it is a coincidence if it goes into a function, or meets a simple number,
-# without a fitted scale. And a function of a function is rarer in laws than the two apart.
-COINCIDENCE, _NESTING = 2.0, 1.5
-# A comparison reads well as a factor or a numerator, and nowhere else.
-_MISPLACED_TEST = 6.0
+# Nats under the code for laws and under that for approximations; the fitted numbers; and the
+# constants that need a dimension.
+AS_LAW, AS_APPROXIMATION, FITTED, DIMENSIONAL, N_COSTS = range(5)
 # What a subtree is: a simple number, a fitted one, a quantity with a unit, or a pure number.
 _SIMPLE, _FREE, _QUANTITY, _PURE = range(4)
 _NEEDS_PURE = op.by_code("unit", "") == "1"
 _IS_WAVE = (op.by_code("interval", 0) & op.Interval.WAVE) > 0
+_HAS_DOMAIN = (op.by_code("guards", 0) & op.DOMAIN) > 0
+_IS_CLAMPED = op.by_code("domain", "") == "clamp"
 
 
 @inlined
@@ -44,6 +42,22 @@ def _combined(code: int, a: float, b: float) -> tuple[int, bool]:
     return _QUANTITY, is_sum and (a == _SIMPLE or b == _SIMPLE)
 
 
+@routine
+def _are_copies(codes: np.ndarray, consts: np.ndarray, first: int, second: int, stop: int) -> bool:
+    """Whether two leaves have the same place in two equal subtrees."""
+    parent, height = second, 1
+    while parent + 1 < stop and (height > 1 or parent == second):
+        parent += 1
+        height += 1 - arity(codes[parent])
+    start, shift = subtree_start(codes, parent), second - first
+    if parent - shift >= start or start < shift:
+        return False
+    for node in range(start, parent + 1):
+        if codes[node] != codes[node - shift] or consts[node] != consts[node - shift]:
+            return False
+    return True
+
+
 @kernel
 def price_terms(
     codes: np.ndarray,
@@ -59,9 +73,9 @@ def price_terms(
 ) -> None:
     """``prices`` has a row for each operator, one for all primitives, and one for each feature.
 
-    Equal constants in a term are one number. ``owners`` gets, for each node that holds a fitted
-    number, the first node that holds it; and -1 for the others. ``widths`` gets the width of
-    each term's interval on the box, or 0 where that is unknown.
+    Constants in equal subtrees of a term are one number. ``owners`` gets, for each node that holds
+    a fitted number, the first node that holds it; and -1 for the others. ``widths`` gets the width
+    of each term's interval on the box, or 0 where that is unknown.
     """
     for term in range(len(offsets) - 1):
         top, cycles = 0, 0.0
@@ -77,10 +91,13 @@ def price_terms(
                 low, high = box[~code, 0], box[~code, 1]
             elif code == op.CONST and is_simple(value):
                 kind = _SIMPLE
-                costs[term, AS_LAW] += _SIMPLE_NUMBER * (abs(value) != 1 and value != 0)
+                costs[term, AS_LAW] += PRIOR.simple_number * (abs(value) != 1 and value != 0)
             elif code == op.CONST:
                 first = offsets[term]
-                while first < node and (codes[first] != op.CONST or consts[first] != value):
+                while first < node and not (
+                    consts[first] == value
+                    and _are_copies(codes, consts, first, node, offsets[term + 1])
+                ):
                     first += 1
                 owners[node] = first
                 costs[term, FITTED] += first == node
@@ -91,10 +108,16 @@ def price_terms(
                 functions = max(stack[top, 3], stack[last, 3])
                 is_function = code < op.FIRST_PRIMITIVE and _NEEDS_PURE[code]
                 is_nested = functions > 0 and (is_function or code == op.SQRT or code == op.POW)
-                oddity = coincidence * is_lucky + _NESTING * is_nested
+                is_lucky |= node + 1 == offsets[term + 1] and (code == op.ADD or code == op.SUB)
+                oddity = coincidence * is_lucky + PRIOR.nesting * is_nested
+                # A rate reads as exp(-k*t), and is as good as never the logarithm of 2.
+                oddity += PRIOR.misuse * (code == op.POW and stack[last, 2] == _QUANTITY)
                 if code != op.MUL:
                     tests = stack[top, 4] * (code != op.DIV) + stack[last, 4] * (last > top)
-                    oddity += _MISPLACED_TEST * tests
+                    oddity += PRIOR.misuse * tests
+                if code < op.FIRST_PRIMITIVE and _HAS_DOMAIN[code]:
+                    is_outside = max(-a0, a1) > 1 if _IS_CLAMPED[code] else a0 < 0
+                    costs[term, AS_LAW] += PRIOR.misuse * is_outside
                 costs[term, AS_LAW] += oddity
                 costs[term, AS_APPROXIMATION] += oddity
                 functions += is_function

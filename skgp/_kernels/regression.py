@@ -30,10 +30,12 @@ class Problems(NamedTuple):
     n_training: int
     # Predictions on probe rows beyond these two count as excess.
     bands: np.ndarray
+    # For all alike: the observations that each row stands for, of which only one is left out.
+    counts: np.ndarray
 
 
 @routine
-def _dot(a: int, b: int, length: int) -> float:
+def dot(a: int, b: int, length: int) -> float:
     even = odd = splat(0.0)
     for i in range(0, length, 2 * STEP):
         even = fma(load(a + i), load(b + i), even)
@@ -42,13 +44,13 @@ def _dot(a: int, b: int, length: int) -> float:
 
 
 @inlined
-def _subtract(out: int, a: int, factor: float, b: int, length: int) -> None:
+def subtract(out: int, a: int, factor: float, b: int, length: int) -> None:
     for i in range(0, length, STEP):
         store(out + i, fma(load(b + i), -factor, load(a + i)))
 
 
 @routine
-def _orthogonalise(
+def orthogonalise(
     column: int, roots: int, basis: int, slot: int, n: int, fit: int, length: int, r: np.ndarray
 ) -> None:
     """Put a weighted column, less its part along the first ``n`` of the basis, in ``slot``.
@@ -59,9 +61,24 @@ def _orthogonalise(
     for i in range(0, length, STEP):
         store(own + i, load(column + i) * load(roots + i))
     for j in range(n):
-        r[j, slot] = _dot(own, basis + j * length, fit) / r[j, j]
-        _subtract(own, own, r[j, slot], basis + j * length, length)
-    r[slot, slot] = _dot(own, own, fit)
+        r[j, slot] = dot(own, basis + j * length, fit) / r[j, j]
+        subtract(own, own, r[j, slot], basis + j * length, length)
+    r[slot, slot] = dot(own, own, fit)
+
+
+@inlined
+def overlap_with_terms(r: np.ndarray, n: int) -> float:
+    """The squared length of column ``n`` that the earlier ones explain, the first aside."""
+    whole = 0.0
+    for j in range(1, n):
+        whole += r[j, n] * r[j, n] * r[j, j]
+    return whole
+
+
+@inlined
+def is_new(r: np.ndarray, n: int) -> bool:
+    offset = r[0, n] * r[0, n] * r[0, 0] if n else 0.0
+    return _REDUNDANT * (overlap_with_terms(r, n) + 1e-9 * offset) < r[n, n] < math.inf
 
 
 @kernel
@@ -96,29 +113,27 @@ def fit_sums(
             n_held, roots = 0, address_of(problems.roots[problem])
             for i in range(0, length, STEP):
                 store(residuals + i, load(address_of(problems.targets[problem]) + i))
-                store(freedom + i, splat(1.0))
+            for i in range(0, fit, STEP):
+                store(freedom + i, load(address_of(problems.counts) + i))
         n, sound = 0, True
         for term in members[model]:
             if term < 0 or not sound:
                 continue
             if n >= n_held or held[n] != term:
                 n_held = n
-                _orthogonalise(address_of(outputs[term]), roots, basis, n, n, fit, length, r)
-                whole = 0.0
-                for j in range(1, n):
-                    whole += r[j, n] * r[j, n] * r[j, j]
-                offset = r[0, n] * r[0, n] * r[0, 0] if n else 0.0
-                sound = _REDUNDANT * (whole + 1e-9 * offset) < r[n, n] < math.inf
+                orthogonalise(address_of(outputs[term]), roots, basis, n, n, fit, length, r)
+                sound = is_new(r, n)
                 if not sound:
                     continue
                 own, before = basis + n * length, residuals + n * length
-                gains[n] = _dot(own, before, fit) / r[n, n]
-                _subtract(before + length, before, gains[n], own, length)
+                gains[n] = dot(own, before, fit) / r[n, n]
+                subtract(before + length, before, gains[n], own, length)
                 before, share = freedom + n * length, -1.0 / r[n, n]
                 for i in range(0, fit, STEP):
                     q = load(own + i)
                     store(before + length + i, fma(q * share, q, load(before + i)))
-                held[n], n_held, lengths[n] = term, n + 1, (whole + r[n, n]) * (n > 0)
+                held[n], n_held = term, n + 1
+                lengths[n] = (overlap_with_terms(r, n) + r[n, n]) * (n > 0)
             n += 1
         if not sound:
             errors[model, TRAINING] = errors[model, LEFT_OUT] = math.inf
@@ -127,9 +142,9 @@ def fit_sums(
         residual, free = residuals + n * length, freedom + n * length
         training = unseen = excess = splat(0.0)
         for i in range(0, fit, STEP):
-            error = load(residual + i)
+            error, left = load(residual + i), load(free + i) / load(freedom + i)
             # A row that alone fixes a weight cannot be predicted: it gets about the largest error.
-            without = where(load(free + i) > 1e-8, error / load(free + i), load(roots + i))
+            without = where(left > 1e-8, error / left, load(roots + i))
             training, unseen = fma(error, error, training), fma(without, without, unseen)
             if len(row_errors):
                 store(address_of(row_errors[model, TRAINING]) + i, error)
@@ -157,40 +172,46 @@ def fit_sums(
             if slopes[model, p] >= 0:
                 column, own = address_of(outputs[slopes[model, p]]), basis + (n + p) * length
                 n_held = n
-                _orthogonalise(column, roots, basis, n + p, n, fit, length, r)
+                orthogonalise(column, roots, basis, n + p, n, fit, length, r)
                 for j in range(p + 1):
-                    overlap = _dot(own, basis + (n + j) * length, fit)
+                    overlap = dot(own, basis + (n + j) * length, fit)
                     normal[model, p, j] = normal[model, j, p] = overlap
-                normal[model, p, slopes.shape[1]] = _dot(own, residual, fit)
+                normal[model, p, slopes.shape[1]] = dot(own, residual, fit)
+
+
+@routine
+def solve(
+    normal: np.ndarray, width: int, damping: float, work: np.ndarray, steps: np.ndarray
+) -> None:
+    """Eliminate without pivoting, which a positive definite matrix does not need.
+
+    The equations are scaled to a unit diagonal. An unknown without a finite slope gets no step.
+    """
+    scales = work[width]
+    scales[width] = 1.0
+    for i in range(width):
+        scales[i] = 1 / math.sqrt(normal[i, i])
+    for i in range(width):
+        for j in range(i, width + 1):
+            scaled = normal[i, j] * scales[i] * scales[j]
+            work[i, j] = scaled if math.isfinite(scaled) else 0.0
+        work[i, i] += damping
+    for i in range(width):
+        for below in range(i + 1, width):
+            share = work[i, below] / work[i, i]
+            for j in range(below, width + 1):
+                work[below, j] -= share * work[i, j]
+    for i in range(width - 1, -1, -1):
+        for later in range(i + 1, width):
+            work[i, width] -= work[i, later] * work[later, width]
+        work[i, width] /= work[i, i]
+        step = work[i, width] * scales[i]
+        steps[i] = step if math.isfinite(step) else 0.0
 
 
 @kernel
 def solve_damped(
     normal: np.ndarray, damping: np.ndarray, work: np.ndarray, steps: np.ndarray
 ) -> None:
-    """Eliminate without pivoting, which a positive definite matrix does not need.
-
-    The equations are scaled to a unit diagonal. An unknown without a finite slope gets no step.
-    """
-    width = normal.shape[1]
-    scales = work[width]
-    scales[width] = 1.0
     for model in range(len(normal)):
-        for i in range(width):
-            scales[i] = 1 / math.sqrt(normal[model, i, i])
-        for i in range(width):
-            for j in range(i, width + 1):
-                scaled = normal[model, i, j] * scales[i] * scales[j]
-                work[i, j] = scaled if math.isfinite(scaled) else 0.0
-            work[i, i] += damping[model]
-        for i in range(width):
-            for below in range(i + 1, width):
-                share = work[i, below] / work[i, i]
-                for j in range(below, width + 1):
-                    work[below, j] -= share * work[i, j]
-        for i in range(width - 1, -1, -1):
-            for later in range(i + 1, width):
-                work[i, width] -= work[i, later] * work[later, width]
-            work[i, width] /= work[i, i]
-            step = work[i, width] * scales[i]
-            steps[model, i] = step if math.isfinite(step) else 0.0
+        solve(normal[model], normal.shape[1], damping[model], work, steps[model])

@@ -11,12 +11,11 @@ import numpy as np
 from .. import _operators as op
 from .jit import inlined, kernel, routine
 from .operators import arity
-from .pricing import AS_APPROXIMATION, AS_LAW, FITTED, is_simple
+from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, is_simple
+from .prior import PRIOR
 
-# In nats: a constant that needs a dimension is a further fact about the world.
-DIMENSION = 4.0
 TOLERANCE = 1e-7
-_ONE_FACTOR = op.OPERATORS[op.MUL].price + 1.0
+_ONE_FACTOR = op.OPERATORS[op.MUL].price + PRIOR.constant
 _RULES = op.by_code("unit", "1")
 _IS_ALIKE, _IS_TEST = (_RULES == "a = b") | (_RULES == "a < b"), _RULES == "a < b"
 # The result's unit is that of a to the first of these, times that of b to the second.
@@ -53,7 +52,7 @@ def _suit(
         costs[AS_LAW] -= _ONE_FACTOR * (abs(near) == 1)
         owners[node] = -1
     elif consts[node]:
-        costs[AS_LAW] += DIMENSION * (not is_alike)
+        costs[DIMENSIONAL] += not is_alike
         # In other units it would not be simple.
         costs[FITTED] += is_simple(consts[node])
     for i in range(n):
@@ -115,13 +114,14 @@ def price_units(
                     is_suited = _suit(stack[at], pure, consts, cost, owners)
                     is_sound &= is_suited or code == op.LOG
                     # The logarithm of a quantity is in fact that of its ratio to some other.
-                    cost[AS_LAW] += (DIMENSION + _ONE_FACTOR) * (not is_suited)
+                    cost[AS_LAW] += _ONE_FACTOR * (not is_suited)
+                    cost[DIMENSIONAL] += not is_suited
             if q and _readiness(b, b, consts) > _readiness(a, a, consts):
                 a[_NODE], a[_POWER] = b[_NODE], q * b[_POWER]
             else:
                 a[_NODE], a[_POWER] = a[_NODE] if p else -1.0, p * a[_POWER]
             for i in range(n):
                 a[i] = p * a[i] + q * b[i]
-        cost[AS_LAW] += DIMENSION * (not _has_dimension_of(stack[0], target, n))
+        cost[DIMENSIONAL] += not _has_dimension_of(stack[0], target, n)
         if not is_sound:
             cost[AS_LAW] = cost[AS_APPROXIMATION] = math.inf

@@ -11,9 +11,11 @@ def resolved_cycles(x: np.ndarray) -> int:
     return int(min(np.ptp(x) / np.quantile(gaps, 0.1) / 2, _MAX_CYCLES)) + 1 if len(gaps) else 1
 
 
-def strongest_waves(x: np.ndarray, values: np.ndarray, n_peaks: int) -> np.ndarray:
+def strongest_waves(
+    x: np.ndarray, values: np.ndarray, n_peaks: int, most_cycles: int = _MAX_CYCLES
+) -> np.ndarray:
     """The radians that each covers over the range of x, the strongest first."""
-    n_cycles = resolved_cycles(x)
+    n_cycles = min(resolved_cycles(x), most_cycles)
     if n_cycles < 2:
         return np.empty(0)
     position = (x - x.min()) / np.ptp(x)

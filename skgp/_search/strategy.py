@@ -51,6 +51,9 @@ class Strategy(ABC):
     budget: Budget
     breeder: Breeder
 
+    # The last generation that made progress, if the method keeps track. ``patience`` reads it.
+    last_gain: int | None = field(init=False, default=None)
+
     # Raise it when ``state`` changes its layout. Older pickles then go through ``restart``.
     state_version: ClassVar[int] = 1
     # Whether its models have a ``score``: minus twice the logarithm of their evidence.

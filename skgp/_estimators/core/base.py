@@ -1,6 +1,6 @@
 """What every search estimator shares, whatever its task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -72,6 +72,9 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
         """``common`` has the fields of every strategy, but for the objective."""
         raise NotImplementedError
 
+    def _patience(self) -> Callable[[int], float] | None:
+        return None
+
     def _choose(self, run: Run) -> None:
         """Replace the search's own model, once the fitted attributes are set."""
 
@@ -113,6 +116,7 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
             vocabulary=vocabulary,
             generations=self.generations,
             stopping_loss=self.stopping_loss,
+            patience=self._patience(),
         )
 
     @property

@@ -66,7 +66,7 @@ def _search(
     split = checked_split(estimator, given, seed, reset=earlier is None)
     attributes["_run"] = run = assemble(split, budget, random)
     max_size = attributes.get("max_size")
-    max_size = max_size and max_size * run.vocabulary.n_formulas
+    max_size = None if max_size in (None, "auto") else max_size * run.vocabulary.n_formulas
     begin = None if earlier is None else _take_up(run, earlier, max_size)
 
     def outcome(reason: str | None) -> Attributes:

@@ -10,6 +10,7 @@ from sklearn.utils import Bunch
 from ... import _operators as op
 from ..._engine.population import front_of
 from ..._engine.trees import Tree, Trees
+from ..._search.sums.report.conclusion import RULED_OUT
 from ..inputs.data import Split
 from .results import Population, as_attribute, size_of
 from .run import Run
@@ -54,11 +55,14 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> dict[str, A
                 "The loss was not finite for any formula, so the model is the mean of the target.",
                 stacklevel=2,
             )
+    weighed = {}
     if strategy.weighs_evidence:
-        run.front = _weighed(_front_with_first(entries))
+        run.front, run.rivals = _weighed(_front_with_first(entries)), _weighed(_rivals(entries))
+        weighed = {"rivals_": [entry.record for entry in run.rivals]}
     else:
-        run.front = _front_with_first(entries) if strategy.n_formulas > 1 else _plain_front(entries)
+        run.front = _plain_front(entries)
     return as_attribute(entries[0].record.expression) | {
+        **weighed,
         "pareto_front_": [entry.record for entry in run.front],
         "history_": run.history.to_arrays(),
         "population_": Population(*members, run.vocabulary, fitness),
@@ -94,10 +98,21 @@ def _front_with_first(entries: list[Entry]) -> list[Entry]:
     return sorted(front, key=lambda entry: entry.record.size)
 
 
-def _weighed(front: list[Entry]) -> list[Entry]:
-    for entry, share in zip(front, softmax([-_score(entry) / 2 for entry in front]), strict=True):
-        entry.record.probability = float(share)
-    return front
+def _rivals(entries: list[Entry]) -> list[Entry]:
+    """One of each form: the first, those that are not ruled out, and those that were given."""
+    forms = {entries[0].model.tree.codes.tobytes(): entries[0]}
+    for entry in sorted(entries[1:], key=_score):
+        if _score(entry) < _score(entries[0]) + RULED_OUT or getattr(
+            entry.model, "is_given", False
+        ):
+            forms.setdefault(entry.model.tree.codes.tobytes(), entry)
+    return sorted(forms.values(), key=_score)
+
+
+def _weighed(entries: list[Entry]) -> list[Entry]:
+    shares = softmax([-_score(entry) / 2 for entry in entries]).tolist()
+    pairs = zip(entries, shares, strict=True)
+    return [Entry(model, Bunch(**record, probability=share)) for (model, record), share in pairs]
 
 
 def _record(tree: Tree, run: Run, split: Split) -> Bunch:

@@ -161,5 +161,6 @@ def check_value(name: str, value: Any, rule: Rule, owner: Any) -> None:
 
 def check_run_can_end(estimator: Any) -> None:
     ends = ("generations", "max_evaluations", "max_time", "stopping_loss")
-    if all(getattr(estimator, name) is None for name in ends):
+    is_patient = not _is(Integral, getattr(estimator, "patience", None))
+    if is_patient and all(getattr(estimator, name) is None for name in ends):
         raise ValueError(f"The run would never end. Set at least one of {', '.join(ends)}.")

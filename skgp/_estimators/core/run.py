@@ -27,6 +27,8 @@ class Run:
     vocabulary: Vocabulary
     generations: int | None
     stopping_loss: float | None
+    # The generations to wait for progress, from that of the last. None waits for ever.
+    patience: Callable[[int], float] | None = None
 
     history: History = field(default_factory=History)
     stages: Stages = field(default_factory=Stages)
@@ -36,14 +38,16 @@ class Run:
     evaluated: np.ndarray = field(default_factory=lambda: np.empty(0))
     # The model that a callback asked for, in place of the last one.
     kept: Model | None = None
-    # The models behind ``pareto_front_``, each with its record.
+    # The models behind ``pareto_front_`` and ``rivals_``, each with its record.
     front: list[Any] = field(default_factory=list)
+    rivals: list[Any] = field(default_factory=list)
     # Callbacks keep nothing themselves, as clones share them. What they work out goes here.
     memory: dict[Any, Any] = field(default_factory=dict)
 
     _validation_outputs: np.ndarray = field(default_factory=lambda: np.empty(0))
     _validation_loss: float = np.nan
     _best_is_constant: bool = False
+    _resumed_at: int = 0
 
     @property
     def budget(self) -> Budget:
@@ -68,6 +72,7 @@ class Run:
         try:
             if resume is not None:
                 self._take(resume(), self.generation + 1)
+                self._resumed_at = self.generation
             elif observe(lambda: self._record(self.strategy.start())):
                 return "callback"
             while (reason := self._stop_reason()) is None:
@@ -126,8 +131,13 @@ class Run:
             return "max_time"
         if budget.evaluations >= budget.max_evaluations:
             return "max_evaluations"
+        if self.generations is not None and self.generation >= self.generations:
+            return "generations"
+        last_gain = max(self.strategy.last_gain or 0, self._resumed_at)
+        if self.patience and self.generation - last_gain >= self.patience(last_gain):
+            return "converged"
         if self.generations is not None:
-            return "generations" if self.generation >= self.generations else None
+            return None
         lately = self.history.columns["evaluations"][-_PATIENCE_WITHOUT_EVALUATIONS:]
         if len(lately) == _PATIENCE_WITHOUT_EVALUATIONS and lately[0] == lately[-1]:
             if budget.max_evaluations < np.inf:

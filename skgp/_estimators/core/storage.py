@@ -7,6 +7,8 @@ from sklearn.utils import Bunch
 from .formats import FORMAT, renumbered
 from .hooks import is_context
 
+_RECORDS = "pareto_front_", "rivals_"
+
 
 class StorageMixin:
     """Copying and pickling. Both leave out the run of a fit that is under way."""
@@ -19,8 +21,8 @@ class StorageMixin:
 
     def __getstate__(self) -> dict[str, Any]:
         state = self._without_run()
-        if "pareto_front_" in state:
-            state["pareto_front_"] = [dict(record) for record in state["pareto_front_"]]
+        for name in state.keys() & _RECORDS:
+            state[name] = [dict(record) for record in state[name]]
         return state | {"_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -32,8 +34,8 @@ class StorageMixin:
             )
         if found < 3:
             state |= renumbered({name: v for name, v in state.items() if name.startswith("_")})
-        if "pareto_front_" in state:
-            state["pareto_front_"] = [Bunch(**record) for record in state["pareto_front_"]]
+        for name in state.keys() & _RECORDS:
+            state[name] = [Bunch(**record) for record in state[name]]
         self.__dict__.update(state)
 
     def _without_run(self) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """Read ``monotonic_cst`` and ``interaction_cst``, in the forms that histogram boosting takes."""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import combinations
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
+from ..._search.sums.constraints import interactions
 from ...expression._names import brief
 from ..core.parameters import BY_FEATURE, NONE, instance, one_of
 from .data import Split
@@ -35,19 +35,28 @@ CONSTRAINT_DOCS = {
 
 
 def read_constraints(
-    monotonic: Monotonic, interactions: Interactions, names: tuple[str, ...], split: Split
+    monotonic: Monotonic, together: Interactions, names: tuple[str, ...], split: Split
 ) -> dict[str, Any]:
     """The fields of the search's ``Rules``, which are about its own columns."""
     assert split.encoding is not None
-    directions, groups = _directions(monotonic, names), _groups(interactions, names)
-    sources, fields = split.encoding.sources, {}
+    directions, sources, fields = (
+        _directions(monotonic, names),
+        split.encoding.sources,
+        dict[str, Any](),
+    )
     if directions is not None:
         if unordered := [names[j] for j in split.encoding.categories if directions[j]]:
             raise ValueError(f"monotonic_cst cannot order the categories {brief(unordered)}.")
         # A test for a gap stays as it is while the feature moves.
         fields["directions"] = np.append(directions, np.zeros(len(sources) - len(names)))
-    if groups is not None:
-        fields["groups"] = groups[:, sources]
+    most, circles = len(names), None
+    if isinstance(together, str):
+        most = 1 + (together == "pairwise")
+    elif together is not None:
+        circles = _circles(together, names)
+    # A constraint that rules nothing out is none.
+    if most < len(names) or (circles is not None and not circles.all(axis=1).any()):
+        fields["interactions"] = interactions.Interactions(sources, most, circles)
     return fields
 
 
@@ -80,17 +89,10 @@ def _directions(given: Monotonic, names: tuple[str, ...]) -> np.ndarray | None:
     return directions if directions.any() else None
 
 
-def _groups(given: Interactions, names: tuple[str, ...]) -> np.ndarray | None:
+def _circles(given: Sequence[Collection[int | str]], names: tuple[str, ...]) -> np.ndarray:
     """A row for each group, which says whether each feature is in it."""
-    if given is None:
-        return None
-    features = range(len(names))
-    if isinstance(given, str):
-        size = min(len(names), 1 + (given == "pairwise"))
-        groups = [set(group) for group in combinations(features, size)]
-    else:
-        groups = [_positions(group, names) for group in given]
-        groups.append(set(features).difference(*groups))
+    groups = [_positions(group, names) for group in given]
+    groups.append(set(range(len(names))).difference(*groups))
     table = np.zeros((len(groups), len(names)), bool)
     for row, group in zip(table, groups, strict=True):
         row[list(group)] = True

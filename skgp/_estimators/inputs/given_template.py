@@ -10,8 +10,8 @@ import numpy as np
 
 from ... import _operators as op
 from ..._engine.trees import Tree
-from ..._search.sums.rules import Rules
-from ..._search.sums.templates.template import Template
+from ..._search.sums.constraints.rules import Rules
+from ..._search.sums.structure import Structure
 from ...expression import Expression, Primitive
 from ...expression._names import ALIASES, FUNCTIONS, brief
 from ...expression._parse import _TOKEN
@@ -27,7 +27,7 @@ def read_template(
     named: bool,
     primitives: tuple[Primitive, ...],
     encoding: Encoding,
-) -> Template:
+) -> Structure:
     try:
         if len(text) > MAX_LENGTH:
             raise ValueError(f"It has {len(text):,} characters, over {MAX_LENGTH:,}.")
@@ -45,10 +45,12 @@ def read_template(
     codes[~codes >= len(features)] -= len(sources) - len(features)
     holes = {name: np.flatnonzero(np.isin(sources, own)) for name, own in holes.items()}
     tree = Tree(codes, np.nan_to_num(formula.consts, nan=1.0))
-    return Template(text, tree, np.array(form.groups), len(sources), holes, primitives)
+    return Structure(
+        text, tree, np.array(form.groups), form.symbols, len(sources), holes, primitives
+    )
 
 
-def check_template(template: Template, rules: Rules) -> None:
+def check_template(template: Structure, rules: Rules) -> None:
     if template.size > rules.max_size:
         raise ValueError(
             f"The template {brief(template.text)} has {template.size} nodes with empty holes, but "
@@ -57,7 +59,7 @@ def check_template(template: Template, rules: Rules) -> None:
     # A hole can have any one unit, as a constant can.
     holes, (codes, consts) = template.hole_at, template.tree
     tree = Tree(np.where(holes < 0, codes, op.CONST), np.where(holes < 0, consts, 1.0))
-    groups = np.where(holes < 0, template.groups, template.n_constants + holes)
+    groups = np.where(holes < 0, template.named, len(template.names) + holes)
     if rules.units is not None and rules.units.of_constants(tree, groups) is None:
         raise ValueError(
             f"The template {brief(template.text)} cannot agree with X_units and y_units. The sides "

@@ -12,7 +12,7 @@ import numpy as np
 from ..._engine.trees import Tree
 from ..._kernels.units import TOLERANCE
 from ..._optional import require
-from ..._search.sums.units import Units
+from ..._search.sums.constraints.units import Units
 from ...expression._names import brief
 from .constraints import by_feature
 from .notes import listed

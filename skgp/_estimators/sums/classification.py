@@ -1,6 +1,5 @@
 """The base of the estimators whose target may be classes."""
 
-from dataclasses import fields
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +9,6 @@ from ..._engine.rows import Rows
 from ..._losses import LogLoss, Loss, SoftmaxLoss, Squared
 from ..._search.strategy import Strategy
 from ..._search.sums.classes import ClassSearch
-from ..._search.sums.hedging import HedgedSearch
 from ..._search.sums.search import SumSearch
 from ..core.docstrings import estimator
 from ..core.hooks import with_callbacks
@@ -91,15 +89,12 @@ class BaseClassSums(BaseSums):
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         search = super()._strategy(split, **common)
         assert isinstance(search, SumSearch)
-        if self.monotonic_cst is not None and self._n_classes > 2:
-            raise ValueError(f"monotonic_cst needs two classes, but y has {self._n_classes}.")
-        # A hedge's weights could have either sign.
-        if not self._n_classes or self.monotonic_cst is not None:
+        if self._n_classes <= 2:
             return search
-        if self._n_classes == 2:
-            return HedgedSearch(
-                **{f.name: getattr(search, f.name) for f in fields(search) if f.init}
-            )
+        # A softmax has no one formula that could rise, or that a template could be.
+        if search.rules.directions is not None or type(search) is not SumSearch:
+            name = "monotonic_cst" if type(search) is SumSearch else "template"
+            raise ValueError(f"{name} needs two classes, but y has {self._n_classes}.")
         return ClassSearch(
             objective=search.objective, pattern=search, n_classes=self._n_classes, **common
         )

@@ -24,6 +24,7 @@ from ..uncertainty.page import Summary
 from ..uncertainty.stored import Description
 from ..uncertainty.summary import summarise_classes
 from .classification import BaseClassSums
+from .knowledge import InformedSums
 from .terms import TermsMixin
 
 _WEIGHTS = Rule(
@@ -40,7 +41,7 @@ _WEIGHTS = Rule(
     ),
     max_size=("int", "The most nodes in each formula, weights included."),
 )
-class SymbolicClassifier(UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClassSums):
+class SymbolicClassifier(UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClassSums, InformedSums):
     """Find a short formula for the log-odds of a class.
 
     It runs the search of :class:`SymbolicRegressor` under the log loss. ``classes_`` has the
@@ -66,7 +67,7 @@ class SymbolicClassifier(UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClas
 
     class_weight: dict[Any, float] | str | None = None
 
-    _rules: ClassVar[dict[str, Rule]] = BaseClassSums._rules | {
+    _rules: ClassVar[dict[str, Rule]] = InformedSums._rules | {
         "class_weight": one_of(["balanced"]) | _WEIGHTS | NONE
     }
 

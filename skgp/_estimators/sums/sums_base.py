@@ -1,6 +1,6 @@
 """The base of the estimators whose model is a weighted sum of terms."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from ..._engine.rows import Rows
 from ..._engine.trees import CLIPPING_NODES
 from ..._losses import Loss, Squared
 from ..._search.strategy import Strategy
-from ..._search.sums.rules import Rules
+from ..._search.sums.constraints.rules import Rules
 from ..._search.sums.sampling import telling_sample
 from ..._search.sums.search import SumSearch
 from ...expression import Expression, Primitive
@@ -36,7 +36,9 @@ from ..inputs.notes import column_notes
 
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
-MAX_FORMULA_SIZE = 1_000
+MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
+# Under patience="auto": the share of ``generations`` that a search waits at the least.
+_LEAST_WAIT = 0.1
 
 
 @estimator(
@@ -55,7 +57,17 @@ MAX_FORMULA_SIZE = 1_000
         "Threads: None is one, and -1 is one per core. They help from about 2,000 rows, and never "
         "change the result.",
     ),
-    max_size=("int", "The most nodes in a formula, weights and clipping included."),
+    max_size=(
+        '"auto" or int',
+        'The most nodes in a formula, weights and clipping included. "auto" is 64, and up to 1,000 '
+        "where a linear part in many features earns them.",
+    ),
+    patience=(
+        '"auto", int or None',
+        'End the search after this many generations without progress, as "converged". "auto" waits '
+        "a tenth of ``generations``, or as long as the last progress took if that is more; but "
+        "for ever if ``max_time`` or ``max_evaluations`` is set. A warm start begins to wait anew.",
+    ),
     model_selection=(
         '{"description_length", "best"} or callable',
         'How ``expression_`` is chosen. "description_length" takes the most probable entry '
@@ -69,14 +81,16 @@ class BaseSums(ExplainMixin, BaseSearch):
         *("add", "sub", "mul", "div", "square", "sqrt", "pow", "log", "exp"),
         *("sin", "cos", "asin", "tanh", "min", "max", "lt", "gt"),
     )
-    max_size: int = 64
+    max_size: int | str = "auto"
+    patience: int | str | None = "auto"
     model_selection: str | Callable[[list[Bunch]], int] = "description_length"
     categorical_features: str | Sequence[bool | int | str] | None = "from_dtype"
     monotonic_cst: Monotonic = None
     interaction_cst: Interactions = None
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
-        "max_size": whole(1, MAX_FORMULA_SIZE),
+        "max_size": one_of(["auto"]) | whole(1, MAX_FORMULA_SIZE),
+        "patience": one_of(["auto"]) | whole(1) | NONE,
         "model_selection": one_of(["description_length", "best"]) | FUNCTION,
         "categorical_features": one_of(["from_dtype"]) | COLUMNS | NONE,
         **CONSTRAINT_RULES,
@@ -87,13 +101,13 @@ class BaseSums(ExplainMixin, BaseSearch):
         tags.input_tags.allow_nan = True
         return tags
 
-    def select(self, index: int) -> Self:
-        """Make an entry of ``pareto_front_`` the model, without a new search.
+    def select(self, index: int | Bunch) -> Self:
+        """Make an entry of ``pareto_front_`` or of ``rivals_`` the model, without a new search.
 
         Parameters
         ----------
-        index : int
-            Its position in the front. A negative one counts from the largest.
+        index : int or Bunch
+            Its record, or its position in the front. A negative one counts from the largest.
 
         Returns
         -------
@@ -108,8 +122,15 @@ class BaseSums(ExplainMixin, BaseSearch):
         2*x0 + 1 | 7
         """
         check_is_fitted(self)
-        index = _checked_index(index, self.pareto_front_, "select must be given")
-        self.__dict__.update(as_attribute(self.pareto_front_[index].expression))
+        records = [*self.pareto_front_, *getattr(self, "rivals_", [])]
+        if isinstance(index, Mapping):
+            formulas = [record.expression for record in records]
+            if index.get("expression") not in formulas:
+                raise ValueError("select must be given a record of this model's front or rivals.")
+            index = formulas.index(index["expression"])
+        else:
+            index = _checked_index(index, self.pareto_front_, "select must be given")
+        self.__dict__.update(as_attribute(records[index].expression))
         if "entries" in self._checkpoint:
             self.__dict__.update(self._checkpoint["entries"][index])
         return self
@@ -134,11 +155,26 @@ class BaseSums(ExplainMixin, BaseSearch):
         """A warm start finds that of the last fit in place, and its formulas need it."""
         if "_encoding_in_" not in vars(self):
             rows, categories = split.training, getattr(self, "_categories_in_", {})
-            chosen = choose_encoding(rows, categories, self._targets(rows), int(self.max_size))
-            self._encoding_in_ = chosen.to_plain()
+            chosen = choose_encoding(rows, categories, self._targets(rows), self._size_limit)
+            self._encoding_in_ = self._with_given_tests(chosen).to_plain()
         encoding = Encoding.from_plain(self._encoding_in_)
         self._notes_ = column_notes(split.training.X, encoding, self._names())
         return encoding
+
+    def _with_given_tests(self, encoding: Encoding) -> Encoding:
+        return encoding
+
+    @property
+    def _size_limit(self) -> int:
+        return READABLE_SIZE if self.max_size == "auto" else int(self.max_size)
+
+    def _patience(self) -> Callable[[int], float] | None:
+        if not isinstance(patience := self.patience, str):
+            return None if patience is None else lambda last_gain: patience
+        if self.generations is None or self.max_time or self.max_evaluations:
+            return None
+        least = max(_LEAST_WAIT * self.generations, _LEAST_WAIT * BaseSearch.generations)
+        return lambda last_gain: max(least, last_gain)
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         rows, settings = split.training, self._search_settings(split)
@@ -149,21 +185,31 @@ class BaseSums(ExplainMixin, BaseSearch):
             alphabet=common["breeder"].alphabet,
             box=split.training.box,
             n_rows=len(rows),
-            max_size=max(1, int(self.max_size) - CLIPPING_NODES * bool(objective.limits)),
+            max_size=max(1, self._size_limit - CLIPPING_NODES * bool(objective.limits)),
+            room_for_linear=(MAX_FORMULA_SIZE - READABLE_SIZE) * (self.max_size == "auto"),
             intercept=settings.pop("intercept"),
             link=objective.loss.link.operator,
             **split.encoding.rules() if split.encoding else {},
             **read_constraints(self.monotonic_cst, self.interaction_cst, self._names(), split),
         )
-        return SumSearch(
-            objective=objective, rules=rules, training=split.training, **settings, **common
-        )
+        setting = {"objective": objective, "training": split.training, **settings, **common}
+        return self._sum_search(split, rules, **setting)
+
+    def _sum_search(self, split: Split, rules: Rules, **setting: Any) -> SumSearch:
+        return SumSearch(rules=rules, **setting)
 
     def _choose(self, run: Run) -> None:
         self._keep_background(run)
-        front, rule = self.pareto_front_, self.model_selection
-        entries = [self._describe(model, record.expression, run) for model, record in run.front]
-        self._checkpoint["entries"] = entries
+        front, rule, described = self.pareto_front_, self.model_selection, dict[int, Any]()
+        for model, record in run.front + run.rivals:
+            if id(model) not in described:
+                described[id(model)] = self._describe(model, record.expression, run)
+        self._checkpoint["entries"] = [described[id(model)] for model, _ in run.front + run.rivals]
+        if getattr(run.strategy, "is_cramped", False):
+            self._notes_.append(
+                f"The formula has all the nodes that max_size={self.max_size!r} allows. A larger "
+                "max_size may fit better."
+            )
         self.select([record.expression for record in front].index(self._model))
         if run.kept is None and rule != "description_length":
             index = rule(list(front)) if callable(rule) else -1
@@ -175,4 +221,4 @@ def _checked_index(index: Any, front: list[Bunch], demand: str) -> int:
         raise ValueError(
             f"{demand} an index into the {len(front)} records of pareto_front_. Got {index!r:.80}."
         )
-    return int(index)
+    return int(index) % len(front)

@@ -7,19 +7,21 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
-from ..._losses import LINKED_LOSSES, LOSSES
+from ..._losses import LINKED_LOSSES, LOSSES, Loss
 from ..._search.noise import Scatter
 from ...expression import Expression
 from ..core.docstrings import estimator
 from ..core.hooks import with_callbacks
-from ..core.parameters import FLAG, FUNCTION, Rule, one_of
+from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
 from ..inputs.data import Given, Split
 from ..uncertainty.describe import describe_found, number_outliers
 from ..uncertainty.mixin import UncertaintyMixin
 from .knowledge import InformedSums
+from .noise_kind import noise_kind
 from .terms import TermsMixin
+from .verdict import verdict_of
 
 
 @estimator(
@@ -33,6 +35,10 @@ from .terms import TermsMixin
     fit_intercept=(
         '"auto" or bool',
         'Whether the sum has a constant term. Under "auto" it pays like any other number.',
+    ),
+    y_units=(
+        "str or None",
+        "The unit of the target. ``constant_units_`` then has that of each of ``constants_``.",
     ),
     noise=(
         '{"auto", "constant", "relative"}',
@@ -62,11 +68,13 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
 
     fit_intercept: str | bool = "auto"
     noise: str = "auto"
+    y_units: str | None = None
 
     _rules: ClassVar[dict[str, Rule]] = InformedSums._rules | {
         "loss": one_of(LOSSES | LINKED_LOSSES) | FUNCTION,
         "fit_intercept": one_of(["auto"]) | FLAG,
-        "noise": one_of(["auto", "constant", "relative"]),
+        "noise": one_of(["auto", "constant", "relative", "power"]),
+        "y_units": instance(str, "a text") | NONE,
     }
 
     @with_callbacks
@@ -122,31 +130,28 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
 
     def _search_settings(self, split: Split) -> dict[str, Any]:
         intercept = None if self.fit_intercept == "auto" else bool(self.fit_intercept)
+        if self.template is not None and (intercept is not None or not self.linear_scaling):
+            raise ValueError(
+                "A template says whether the formula has a constant term, so fit_intercept must "
+                "stay 'auto' and linear_scaling must stay True."
+            )
         if not np.ptp(split.training.limits):
             intercept = True
         elif intercept is None and not self.linear_scaling:
             intercept = False
-        return {"intercept": intercept, "noises": self._noises(split)}
+        noise = noise_kind(self.noise, self.loss, self.weighted_fitness, split.training)
+        return {"intercept": intercept, "noise": noise}
 
-    def _noises(self, split: Split) -> tuple[bool, ...]:
-        """Whether each kind of noise to consider is relative."""
-        rows = split.training
-        obstacles = {
-            "a target that is all above zero or all below": rows.limits[0] <= 0 <= rows.limits[1],
-            "a fit without sigma, which already says how the noise varies": rows.sigma is not None,
-            'loss="rmse" and no weighted_fitness': self.loss != "rmse" or self.weighted_fitness,
-        }
-        obstacle = next((need for need, is_lacking in obstacles.items() if is_lacking), None)
-        if self._loss().link.operator and self.noise != "auto":
-            raise ValueError(f'loss="{self.loss}" says how the noise varies. Leave noise="auto".')
-        if self.noise == "relative" and obstacle:
-            raise ValueError(f'noise="relative" needs {obstacle}.')
-        if self.noise == "auto" and not obstacle and np.ptp(rows.limits):
-            return False, True
-        return (self.noise == "relative",)
+    @property
+    def _target_units(self) -> str | None:
+        return self.y_units
+
+    def _loss(self) -> Loss:
+        """A template is the mean itself."""
+        return super()._loss() if self.template is None else super()._loss().unlinked
 
     def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
-        is_relative = getattr(model, "is_relative", self.noise == "relative")
+        is_relative = getattr(model, "scatter", Scatter()).power > 0
         noise = "relative" if is_relative else "constant"
         noise = str(self.loss) if self._loss().link.operator else noise
         top = float(np.abs(run.training.limits).max()) or 1.0
@@ -159,7 +164,11 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
             is_clipped=bool(self.clip),
             follows_residuals=self.noise == "auto",
         )
-        own = {"noise_": noise, "_uncertainty_": uncertainty}
+        own = {
+            "noise_": noise,
+            "_uncertainty_": uncertainty,
+            "verdict_": verdict_of(model, uncertainty.get("pattern") is not None, run),
+        }
         return (
             super()._describe(model, expression, run) | own | self._known(model, uncertainty, run)
         )

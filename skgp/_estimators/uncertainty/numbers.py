@@ -31,8 +31,9 @@ def compared_nodes(formula: Formula) -> set[int]:
 def numbered_form(formula: Formula, fixed: Collection[int] = (), is_given: bool = False) -> Form:
     """Name the numbers as they are printed, but for thresholds and the ``fixed`` nodes.
 
-    Equal numbers in a term are one constant. Simple ones, and the round ones that a user types,
-    may be equal by chance, so what is around them must be a copy too.
+    Two numbers are one constant only where they have one place in equal subtrees, as in
+    ``x**n/(x**n + k)``. Simple ones, and the round ones that a user types, are easily equal by
+    chance, so they must be in one term too.
     """
     formula, children = _with_printed_signs(formula), children_of(formula)
     skipped = compared_nodes(formula).union(fixed)
@@ -47,10 +48,10 @@ def numbered_form(formula: Formula, fixed: Collection[int] = (), is_given: bool 
     groups, seen = [-1] * len(children), dict[Hashable, int]()
     for node, (code, value) in enumerate(zip(formula.codes, formula.consts, strict=True)):
         if code == op.CONST and node not in skipped:
-            key: Hashable = term_of.get(node, -node), value
-            if _is_simple(value) or (is_given and float(f"{value:.3g}") == value):
-                around = slice(starts[parents[node]], parents[node] + 1)
-                key = key, node - around.start, *formula.codes[around], *formula.consts[around]
+            is_round = _is_simple(value) or (is_given and float(f"{value:.3g}") == value)
+            around = slice(starts[parents[node]], parents[node] + 1)
+            key: Hashable = term_of.get(node, -node) if is_round else None, node - around.start
+            key = key, *formula.codes[around], *formula.consts[around]
             groups[node] = seen.setdefault(key, len(seen))
     return Form(formula, groups, constant_names(len(seen), formula.feature_names), is_given)
 
@@ -65,6 +66,27 @@ def found_form(formula: Formula, X: np.ndarray, weights: np.ndarray, is_clipped:
     idle = _idle_constants(form, X, weights)
     fixed |= {node for node, group in enumerate(form.groups) if group in idle}
     return numbered_form(formula, fixed) if idle else form
+
+
+def template_form(
+    formula: Formula,
+    numbers: np.ndarray,
+    names: tuple[str, ...],
+    X: np.ndarray,
+    weights: np.ndarray,
+) -> Form:
+    """``numbers`` counts the constants by node: first those with ``names``, then the holes'."""
+    numbers = np.append(numbers, np.full(len(formula.codes) - len(numbers), -1))
+    numbers[[node for node in compared_nodes(formula) if numbers[node] >= len(names)]] = -1
+
+    def form_of(numbers: np.ndarray) -> Form:
+        groups = np.unique(np.append(-1, numbers), return_inverse=True)[1][1:] - 1
+        own = constant_names(groups.max() + 1 - len(names), (*formula.feature_names, *names))
+        return Form(formula, groups.tolist(), names + own)
+
+    form = form_of(numbers)
+    idle = [symbol for symbol in _idle_constants(form, X, weights) if symbol >= len(names)]
+    return form_of(np.where(np.isin(form.groups, idle), -1, form.groups))
 
 
 def _idle_constants(form: Form, X: np.ndarray, weights: np.ndarray) -> set[int]:

@@ -1,7 +1,7 @@
 """The strategy for more than two classes: a search for each, against the sums of the others."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,45 +9,53 @@ from ... import _operators as op
 from ..._engine.objective import Objective
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
-from ..._losses import LogLoss
+from ..noise import Scatter
 from ..strategy import Report, Strategy
-from .assessing import Assessor
-from .finishing import Finisher
-from .models import SumModel
-from .pruning import Pruner
+from .linear import Column, Design
+from .models import Skeleton, SumModel
+from .proposers.screening import promising
+from .report.finishing import Finding
+from .schedule import Turn
 from .search import SumSearch, rebases_at
-from .softmax import ClassModel, fitted_together, outputs_of, rivals_of
+from .softmax import ClassModel, fitted_together, linear_columns, loss_of
 
 # The final weights are fitted on at most this many rows.
 _MAX_FINAL_ROWS = 50_000
 # The front has the best model within each of these shares of the largest sum's size.
-_SHARES = 0.0, 0.1, 0.2, 0.35, 0.5, 0.75
+_SHARES = 0.0, 0.1, 0.25, 0.5, 0.75
 
 
 @dataclass(kw_only=True)
 class ClassSearch(Strategy):
     """The target is the number of a class. The population is the one model that is believed."""
 
-    # Each class's search is this one, but for its objective.
+    # Each class's search is this one, but for its objective and its linear part.
     pattern: SumSearch
     n_classes: int
 
+    state_version: ClassVar[int] = 2003
+    weighs_evidence: ClassVar[bool] = True
     searches: list[SumSearch] = field(init=False, default_factory=list)
-    # For each class, the model whose other sums it is searched against.
+    # For each class, the sums whose others it is searched against.
     against: list[Tree] = field(init=False, default_factory=list)
+    _columns: list[Column | None] = field(init=False, default_factory=list)
     _joint: tuple[Tree, ClassModel] | None = field(init=False, default=None)
     _reported: tuple[ClassModel, float] | None = field(init=False, default=None)
 
     @property
     def search_share(self) -> float:
-        return self.pattern.search_share
+        return 0.8
 
     @property
     def n_formulas(self) -> int:
         return self.n_classes
 
+    @property
+    def is_cramped(self) -> bool:
+        return any(search.is_cramped for search in self.searches)
+
     def start(self) -> Report:
-        self._set_up([Tree.joined(*[Tree.node(op.CONST)] * self.n_classes)] * self.n_classes)
+        self._set_up(None)
         for search in self.searches:
             search.start()
         return self._report()
@@ -59,27 +67,26 @@ class ClassSearch(Strategy):
         return self._report()
 
     def resume(self, state: dict[str, Any]) -> Report:
-        if state["search_version"] != self.pattern.state_version:
-            return self.restart(Trees.from_arrays(state["members"]))
         self._set_up(list(Trees.from_arrays(state["against"])))
         for search, own in zip(self.searches, state["searches"], strict=True):
             search.resume(own)
         return self._report()
 
     def state(self) -> dict[str, Any]:
-        return {
-            "searches": [search.state() for search in self.searches],
-            "search_version": self.pattern.state_version,
-            "against": Trees.pack(self.against).to_arrays(),
-            "members": self.members()[0].to_arrays(),
-        }
+        searches = [search.state() for search in self.searches]
+        return {"searches": searches, "against": Trees.pack(self.against).to_arrays()}
 
     def advance(self, generation: int) -> Report:
         for number, search in enumerate(self.searches):
             # One class at a time, or two would each make up for the same fault.
             if rebases_at(generation):
-                self.against[number] = forest = self._best().tree
-                search.objective = self._objective_of(number, forest, self.objective.rows)
+                sums = self._best().sums
+                self.against[number] = forest = Tree.joined(*(model.sum for model in sums))
+                search.rebase(loss_of(number, self._outputs(forest)))
+                self._lend(
+                    search,
+                    [term for own in sums[:number] + sums[number + 1 :] for term in own.terms],
+                )
             search.advance(generation)
         return self._report()
 
@@ -91,7 +98,7 @@ class ClassSearch(Strategy):
         return Trees.pack([self._reported[0].tree]), np.array([self._reported[1]])
 
     def front(self) -> list[ClassModel]:
-        archives = [search.main for search in self.searches]
+        archives = [search.archive for search in self.searches]
         largest = max(archive.results.sizes[archive.best] for archive in archives)
         choices = {tuple(int(archive.results.loss.argmin()) for archive in archives)}
         for share in _SHARES:
@@ -100,59 +107,118 @@ class ClassSearch(Strategy):
             )
             choices.add(tuple(int(leaders[-1]) for leaders in fitting))
         return [
-            self._together([a.model(i) for a, i in zip(archives, choice, strict=True)])
-            for choice in sorted(choices)
+            self._together([a.model(i) for a, i in zip(archives, own, strict=True)])
+            for own in sorted(choices)
         ]
 
     def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, list[Any]]:
         if not isinstance(model, ClassModel):
             return model, []
-        rows = self.pattern.training
-        if len(rows) > _MAX_FINAL_ROWS:
-            rows = rows.take(np.random.default_rng(0).choice(len(rows), _MAX_FINAL_ROWS, False))
-        chosen = self._finished(model, rows, faithfully=ceiling < np.inf)
+        chosen = self._finished(model, faithfully=ceiling < np.inf)
         others = (rival for rival in front if not rival.tree.equals(model.tree))
-        return chosen, [m if self.budget.out_of_time else self._finished(m, rows) for m in others]
+        return chosen, [m if self.budget.out_of_time else self._finished(m) for m in others]
 
-    def _finished(self, model: ClassModel, rows: Rows, faithfully: bool = False) -> Tree:
+    def _finished(self, model: ClassModel, faithfully: bool = False) -> Finding:
         """Each sum in turn is shrunk, rounded and written out, against the others as they are."""
-        rules = self.pattern.rules
-        pruner = Pruner(rules, self.objective.rows.X, self.engine.primitives)
-        sums = fitted_together(model.sums, self.engine, rows).sums
+        sums, rows = model.sums, self.pattern.training
+        if rows is not self.objective.rows and not faithfully:
+            rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MAX_FINAL_ROWS])
+            sums = [own.spelt_out for own in sums]
+            values = [self.engine.unguarded.outputs(Trees.pack(own.terms), rows) for own in sums]
+            sums = fitted_together(sums, values, rows)
         trees = [own.tree for own in sums]
-        for number, own in enumerate(sums):
-            objective = self._objective_of(number, Tree.joined(*trees), rows)
-            near = outputs_of(own.tree, self.engine, rows)[0]
-            assessor = Assessor(self.engine, rules, objective, near, rows.X[:0])
-            finisher = Finisher(assessor, self.engine, pruner, objective.rows, self.budget)
-            trees[number] = finisher.finish(own, False, faithfully).tree
-        return Tree.joined(*trees)
+        outputs = self._outputs(Tree.joined(*trees))
+        for number, (own, search) in enumerate(zip(sums, self.searches, strict=True)):
+            problem = search.archive.problem
+            objective = replace(problem.likelihood.objective, loss=loss_of(number, outputs))
+            finisher = search.finisher(
+                problem.under(objective=objective, near=outputs[number].copy())
+            )
+            trees[number] = finisher.finish(own, faithfully=faithfully).tree
+            outputs[number] = self._values(number, Trees.pack([trees[number]]))[0]
+        return Finding(Tree.joined(*trees), model.score, Scatter(), False, False)
 
-    def _set_up(self, against: list[Tree]) -> None:
-        rows = self.objective.rows
-        objectives = (self._objective_of(k, forest, rows) for k, forest in enumerate(against))
-        self.searches = [replace(self.pattern, objective=o, training=o.rows) for o in objectives]
-        self.against = against
+    def _set_up(self, against: list[Tree] | None) -> None:
+        """At first each class is searched against the linear model."""
+        rows, rules, n = self.objective.rows, self.pattern.rules, self.n_classes
+        design = Design.of(rows, rules, rules.features)
+        self._columns = linear_columns(design, n, self.budget) if design else [None] * n
+        if against is None:
+            sums = [
+                SumModel([Tree.node(c.part.code)] if c else [], np.zeros(1 if c else 0), 0.0)
+                for c in self._columns
+            ]
+            against = [Tree.joined(*(model.sum for model in self._fitted(sums)))] * n
+        self.against, self.searches = against, []
+        for number, (forest, column) in enumerate(zip(against, self._columns, strict=True)):
+            own = Rows(rows.X, 1.0 * (rows.y == number), rows.weights, None, rows.counts)
+            objective = Objective(own, loss_of(number, self._outputs(forest)))
+            self.searches.append(
+                replace(self.pattern, objective=objective, training=own, linear=column or False)
+            )
 
-    def _objective_of(self, number: int, forest: Tree, rows: Rows) -> Objective:
-        rivals = rivals_of(number, outputs_of(forest, self.engine, rows))
-        return Objective(Rows(rows.X, 1.0 * (rows.y == number), rows.weights), LogLoss(rivals))
+    def _values(self, number: int, trees: Trees) -> np.ndarray:
+        """Of sums or terms of a class. They hold its linear part as a summand, if at all."""
+        rows, column = self.objective.rows, self._columns[number]
+        is_linear = trees.codes == ~rows.X.shape[1]
+
+        def with_part_at(value: float) -> np.ndarray:
+            nodes = (
+                np.where(is_linear, op.CONST, trees.codes),
+                np.where(is_linear, value, trees.consts),
+            )
+            return self.engine.unguarded.outputs(Trees(*nodes, trees.offsets), rows)
+
+        values = with_part_at(0.0)
+        return (
+            values + (with_part_at(1.0) - values) * column.values
+            if column and is_linear.any()
+            else values
+        )
+
+    def _outputs(self, forest: Tree) -> np.ndarray:
+        """A row for each class."""
+        trees = Trees.of_forest(forest)
+        outputs = [
+            self._values(number, trees.between(number, number + 1))[0]
+            for number in range(len(trees))
+        ]
+        return np.nan_to_num(outputs).clip(-1e100, 1e100)
+
+    def _lend(self, search: SumSearch, terms: list[Tree]) -> None:
+        """What tells two classes apart may matter to a third."""
+        archive, n_columns = search.archive, self.objective.rows.X.shape[1]
+        own, _ = archive.models[archive.best]
+        lent = [Skeleton([*own, term], True) for term in terms if ~term.codes.min() < n_columns]
+        variants, turn = archive.problem.packed(lent), Turn(self.breeder, self.budget)
+        archive.offer(
+            promising(archive, turn, variants, np.arange(len(lent)), 3, 2), self.budget.check_time
+        )
+
+    def _fitted(self, sums: list[SumModel]) -> list[SumModel]:
+        values = [self._values(number, Trees.pack(own.terms)) for number, own in enumerate(sums)]
+        return fitted_together(sums, values, self.objective.rows)
 
     def _together(self, sums: list[SumModel]) -> ClassModel:
-        return fitted_together(sums, self.engine, self.objective.rows)
+        """Its score is how far its sums are behind the best of their classes."""
+        lags = (
+            own.score - s.archive.results.score.min()
+            for own, s in zip(sums, self.searches, strict=True)
+        )
+        return ClassModel(self._fitted(sums), float(sum(lags)))
 
     def _best(self) -> ClassModel:
-        sums = [search.model() or search.main.model(0) for search in self.searches]
-        apart = ClassModel(sums).tree
+        sums = [search.archive.model(search.archive.best) for search in self.searches]
+        apart = Tree.joined(*(model.sum for model in sums))
         if self._joint is None or not self._joint[0].equals(apart):
             self._joint = apart, self._together(sums)
         return self._joint[1]
 
     def _report(self) -> Report:
         model, rows, before = self._best(), self.objective.rows, self.model()
-        outputs = outputs_of(model.tree, self.engine, rows)
-        loss = self.objective.loss(rows.y, outputs.T, rows.weights)
-        sizes = self.pattern.rules.tree_sizes(Trees.pack([model.tree]))
+        tree, self.last_gain = model.tree, max(search.last_gain or 0 for search in self.searches)
+        loss = self.objective.loss(rows.y, self._outputs(tree).T, rows.weights)
+        sizes = self.pattern.rules.tree_sizes(Trees.pack([tree]))
         self._reported = model, loss
         return Report(
             sizes=sizes,
@@ -160,5 +226,5 @@ class ClassSearch(Strategy):
             best_size=int(sizes[0]),
             best_loss=loss,
             best_fitness=loss,
-            update=None if before is model else model.tree,
+            update=None if before is model else tree,
         )

@@ -15,11 +15,25 @@ from ..._kernels.pricing import add_up
 TERM_NODES = 3
 
 
-class Form(NamedTuple):
+class Skeleton(NamedTuple):
     """A sum whose weights are yet to be fitted."""
 
     terms: Sequence[Tree]
     has_intercept: bool
+
+
+class LinearPart(NamedTuple):
+    """A shrunken sum of many features, which a model holds as one term: the column ``~code``."""
+
+    code: int
+    features: np.ndarray
+    weights: np.ndarray
+    # Its nats as a law, and as an approximation.
+    prices: tuple[float, float]
+
+    @property
+    def sum(self) -> Tree:
+        return SumModel([Tree.node(~j) for j in self.features], self.weights, None).sum
 
 
 @dataclass(frozen=True)
@@ -30,13 +44,13 @@ class SumModel:
     weights: np.ndarray
     intercept: float | None
     link: int | None = None
-    # Its description length, and whether that is under noise in proportion to the prediction.
+    linear: LinearPart | None = None
+    # Its description length.
     score: float = 0.0
-    is_relative: bool = False
 
     @property
-    def form(self) -> Form:
-        return Form(self.terms, self.intercept is not None)
+    def skeleton(self) -> Skeleton:
+        return Skeleton(self.terms, self.intercept is not None)
 
     @property
     def summands(self) -> list[Tree]:
@@ -56,10 +70,25 @@ class SumModel:
     def tree(self) -> Tree:
         if self.link is not None and not self.terms:
             return Tree.node(op.CONST, op.OPERATORS[self.link].function(self.intercept or 0.0))
-        return linked(self.sum, self.link)
+        return linked(self.spelt_out.sum, self.link)
+
+    @property
+    def linear_place(self) -> int | None:
+        codes = [term.codes[-1] for term in self.terms]
+        return codes.index(self.linear.code) if self.linear and self.linear.code in codes else None
+
+    @property
+    def spelt_out(self) -> "SumModel":
+        """With a term for each feature of its linear part."""
+        if (place := self.linear_place) is None or self.linear is None:
+            return self
+        terms = [*self.terms[:place], *self.terms[place + 1 :]]
+        terms += [Tree.node(~j) for j in self.linear.features]
+        weights = np.delete(self.weights, place), self.weights[place] * self.linear.weights
+        return replace(self, terms=terms, weights=np.concatenate(weights), linear=None)
 
     def with_constants(self, tree: Tree) -> Self:
-        """With the numbers of a tree that has the shape of ``tree``."""
+        """With the numbers of a tree that has the shape of ``sum``."""
         terms, weights, at = [], [], 0
         for position, term in enumerate(self.terms):
             weights.append(tree.consts[at])
@@ -80,27 +109,34 @@ def added(summands: Sequence[Tree]) -> Tree:
     return Tree.joined(summands[0], *(part for s in summands[1:] for part in (s, plus)))
 
 
-def as_written(formula: Tree) -> Form:
-    """The terms of the outermost sum, each without a leading number."""
-    starts: list[int] = []
-    terms, pending, has_intercept = [], [formula.size - 1], False
-    for node, code in enumerate(formula.codes.tolist()):
-        start = node
-        for _ in range(op.arity(code)):
-            start = starts[start - 1]
-        starts.append(start)
+def arguments_of(tree: Tree) -> list[Tree]:
+    return list(Trees.of_forest(Tree(tree.codes[:-1], tree.consts[:-1])))
+
+
+def summands_of(total: Tree) -> list[Tree]:
+    """Of the outermost sum, each with its sign."""
+    summands, pending = [], [(total, False)]
     while pending:
-        root = pending.pop()
-        nodes, code = slice(starts[root], root + 1), formula.codes[root]
-        if not (formula.codes[nodes] < 0).any():
-            has_intercept = True
-        elif code in (op.ADD, op.SUB):
-            pending += [root - 1, starts[root - 1] - 1]
-        elif code == op.MUL and (formula.codes[starts[root] : starts[root - 1]] >= 0).all():
-            pending.append(root - 1)
+        tree, is_negated = pending.pop()
+        if tree.codes[-1] in (op.ADD, op.SUB):
+            left, right = arguments_of(tree)
+            pending += [(right, is_negated != (tree.codes[-1] == op.SUB)), (left, is_negated)]
         else:
-            terms.append(Tree(formula.codes[nodes], formula.consts[nodes]))
-    return Form(terms, has_intercept)
+            summands.append(Tree.joined(tree, Tree.node(op.NEG)) if is_negated else tree)
+    return summands
+
+
+def as_written(formula: Tree) -> Skeleton:
+    """The terms of the outermost sum, each without a leading number."""
+    terms, summands = [], summands_of(formula)
+    for term in (summand for summand in summands if summand.codes.min() < 0):
+        while term.codes[-1] in (op.MUL, op.NEG):
+            *factor, rest = arguments_of(term)
+            if factor and factor[0].codes.min() < 0:
+                break
+            term = rest
+        terms.append(term)
+    return Skeleton(terms, len(terms) < len(summands))
 
 
 def substituted(tree: Tree, columns: Sequence[Tree]) -> Tree:
@@ -122,10 +158,10 @@ class Models:
     has_intercept: np.ndarray
 
     @classmethod
-    def of(cls, forms: Sequence[Form], width: int) -> Self:
-        counts = np.array([len(form.terms) for form in forms], np.int64)
-        terms = Trees.pack([term for form in forms for term in form.terms])
-        intercepts = np.array([form.has_intercept for form in forms], bool)
+    def of(cls, skeletons: Sequence[Skeleton], width: int) -> Self:
+        counts = np.array([len(skeleton.terms) for skeleton in skeletons], np.int64)
+        terms = Trees.pack([term for skeleton in skeletons for term in skeleton.terms])
+        intercepts = np.array([skeleton.has_intercept for skeleton in skeletons], bool)
         return cls(terms, _numbered(np.arange(width) < counts[:, None]), intercepts)
 
     @classmethod
@@ -151,11 +187,11 @@ class Models:
     def __len__(self) -> int:
         return len(self.members)
 
-    def __getitem__(self, index: int) -> Form:
+    def __getitem__(self, index: int) -> Skeleton:
         terms = [self.terms[term] for term in self.members[index] if term >= 0]
-        return Form(terms, bool(self.has_intercept[index]))
+        return Skeleton(terms, bool(self.has_intercept[index]))
 
-    def __iter__(self) -> Iterator[Form]:
+    def __iter__(self) -> Iterator[Skeleton]:
         return (self[i] for i in range(len(self)))
 
     @cached_property

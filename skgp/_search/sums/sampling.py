@@ -5,20 +5,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._engine.budget import Budget, OutOfTime
-from ..._engine.objective import Objective
+from ..._engine.budget import OutOfTime
 from ..._engine.rows import Rows
 from ..._engine.trees import Trees
-from ..._engine.variation import Breeder
 from .archive import Archive
-from .assessing import Assessor
-from .pieces import Pieces
+from .likelihood import Likelihood
+from .models import SumModel
+from .proposers.pieces import Pieces
+from .proposers.scouts import climbed
+from .reweighing import Anchor
+from .schedule import Turn
+from .score import Score
 
 # The shares of a sample that are drawn evenly, by the squared residual, and by rare features.
 _EVEN, _BY_RESIDUAL, _BY_RARITY = 0.55, 0.3, 0.15
 _CHUNK_ROWS = 1 << 14
-# The rows of a second look; its tries to grow, the pieces of each, and the idle tries that end it.
-_SECOND_ROWS, _STEPS, _PIECES, _PATIENCE = 80_000, 8, 8, 3
+# The rows of a second look; its tries to grow, and the pieces of each.
+_SECOND_ROWS, _STEPS, _PIECES = 80_000, 6, 8
 
 
 def telling_sample(rows: Rows, residuals: np.ndarray, size: int, rng: np.random.Generator) -> Rows:
@@ -40,36 +43,24 @@ def telling_sample(rows: Rows, residuals: np.ndarray, size: int, rng: np.random.
     return Rows(rows.X[drawn], rows.y[drawn], rows.weights[drawn] / chances[drawn], sigma)
 
 
-def second_look(
-    first: Archive,
-    table: Rows,
-    residuals: np.ndarray,
-    probes: np.ndarray,
-    breeder: Breeder,
-    budget: Budget,
-) -> Archive:
-    """More rows buy finer terms: the leaders compete again on many, and may grow.
-
-    This leaves the random state and the count of evaluations as they are.
-    """
-    rng, budget = np.random.default_rng(breeder.state), budget.for_time_alone()
-    rows, engine = telling_sample(table, residuals, _SECOND_ROWS, rng), first.assessor.fitter.engine
-    objective = Objective(rows, first.assessor.objective.loss, first.assessor.objective.limits)
-    sums = engine.outputs(Trees.pack([first.model(first.best).sum]), rows)[0]
-    rules = replace(first.rules, n_rows=len(rows))
-    archive, pieces, n_idle = (
-        Archive(Assessor(engine, rules, objective, sums, probes)),
-        Pieces(rows.X),
-        0,
-    )
+def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:
+    """More rows buy finer terms: the leaders compete again on many, and may grow."""
+    old, best, linear = first.problem, first.model(first.best), first.rules.linear
+    residuals = table.y - old.engine.outputs(Trees.pack([best.tree]), table)[0]
+    rows = telling_sample(table, residuals, _SECOND_ROWS, turn.rng())
+    if linear is not None:
+        X = np.column_stack([rows.X, rows.X[:, linear.features] @ linear.weights])
+        rows = Rows(X, rows.y, rows.weights, rows.sigma)
+    likelihood = Likelihood.of(replace(old.likelihood.objective, rows=rows))
+    score = Score(replace(old.rules, n_rows=len(rows)))
+    problem = replace(old, points=replace(old.points, X=rows.X), likelihood=likelihood, score=score)
+    problem = Anchor(best.sum, old.likelihood.scatter).problem(problem)
+    archive = Archive(problem, first.models.take(np.array([0, first.best])))
     with suppress(OutOfTime):
-        for index in first.leaders[:0:-1]:
-            archive.offer(rules.packed([first.models[index]]), budget.check_time)
-        for _ in range(_STEPS):
-            before = archive.results.score.min()
-            pieces.grow(archive, _PIECES, rng, budget)
-            if (n_idle := n_idle + (archive.results.score.min() == before)) == _PATIENCE:
-                break
+        for index in first.leaders[-2:0:-1]:
+            archive.offer(first.models.take(np.array([index])), turn.budget.check_time)
+        if isinstance(best, SumModel):
+            climbed(archive, turn, [Pieces(problem, _PIECES)], _STEPS)
     return archive
 
 

@@ -1,61 +1,47 @@
-"""The strategy: an archive for each kind of noise, fed by mutation, shapes, scouts and pruning."""
+"""The strategy: proposers feed one archive, under the noise that its best models show."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ..._engine.budget import untimed
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
-from ..._kernels.evidence import NEAR_A_LAW
-from ..._losses import Relative, Squared
+from ..._engine.variation import Breeder
+from ..._losses import Loss, Squared
+from ..noise import Scatter
 from ..strategy import Report, Strategy
+from .algebra.tidying import Tidier
 from .archive import Archive
-from .assessing import Assessor
-from .choosing import credible_scores, front_of_archive, is_relative
-from .finishing import Finding, Finisher
-from .models import Form, Models, SumModel, as_written
-from .mutation import Effort, Mutator
-from .pieces import Pieces
+from .constraints.rules import Rules
+from .labels.search import LabelSearch
+from .likelihood import Likelihood
+from .linear import Column, linear_column
+from .models import TERM_NODES, Models, Skeleton, SumModel, as_written
+from .points import Averaging, Points
 from .probes import make_probes
-from .pruning import Pruner
-from .rules import Rules
+from .problem import Problem
+from .proposers.starts import monomials
+from .proposers.team import all_proposers
+from .report.conclusion import concluded
+from .report.finishing import Finding, Finisher
+from .report.referee import front_of_archive, refereed
+from .reweighing import Anchor, best_anchor, first_anchor
 from .sampling import second_look
-from .scouts import Scout
-from .shapes import try_shapes
-from .single_index import SingleIndex, find_single_index
-from .switches import try_switch
+from .schedule import Proposer, Schedule, Turn
+from .score import Score
+from .structure import Structure
 
-_SCOUT_LIFE = 25
-# Steps in which an archive that has become exact looks for a shorter way to say it.
-_SHORTENING_STEPS = 6
-# A table this small, in rows or in features, is searched as if it held a law.
-_FEW_ROWS, _FEW_FEATURES = 100, 2
-# Another loss than the RMSE gets a new working problem each time the run is this much older.
+# Generations in which an archive that has become exact looks for a shorter way to say it.
+_SHORTENING = 2
+# The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.3
-_MAX_PRUNED_SIZE, _PIECES = 40, 48
-
-
-@dataclass(frozen=True)
-class Pace:
-    """How often each source of models gets a turn, on average, in a generation."""
-
-    scouts: float
-    shapes: float
-    pruning: float
-    other_noise: float
-    pieces: float
-    switches: float
-
-
-_FOR_LAWS = Pace(0.75, 0.42, 0.34, 0.2, 0.25, 0.1)
-_FOR_LONG_LAWS = Pace(3, 0.08, 0.2, 0.07, 0.15, 0.1)
-_FOR_TABLES = Pace(0.15, 0.02, 0.06, 0.05, 0.45, 0.03)
+# A gain of the best score counts as progress from here.
+_PROGRESS = 2.0
+_SEED_STEPS = 30
 
 
 def rebases_at(generation: int) -> bool:
-    """Whether this generation takes a new working problem, from the objective as it then is."""
     return bool(np.diff(np.log([max(generation - 1, 0.5), generation]) // np.log(_REBASING))[0])
 
 
@@ -64,277 +50,256 @@ class SumSearch(Strategy):
     rules: Rules
     # The objective's rows are a sample of these if they are many.
     training: Rows
-    # The kinds of noise to consider: whether each is relative.
-    noises: tuple[bool, ...] = (False,)
+    # The kinds of scatter to consider, as the parameter ``noise`` names them.
+    noise: str = "constant"
     seeds: list[Tree] = field(default_factory=list)
+    structure: Structure | None = None
+    # A linear part that is ready; or whether to fit one.
+    linear: Column | bool = True
+    # If the rows are weighted means over other points: those, and how.
+    averaged: tuple[np.ndarray, Averaging] | None = None
 
-    state_version: ClassVar[int] = 2
+    state_version: ClassVar[int] = 3
     weighs_evidence: ClassVar[bool] = True
-    # The one that is believed comes first. Each has the sum that its working problem is near.
-    archives: list[tuple[Archive, Tree | None]] = field(init=False, default_factory=list)
-    scout: Scout | None = field(init=False, default=None)
-    scouts_sent: int = field(init=False, default=0)
-    _reported: SumModel | None = field(init=False, default=None)
-    _confirmed: tuple[SumModel | None, np.ndarray] = field(init=False, default=(None, np.empty(0)))
-
-    def __post_init__(self) -> None:
-        X = self.objective.rows.X
-        self._probes, self._pruner = make_probes(X), Pruner(self.rules, X, self.engine.primitives)
-        self._mutator = Mutator(self.rules, X, self.breeder, Effort())
-        self._pieces = Pieces(X)
-        self._index = (
-            find_single_index(self.objective.rows, self.rules) if self.rules.link is None else None
-        )
+    archive: Archive = field(init=False)
+    anchor: Anchor = field(init=False)
+    schedule: Schedule = field(init=False)
+    # What the best score has gained since the last progress.
+    _gained: float = field(init=False, default=0.0)
+    _reported: Any = field(init=False, default=None)
+    _confirmed: tuple[Any, np.ndarray] = field(init=False, default=(None, np.empty(0)))
 
     @property
     def search_share(self) -> float:
-        return 0.9
+        return 0.6 if self.rules.labelled else 0.9
 
     @property
-    def main(self) -> Archive:
-        return self.archives[0][0]
+    def is_cramped(self) -> bool:
+        """Whether the best model has no room for another term."""
+        if not hasattr(self, "archive") or self.archive.is_exact:
+            return False
+        archive, rules = self.archive, self.archive.rules
+        best = archive.models.take(np.array([archive.best]))
+        room = np.minimum(rules.in_linear_part(best), rules.room_for_linear)
+        return bool((rules.max_size + room - archive.results.sizes[archive.best])[0] <= TERM_NODES)
 
     def start(self) -> Report:
-        report = self.restart(Trees.pack(self.seeds))
-        self.budget.charge(self.main.results.loss)
+        report = self.restart(Trees.pack([]))
+        self.budget.charge(report.losses[: max(1, self.budget.affordable(len(report.losses)))])
         return report
 
     def restart(self, formulas: Trees) -> Report:
-        forms = [form for formula in formulas for form in self.forms_of(formula)]
-        self.archives = [(self._archive(noise, None, forms), None) for noise in self.noises]
-        # The numbers that a user types are guesses, also the round ones.
-        for archive, _ in self.archives if self.seeds else ():
-            tuned = archive.assessor.fitter.tuned(self.rules.packed(forms), 20, untimed, thaw=True)
-            archive.offer(tuned, untimed)
-        self._rank_noises()
+        problem = self._set_up()
+        self.archive = Archive(
+            problem, Models.concatenate([self._first(problem, formulas), *self._seeded(problem)])
+        )
+        if self.noise != "constant":
+            self._reweigh([])
         return self._report()
-
-    def forms_of(self, formula: Tree) -> list[Form]:
-        """The ways to take a whole formula as a sum."""
-        whole = SumModel([formula], np.ones(1), None)
-        return [whole.form, *self._pruner.rewrites(whole), as_written(formula)]
-
-    def advance(self, generation: int) -> Report:
-        def turns(rate: float) -> range:
-            return range(int(generation * rate + 0.6) - int((generation - 1) * rate + 0.6))
-
-        if rebases_at(generation):
-            self._rebase()
-        pace, growing = self._pace(), self.main
-        if pace is _FOR_TABLES:  # A long formula can overtake a law only under constant noise.
-            growing = min((a for a, _ in self.archives), key=lambda a: a.assessor.is_relative)
-        self._mutate(growing)
-        for _ in turns(pace.pieces * max(1, self.rules.max_size / 64)):
-            self._pieces.grow(growing, _PIECES, self._rng(), self.budget)
-        if self._index and generation.bit_count() == 1:  # At generations 1, 2, 4, 8 and so on.
-            self._try_shapes(self._index)
-        for _ in turns(pace.shapes):
-            self._try_shapes()
-        for _ in turns(pace.switches * (self.main.unexplained < 5 * NEAR_A_LAW)):
-            setting = self._pruner, self.breeder, self._rng(), self.budget
-            self._share(try_switch(self.main, *setting), [self.main])
-        for _ in turns(pace.scouts):
-            self._scout()
-        for _ in turns(pace.other_noise) if generation > 8 or pace is not _FOR_LAWS else range(1):
-            self._tend_other_noise()
-        for _ in turns(pace.pruning):
-            self._prune(growing, growing.best)
-            if pace is not _FOR_TABLES:
-                self._prune(self.main, self._rng().choice(self.main.leaders))
-        if growing is not self.main:
-            self._mutate(self.main)
-        self._rank_noises()
-        if self.main.is_exact and self._is_exact_on_all(self.main.model(self.main.best)):
-            for _ in range(_SHORTENING_STEPS):
-                self._mutate(self.main)
-                self._prune(self.main, self.main.best)
-        return self._report()
-
-    def model(self) -> SumModel | None:
-        return self._reported if self._reported and np.isfinite(self._reported.score) else None
-
-    def front(self) -> list[SumModel]:
-        return front_of_archive(self.main)
-
-    def members(self) -> tuple[Trees, np.ndarray]:
-        losses = self.main.results.loss
-        return Trees.pack([self.main.model(i).tree for i in range(len(losses))]), losses
-
-    def state(self) -> dict[str, Any]:
-        archives = [
-            archive.models.to_arrays()
-            | {"is_relative": archive.assessor.is_relative, "near": near and near._asdict()}
-            for archive, near in self.archives
-        ]
-        state = {"archives": archives, "scouts_sent": self.scouts_sent}
-        if scout := self.scout:
-            state |= {"scout": scout.archive.models.to_arrays(), "scout_age": scout.age}
-        return state
 
     def resume(self, state: dict[str, Any]) -> Report:
-        stored = {arrays["is_relative"]: arrays for arrays in state["archives"]}
-        archives = []
-        for noise in sorted(self.noises, key=lambda noise: noise != next(iter(stored))):
-            arrays = stored.get(noise, state["archives"][0])
-            near = arrays["near"] and Tree(*map(np.array, arrays["near"].values()))
-            archives.append((self._archive(noise, near, list(Models.from_arrays(arrays))), near))
-        self.archives, self.scouts_sent = archives, state["scouts_sent"]
-        if "scout" in state:
-            self.scout = self._send(list(Models.from_arrays(state["scout"])))
-            self.scout.age = state["scout_age"]
+        problem, scatter = self._set_up(), Scatter(*state["scatter"])
+        near, n = state["near"] and Trees.from_arrays(state["near"])[0], len(problem.rules.box)
+        # Other rows than before may give no linear part.
+        stored = [s for s in Models.from_arrays(state) if all(t.codes.min() >= -n for t in s.terms)]
+        if self.noise in ("auto", scatter.kind) or (self.noise == "power" and scatter.power):
+            self.anchor = Anchor(near if near and near.codes.min() >= -n else None, scatter)
+        self.archive = Archive(self.anchor.problem(problem), problem.packed(stored))
+        self.schedule = Schedule(self.schedule.proposers, state["record"])
+        self._gained, self.last_gain = state["gained"], state["last_gain"]
         return self._report()
 
+    def state(self) -> dict[str, Any]:
+        near, scatter = self.anchor
+        return self.archive.models.to_arrays() | {
+            "near": near and Trees.pack([near]).to_arrays(),
+            "scatter": tuple(scatter),
+            "record": self.schedule.record.copy(),
+            "gained": self._gained,
+            "last_gain": self.last_gain,
+        }
+
+    def advance(self, generation: int) -> Report:
+        turn, before = Turn(self.breeder, self.budget), self.archive.models[self.archive.best]
+        self._gained += np.nan_to_num(self.schedule.advance(self.archive, turn))
+        if self.archive.is_exact and self._is_exact_on_all(self.archive.model(self.archive.best)):
+            for _ in range(_SHORTENING):
+                self.schedule.advance(self.archive, turn)
+        elif rebases_at(generation) or self._gained > _PROGRESS * 10 or turn.found:
+            self._reweigh(turn.found, rebases_at(generation))
+        after = self.archive.models[self.archive.best]
+        if self._gained > _PROGRESS or sum(t.size for t in after.terms) > sum(
+            t.size for t in before.terms
+        ):
+            self._gained, self.last_gain = 0.0, generation
+        return self._report()
+
+    def rebase(self, loss: Loss) -> None:
+        """Go on under this loss."""
+        archive, self.objective = self.archive, replace(self.objective, loss=loss)
+        problem = archive.problem.under(
+            objective=replace(archive.problem.likelihood.objective, loss=loss)
+        )
+        self.anchor = Anchor(archive.model(archive.best).sum)
+        self.archive = Archive(self.anchor.problem(problem), archive.models)
+
+    def model(self) -> Any:
+        return self._reported if self._reported and np.isfinite(self._reported.score) else None
+
+    def front(self) -> list[Any]:
+        return [self.archive.model(index) for index in front_of_archive(self.archive)]
+
+    def members(self) -> tuple[Trees, np.ndarray]:
+        losses = self.archive.results.loss
+        return Trees.pack([self.archive.model(i).tree for i in range(len(losses))]), losses
+
     def is_exact(self, report: Report) -> bool:
-        assert self._reported is not None
-        return self.main.is_exact and self._is_exact_on_all(self._reported)
+        return self.archive.is_exact and self._is_exact_on_all(self._reported)
 
     def reaches(self, report: Report, loss: float) -> bool:
-        assert self._reported is not None
-        return report.best_loss <= loss and self._loss_on_all(self._reported) <= loss
+        return report.best_loss <= loss and self.loss_on_all(self._reported) <= loss
 
     def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, list[Any]]:
-        if not isinstance(model, SumModel):
+        if isinstance(model, Tree):
             return model, []
-        assessors = {a.assessor.is_relative: a.assessor for a, _ in self.archives}
-        is_sample = self.objective.rows is not self.training and not self.main.is_exact
-        is_quick = not (
-            self.objective.loss.is_opaque or self.objective.graph or self.budget.out_of_time
+        kept = model if model is not self._reported or ceiling < np.inf else None
+        # On copies, which leave the random state and the count of evaluations as they are.
+        breeder = Breeder(self.breeder.state.copy(), self.breeder.alphabet)
+        archive, objective, turn = (
+            self.archive,
+            self.objective,
+            Turn(breeder, self.budget.for_time_alone()),
         )
-        if is_sample and is_quick and model is self._reported and ceiling == np.inf:
-            residuals = self.training.y - self._predictions_on_all(model)
-            archive = second_look(
-                self.main, self.training, residuals, self._probes, self.breeder, self.budget
-            )
-            if archive.best:
-                front = front_of_archive(archive)
-                model = min(front, key=lambda rival: rival.score)
-                assessors[model.is_relative] = archive.assessor
-
-        def finish(model: SumModel, thoroughly: bool, faithfully: bool = False) -> Finding:
-            setting = self.engine, self._pruner, self.training, self.budget
-            return Finisher(assessors[model.is_relative], *setting).finish(
-                model, thoroughly, faithfully
-            )
-
-        chosen, others = finish(model, True), []
-        if ceiling < np.inf and not self._loss_on_all(chosen) <= ceiling:
-            chosen = finish(model, False, True)
-        # The rest of the time is for scoring the front, which would otherwise lose entries.
-        with self.budget.time_cut_to((1 + self.search_share) / 2):
-            for rival in sorted(front, key=lambda rival: rival.score):
-                if not rival.tree.equals(model.tree):
-                    is_close = rival.score < model.score + 10
-                    others.append(rival if self.budget.out_of_time else finish(rival, is_close))
+        is_quick = not (objective.loss.is_opaque or objective.graph or self.budget.out_of_time)
+        if objective.rows is not self.training and is_quick and not (kept or archive.is_exact):
+            archive = second_look(archive, self.training, turn)
+        given = self._seeded(archive.problem)
+        chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
+        if (
+            self.rules.labelled
+            and not archive.is_exact
+            and (is_quick or self.structure)
+            and not kept
+        ):
+            chosen, others = self._with_labels(archive, turn, chosen, others)
+        if ceiling < np.inf and not self.loss_on_all(chosen) <= ceiling:
+            chosen = self.finisher(self.archive.problem).finish(model, faithfully=True)
         return chosen, others
 
-    def _archive(self, is_relative: bool, near: Tree | None, forms: list[Form]) -> Archive:
-        objective, rows = self.objective, self.objective.rows
-        if is_relative:
-            objective, sums = replace(objective, loss=Relative()), rows.y
-        else:
-            sums = objective.loss.link.to_sum(np.full(len(rows), objective.constant))
-            if near is not None:
-                outputs = self.engine.outputs(Trees.pack([near]), rows)[0]
-                sums = outputs if np.isfinite(outputs).all() else sums
-        return Archive(Assessor(self.engine, self.rules, objective, sums, self._probes), forms)
+    def finisher(self, problem: Problem) -> Finisher:
+        return Finisher(problem, self.tidier, self.training, self.budget)
 
-    def _pace(self) -> Pace:
-        n_features = len(self.rules.features)
-        is_small = self.rules.n_rows <= _FEW_ROWS and n_features <= 10
-        if is_small or n_features <= _FEW_FEATURES:
-            return _FOR_LAWS
-        return _FOR_LONG_LAWS if self.main.unexplained < NEAR_A_LAW or self._index else _FOR_TABLES
+    def skeletons_of(self, formula: Tree) -> list[Skeleton]:
+        """The ways to take a whole formula as a sum."""
+        whole = SumModel([formula], np.ones(1), None)
+        return [whole.skeleton, *self.tidier.rewrites(whole), as_written(formula)]
 
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(int(self.breeder.uniform(1)[0] * 2**53))
+    def loss_on_all(self, model: Any) -> float:
+        return self.objective.loss(self.training.y, self._on_all(model), self.training.weights)
 
-    def _mutate(self, archive: Archive) -> None:
-        are_losses = archive.assessor.objective.loss.is_squares
-        self._mutator.step(archive, self.budget, are_losses)
+    def __post_init__(self) -> None:
+        self.tidier = Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
 
-    def _rebase(self) -> None:
-        if not (self.objective.loss.is_squares or self.main.assessor.is_relative):
-            near = self.main.model(self.main.best).sum
-            self.archives = [(self._archive(False, near, list(self.main.models)[1:]), near)]
+    def _with_labels(
+        self, archive: Archive, turn: Turn, chosen: Finding, others: list[Any]
+    ) -> tuple[Finding, list[Any]]:
+        if self.structure and not self.structure.by_label:
+            return chosen, others
+        hidden = refereed(archive).problem.likelihood.hidden
+        archive = (
+            Archive(archive.problem.under(hidden=hidden), archive.models) if hidden else archive
+        )
+        search = LabelSearch(self.structure, self.noise, self.finisher, self._proposers, turn)
+        found = [replace(own, score=own.score + chosen.score) for own in search.findings(archive)]
+        # A template's constants go by label whatever that gains.
+        found += [] if self.structure and found else [chosen, *others]
+        best = min((own for own in found if isinstance(own, Finding)), key=lambda own: own.score)
+        return best, [own for own in found if own is not best]
 
-    def _share(self, forms: list[Form], among: list[Archive]) -> None:
-        for archive in among:
-            archive.offer_tuned(self.rules.packed(forms), 5, self.budget.check_time)
+    def _set_up(self) -> Problem:
+        problem = self._problem()
+        self.anchor, self.last_gain = first_anchor(problem, self.noise), 0
+        self.schedule = Schedule(self._proposers(problem))
+        return self.anchor.problem(problem)
 
-    def _try_shapes(self, index: SingleIndex | None = None) -> None:
-        if not self.main.is_exact:
-            rng, archives = self._rng(), [archive for archive, _ in self.archives]
-            archive = archives[-1 if rng.random() < 0.3 * (self._pace() is _FOR_LAWS) else 0]
-            forms = try_shapes(archive, rng, self.budget, index)
-            self._share([*forms, *map(self._pruner.tidied, forms[:4])], [archive])
+    def _problem(self) -> Problem:
+        objective, rules, engine, X = self.objective, self.rules, self.engine, self.objective.rows.X
+        likelihood, probes = Likelihood.of(objective), make_probes(X)
+        if self.averaged is not None:
+            return Problem(
+                Points(engine, self.averaged[0], probes, self.averaged[1]), likelihood, Score(rules)
+            )
+        column = (
+            linear_column(objective, rules, rules.features) if self.linear is True else self.linear
+        )
+        if column:
+            X, slopes = np.column_stack([X, column.values]), column.part.weights
+            probes = np.column_stack([probes, probes[:, column.part.features] @ slopes])
+            rules = rules.with_linear(
+                column.part, np.array([column.values.min(), column.values.max()])
+            )
+            engine = replace(
+                engine, box=None if engine.box is None else np.vstack([engine.box, rules.box[-1]])
+            )
+            rows = Rows(
+                X,
+                objective.rows.y,
+                objective.rows.weights,
+                objective.rows.sigma,
+                objective.rows.counts,
+            )
+            likelihood = replace(likelihood, objective=replace(objective, rows=rows))
+        return Problem(Points(engine, X, probes), likelihood, Score(rules))
 
-    def _prune(self, archive: Archive, index: int) -> None:
-        model = archive.model(index)
-        if model.terms and not self.budget.spent:
-            forms = [model.form, *self._pruner.rewrites(model)]
-            if archive.results.sizes[index] <= _MAX_PRUNED_SIZE:
-                forms += self._pruner.cuts(model)
-            n_steps = 12 if archive.results.unexplained[index] < NEAR_A_LAW else 4
-            archive.offer_tuned(self.rules.packed(forms), n_steps, self.budget.check_time)
+    def _proposers(self, problem: Problem) -> list[Proposer]:
+        return all_proposers(problem, self.tidier)
 
-    def _tend_other_noise(self) -> None:
-        for other, _ in self.archives[1:]:
-            # Relative noise is for laws. Far behind, with no law in sight, it needs no search.
-            is_hopeless = other.assessor.is_relative and other.unexplained > 5 * NEAR_A_LAW
-            is_hopeless &= other.results.score.min() > self.main.results.score.min() + 50
-            self._share([self.main.models[i] for i in self.main.leaders[1:]], [other])
-            if not (is_hopeless and self._pace() is _FOR_TABLES):
-                self._mutate(other)
-                self._prune(other, other.best)
-                self._share([other.models[i] for i in other.leaders[1:]], [self.main])
+    def _first(self, problem: Problem, formulas: Trees) -> Models:
+        """The constant; the linear part; products of powers; and what an earlier fit has left."""
+        rules, rows = problem.rules, problem.likelihood.objective.rows
+        skeletons = [Skeleton([], True), *(s for own in formulas for s in self.skeletons_of(own))]
+        skeletons += [Skeleton([Tree.node(rules.linear.code)], True)] if rules.linear else []
+        if rules.link is None and len(rules.features) < len(rows) / 4:
+            skeletons += [
+                Skeleton([term], False) for term in monomials(rows, rules.features, rules)
+            ]
+        return problem.packed(skeletons)
 
-    def _rank_noises(self) -> None:
-        if len(self.archives) > 1:
-            archives = sorted(self.archives, key=lambda pair: pair[0].assessor.is_relative)
-            self.archives = archives[:: -1 if is_relative(archives[0][0], archives[1][0]) else 1]
+    def _seeded(self, problem: Problem) -> list[Models]:
+        """For each seed, its readings. The numbers that a user types are guesses, round or not."""
+        return [
+            problem.with_tuned(self.skeletons_of(seed), _SEED_STEPS, True) for seed in self.seeds
+        ]
 
-    def _send(self, forms: list[Form]) -> Scout:
-        rows, loss = self.objective.rows, self.objective.loss
-        ideal = loss.ideal(rows.y)
-        assert ideal is not None
-        rows = Rows(rows.X, ideal, rows.weights)
-        return Scout(self.scouts_sent, self.engine, self.rules, rows, self.breeder, forms)
-
-    def _scout(self) -> None:
-        # Classes have no exact law for a scout to find.
-        if self.main.is_exact or self.objective.loss.ideal(self.objective.rows.y) is None:
+    def _reweigh(self, found: list[Models], rebases: bool = True) -> None:
+        problem = self.archive.problem
+        if self.noise == "constant" and (self.objective.loss.is_squares or not rebases):
             return
-        self.scout = scout = self.scout or self._send([])
-        for _ in range(1 + _SHORTENING_STEPS):
-            scout.step(self.budget)
-            if not scout.archive.is_exact:
-                break
-        scout.age += 1
-        if scout.archive.is_exact or scout.age >= _SCOUT_LIFE:
-            self._share(scout.findings(self._pruner), [archive for archive, _ in self.archives])
-            self.scout, self.scouts_sent = None, self.scouts_sent + 1
+        anchor = best_anchor(self.archive, self.noise, found)
+        if anchor.scatter.power or self.anchor.scatter.power or not self.objective.loss.is_squares:
+            problem, models = anchor.problem(problem), self.archive.models
+            leaders = problem.tuned(models.take(self.archive.leaders), 3)
+            self.archive, self.anchor = (
+                Archive(problem, Models.concatenate([models, leaders, *found])),
+                anchor,
+            )
 
-    def _predictions_on_all(self, model: Any) -> np.ndarray:
+    def _on_all(self, model: Any) -> np.ndarray:
         if self._confirmed[0] is not model:
             trees = Trees.pack([model.tree.clipped(self.objective.limits)])
             self._confirmed = model, self.engine.outputs(trees, self.training)[0]
         return self._confirmed[1]
 
-    def _loss_on_all(self, model: Any) -> float:
+    def _is_exact_on_all(self, model: Any) -> bool:
         rows = self.training
-        return self.objective.loss(rows.y, self._predictions_on_all(model), rows.weights)
-
-    def _is_exact_on_all(self, model: SumModel) -> bool:
-        rows = self.training
-        if rows is self.objective.rows:
-            return True
-        return Squared()(rows.y, self._predictions_on_all(model), None) <= 10 * rows.rounding
+        return (
+            rows is self.objective.rows
+            or Squared()(rows.y, self._on_all(model), None) <= 10 * rows.rounding
+        )
 
     def _report(self) -> Report:
-        results, scores = self.main.results, credible_scores(self.main)
-        best = int(scores.argmin())
-        model, before = replace(self.main.model(best), score=float(scores[best])), self._reported
-        self._reported = model
+        results, best, before = self.archive.results, self.archive.best, self._reported
+        self._reported = model = self.archive.model(best)
         return Report(
             sizes=results.sizes,
             losses=results.loss,

@@ -4,44 +4,84 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp
 
-from ..._engine.programs import Engine
+from ..._engine.budget import Budget
 from ..._engine.rows import Rows
-from ..._engine.trees import Tree, Trees
+from ..._engine.trees import Tree
+from ..._losses import LogLoss, SoftmaxLoss
+from .linear import Column, Design
 from .models import SumModel
 
 _STEPS, _HALVINGS, _TOLERANCE = 25, 10, 1e-6
 # What all the sums share does not matter to a softmax. This keeps a step from wandering there.
 _DAMPING = 1e-7
+# Penalties on standardised weights to try, as against the loss of one row.
+_PENALTIES = 10.0 ** np.arange(2, -2.1, -0.5)
 
 
 @dataclass(frozen=True)
 class ClassModel:
     sums: Sequence[SumModel]
+    score: float = 0.0
 
     @property
     def tree(self) -> Tree:
         return Tree.joined(*(model.tree for model in self.sums))
 
 
-def outputs_of(forest: Tree, engine: Engine, rows: Rows) -> np.ndarray:
-    """A row for each class."""
-    return np.nan_to_num(engine.unguarded.outputs(Trees.of_forest(forest), rows)).clip(
-        -1e100, 1e100
+def loss_of(number: int, outputs: np.ndarray) -> LogLoss:
+    """That of one class against the others, which have these sums, a row each."""
+    return LogLoss(logsumexp(np.delete(outputs, number, axis=0), axis=0))
+
+
+def linear_columns(design: Design, n_classes: int, budget: Budget) -> list[Column | None]:
+    """A multinomial ridge regression, whose penalty falls for as long as left-out rows gain."""
+    rows, aims = design.rows, _aims(design.rows, n_classes)
+    columns, targets = (
+        np.column_stack([design.columns, np.ones(len(rows))]),
+        np.eye(n_classes)[:, rows.y.astype(int)],
     )
+    is_slope = np.arange(columns.shape[1]) < design.columns.shape[1]
+    weights, best, lowest = np.zeros((n_classes, columns.shape[1])), [], np.inf
+
+    def judged(values: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
+        values = values.reshape(weights.shape)
+        logs, pull = log_softmax(values @ columns.T, axis=0), penalty * values * is_slope
+        slope = ((np.exp(logs) - aims) * rows.weights) @ columns + pull
+        return (pull * values).sum() / 2 - (aims * logs).sum(axis=0) @ rows.weights, slope.ravel()
+
+    for penalty in _PENALTIES / len(rows):
+        found = minimize(
+            judged, weights.ravel(), (penalty,), "L-BFGS-B", True, options={"maxiter": 4 * _STEPS}
+        )
+        outputs, fits = (weights := found.x.reshape(weights.shape)) @ columns.T, []
+        for number, y in enumerate(targets):
+            working = (loss := loss_of(number, outputs)).working(y, outputs[number], rows.weights)
+            fits.append(
+                (
+                    design.ridge(working, np.array([penalty / working.weights.sum()])),
+                    working,
+                    loss,
+                    y,
+                )
+            )
+        value = SoftmaxLoss()(rows.y, np.array([fit[0].left_out for fit in fits]).T, rows.weights)
+        if not value < lowest:
+            break
+        best, lowest = fits, value
+        if budget.seconds > budget.max_time / 2:
+            break
+    return [design.column(*fit) for fit in best] or [None] * n_classes
 
 
-def rivals_of(number: int, outputs: np.ndarray) -> np.ndarray:
-    """What to take off a class's sum for its log-odds."""
-    return logsumexp(np.delete(outputs, number, axis=0), axis=0)
-
-
-def fitted_together(sums: Sequence[SumModel], engine: Engine, rows: Rows) -> ClassModel:
-    """By Newton's method. As for two classes, the aim is a little short of certainty."""
-    terms = [engine.unguarded.outputs(Trees.pack(m.terms), rows) for m in sums]
+def fitted_together(
+    sums: Sequence[SumModel], terms: list[np.ndarray], rows: Rows
+) -> list[SumModel]:
+    """By Newton's method, from the values of each sum's terms."""
     if not all(np.isfinite(values).all() for values in terms):
-        return ClassModel(sums)
+        return list(sums)
     centres = [values @ rows.weights for values in terms]
     scales = [np.maximum(np.ptp(values, axis=1), np.finfo(float).tiny) for values in terms]
     designs = [
@@ -60,14 +100,19 @@ def fitted_together(sums: Sequence[SumModel], engine: Engine, rows: Rows) -> Cla
         fitted.append(
             replace(model, weights=weights, intercept=float(found[-1] - weights @ centre))
         )
-    return ClassModel(fitted)
+    return fitted
+
+
+def _aims(rows: Rows, n_classes: int) -> np.ndarray:
+    """As for two classes, a little short of certainty."""
+    is_own = rows.y == np.arange(n_classes)[:, None]
+    doubts = (0.5 / (is_own.sum(axis=1) + 2)) @ is_own
+    return np.where(is_own, 1 - doubts, doubts / (n_classes - 1))
 
 
 def _newton(designs: list[np.ndarray], start: list[np.ndarray], rows: Rows) -> list[np.ndarray]:
     n_classes, ends = len(designs), np.cumsum([len(design) for design in designs])
-    is_own = rows.y == np.arange(n_classes)[:, None]
-    doubts = (0.5 / (is_own.sum(axis=1) + 2)) @ is_own
-    aims = np.where(is_own, 1 - doubts, doubts / (n_classes - 1))
+    aims = _aims(rows, n_classes)
     columns, owners = np.vstack(designs), ends.searchsorted(np.arange(ends[-1]), side="right")
 
     def judged(values: np.ndarray) -> tuple[float, np.ndarray]:

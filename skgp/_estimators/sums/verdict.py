@@ -1,0 +1,56 @@
+"""How far a formula is to be believed, in one word."""
+
+from typing import Any
+
+import numpy as np
+
+from ..._search.noise import Scatter
+from ..core.run import Run
+
+_ROWS = 200
+# A law should hold with each range half as long again.
+_STRETCH = 1.5
+# A rival predicts otherwise from this many deviations of the noise, or this share of the signal.
+_OF_THE_NOISE, _OF_THE_SIGNAL = 1.5, 0.5
+# The prior is rough and the search has not seen every formula, so the odds count at their root.
+_TRUST = 0.5
+# Rivals that predict otherwise are of weight from this share.
+_OF_WEIGHT = 0.15
+
+
+def verdict_of(model: Any, leaves_structure: bool, run: Run) -> str:
+    """``model`` is an entry of the run's front, or one of its rivals."""
+    if getattr(model, "is_exact", False):
+        return "exact"
+    is_constant = not (model.tree.codes < 0).any()
+    if not is_constant and (leaves_structure or not getattr(model, "is_law", False)):
+        return "approximation"
+    if "trials" not in run.memory:
+        X, y = _trial_rows(run)
+        run.memory["trials"] = X, y, np.array([_outputs(rival, X, run) for rival, _ in run.rivals])
+    X, y, of_rivals = run.memory["trials"]
+    own, unit = _outputs(model, X, run), run.training.unit
+    sizes = getattr(model, "scatter", Scatter()).sizes(own)
+    noise = np.sqrt(np.mean(((y - own[: len(y)]) / unit / sizes[: len(y)]) ** 2))
+    bearable = np.minimum(_OF_THE_NOISE * noise * sizes, _OF_THE_SIGNAL * np.std(own / unit))
+    agree = np.mean(((of_rivals - own) / unit / (bearable + 1e-9)) ** 2, axis=1) <= 1
+    weights = np.array([record.probability for _, record in run.rivals])
+    weights **= 1 if is_constant else _TRUST
+    if weights[~agree].sum() > _OF_WEIGHT * weights.sum():
+        return "undecided"
+    return "none" if is_constant else "law"
+
+
+def _trial_rows(run: Run) -> tuple[np.ndarray, np.ndarray]:
+    """Some training rows with their targets, and then those rows stretched."""
+    rows, encoding = run.training, run.vocabulary.encoding
+    chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS]
+    X, low = rows.X[chosen], np.nan_to_num(np.fmin.reduce(rows.X[chosen]))
+    stretched = low + (X - low) * _STRETCH
+    labelled = list(encoding.categories) if encoding else []
+    stretched[:, labelled] = X[:, labelled]
+    return np.vstack([X, stretched]), rows.y[chosen]
+
+
+def _outputs(model: Any, X: np.ndarray, run: Run) -> np.ndarray:
+    return run.vocabulary.outputs(model.tree.clipped(run.vocabulary.limits), X)

@@ -1,0 +1,64 @@
+"""What skgp believes of a formula before it sees the data. Prices are in nats."""
+
+from typing import NamedTuple
+
+
+class Prior(NamedTuple):
+    """A formula is written in the shorter of two codes. Operators have their prices in their table.
+
+    The code for laws follows Hansen and Yu (*Model Selection and the Principle of Minimum
+    Description Length*): a fitted number costs more the more digits the data gives it. The code
+    for approximations has cheap nodes, but an entry fee, and it needs many rows.
+    """
+
+    # A law's leaves and terms. A feature also pays ln(features) for being chosen.
+    constant: float = 1.0
+    feature: float = 0.7
+    primitive: float = 2.5
+    term: float = 1.5
+    # A small multiple of a half is written and not fitted, but is rarer than 1.
+    simple_number: float = 1.5
+    # A feature has a unit, so it takes a coincidence to enter a function, or to be added to a
+    # simple number or to another term, without a fitted scale.
+    coincidence: float = 2.0
+    # A function of a function is rarer in laws than the two apart.
+    nesting: float = 1.5
+    # A root, a logarithm or an arcsine that needs its guard is a kink in disguise, and a
+    # comparison reads well only as a factor.
+    misuse: float = 6.0
+    # A constant that needs a dimension is a further fact about the world. So is the first, twice
+    # over: a law in the given quantities alone is what the user expects.
+    dimension: float = 4.0
+    # That a weak trend should pass through the origin is no law, but chance.
+    weak_origin: float = 5.0
+    # The data gives a number at least so much squared precision, however vague it stays.
+    least_precision: float = 5.0
+    # A law is likely only where less than this share of the variance is left.
+    near_a_law: float = 0.01
+
+    # An approximation's node costs this times ln(rows). The search picks constants, cuts and
+    # waves from a continuum, so their luck is dearer.
+    node: float = 0.125
+    picked: float = 1.0
+    # The fee rises with each tenfold fall of the error, since a close fit is the more likely a law.
+    entry_fee: float = 8.0
+    fee_per_decade: float = 12.0
+    max_decades: float = 4.0
+    # Cheap nodes fit only noise up to the first number of rows, and are safe from the second.
+    few_rows: float = 60.0
+    many_rows: float = 160.0
+    # Terms may cancel each other by this factor in mean square before an approximation pays.
+    free_cancelling: float = 1e3
+    # How far wild predictions just outside the data inflate the error, which they at most double.
+    wildness: float = 0.05
+    # It may span this many of the target's ranges over the box, and pays so much per e-fold beyond.
+    free_reach: float = 30.0
+    per_fold: float = 2.0
+
+    # A linear part in many features pays this for each row.
+    reading: float = 0.01
+    # The claim that replicates share an error of their own, beside that of each row.
+    shared_error: float = 3.0
+
+
+PRIOR = Prior()

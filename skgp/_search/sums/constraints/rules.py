@@ -1,0 +1,196 @@
+"""What a model may be. Every candidate passes this one gate."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from .... import _operators as op
+from ...._engine.trees import Tree, Trees
+from ...._kernels.slopes import PROVED, REFUTED
+from ...._kernels.trees import Alphabet
+from ..models import TERM_NODES, LinearPart, Models, Skeleton
+from .interactions import Interactions
+from .slopes import slope_verdicts
+from .units import Units
+
+# The parts of the box that a proof may look at: in a screening, in the search, and at the end.
+_FEW_PARTS, _PARTS, _MANY_PARTS = 4, 400, 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    alphabet: Alphabet
+    # Of all the training rows, sampled or not.
+    box: np.ndarray
+    n_rows: int
+    max_size: int
+    # None leaves it to the score.
+    intercept: bool | None
+    link: int | None = None
+    most_terms: int = 100
+    # The nodes beyond ``max_size`` that a linear part may have. That is the last column.
+    room_for_linear: int = 0
+    linear: LinearPart | None = None
+    # Where columns stand for small formulas, such as a test of a category: the nodes that each has
+    # beyond one, and the nats that it costs beyond the choice of a feature.
+    extra_nodes: np.ndarray | None = None
+    extra_prices: np.ndarray | None = None
+    # Which columns are tests, of 1 or 0. A test may only be a factor.
+    tests: np.ndarray | None = None
+    # The columns that hold the indices of labels, with how many there are. No term has them.
+    labelled: Mapping[int, int] = field(default_factory=dict)
+    # For each column: 1 if the formula may never fall along it, -1 if it may never rise, or 0.
+    directions: np.ndarray | None = None
+    interactions: Interactions | None = None
+    units: Units | None = None
+
+    def for_columns(self, columns: np.ndarray) -> "Rules":
+        """For a search that sees only these, and whose sums give something else than the target."""
+        per_column = "box", "extra_nodes", "extra_prices", "tests"
+        own = {n: a[columns] for n in per_column if (a := getattr(self, n)) is not None}
+        return replace(
+            self,
+            **own,
+            intercept=None,
+            link=None,
+            linear=None,
+            labelled={p: self.labelled[j] for p, j in enumerate(columns) if j in self.labelled},
+            directions=None,
+            interactions=self.interactions and self.interactions.of_columns(columns),
+            units=self.units and Units(self.units.columns[columns], self.units.target * np.nan),
+        )
+
+    def with_linear(self, linear: LinearPart, ends: np.ndarray) -> "Rules":
+        """With one more column, which lies between these ends."""
+        none, units, interactions = np.zeros(len(self.box), np.int64), self.units, self.interactions
+        size = self.tree_sizes(Trees.pack([linear.sum]))[0]
+        added = {"extra_prices": 0.0, "tests": False, "directions": 1.0}
+        return replace(
+            self,
+            **{n: np.append(a, v) for n, v in added.items() if (a := getattr(self, n)) is not None},
+            linear=linear,
+            box=np.vstack([self.box, ends]),
+            # Its own weight goes into those of its features.
+            extra_nodes=np.append(none if self.extra_nodes is None else self.extra_nodes, size - 3),
+            interactions=interactions and interactions.of_columns(np.append(range(len(none)), 0)),
+            units=units and replace(units, columns=np.vstack([units.columns, units.target])),
+        )
+
+    @property
+    def max_terms(self) -> int:
+        return min(self.most_terms, max(1, (self.max_size + 1) // 4))
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """The columns that terms are made of."""
+        box = self.box[: len(self.box) - (self.linear is not None)]
+        varying = np.setdiff1d(np.flatnonzero(box[:, 0] < box[:, 1]), list(self.labelled))
+        return varying.astype(np.int64) if len(varying) else np.arange(len(box))
+
+    @cached_property
+    def codes(self) -> frozenset[int]:
+        """What a term may hold, beside features."""
+        constant = [op.CONST] if self.alphabet.p_constant > 0 else []
+        return frozenset(self.alphabet.functions.tolist() + constant)
+
+    def allow(self, *codes: int) -> bool:
+        return self.codes.issuperset(codes)
+
+    def tree_sizes(self, trees: Trees) -> np.ndarray:
+        """As a user will count them."""
+        if self.extra_nodes is None:
+            return trees.sizes
+        extra = np.append(self.extra_nodes, 0)[np.maximum(~trees.codes, -1)]
+        return trees.sizes + np.diff(np.append(0, np.cumsum(extra))[trees.offsets])
+
+    def sizes(self, models: Models) -> np.ndarray:
+        sizes = (
+            models.total(self.tree_sizes(models.terms) + TERM_NODES) + 2 * models.has_intercept - 1
+        )
+        return np.maximum(sizes, 1) + (self.link is not None) * (sizes > 1)
+
+    def in_linear_part(self, models: Models) -> np.ndarray:
+        """The nodes that each model has there, beyond one."""
+        if self.linear is None or self.extra_nodes is None:
+            return np.zeros(len(models), np.int64)
+        uses = np.append(0, np.cumsum(models.terms.codes == self.linear.code))[models.terms.offsets]
+        return models.total(np.diff(uses)) * self.extra_nodes[-1]
+
+    def spare_nodes(self, models: Models) -> np.ndarray:
+        room = np.minimum(self.in_linear_part(models), self.room_for_linear)
+        return self.max_size + room - self.sizes(models)
+
+    def admit(self, models: Models) -> np.ndarray:
+        """Whether each model keeps the constraints that its weights have no say in."""
+        fits = (self.spare_nodes(models) >= 0) & (models.n_terms <= self.max_terms)
+        return fits & (models.total(self.faults(models.terms)) == 0)
+
+    def faults(self, terms: Trees) -> np.ndarray:
+        """For each term, how often its columns meet where they may not."""
+        faults = np.zeros(len(terms), np.int64)
+        if self.interactions is not None:
+            faults += ~self.interactions.allow(terms)
+        if self.tests is not None:
+            faults += _misplaced(self.tests, terms)
+        if self.linear is not None:
+            owners = terms.offsets.searchsorted(
+                np.flatnonzero(terms.codes == self.linear.code), "right"
+            )
+            faults[owners - 1] += terms.sizes[owners - 1] > 1
+        return faults
+
+    def keep_slopes(
+        self, models: Models, weights: np.ndarray, screening: bool = False
+    ) -> np.ndarray:
+        """Whether each model is proved monotonic with its weights, of which the intercept is first.
+
+        A screening bars only those that are quickly shown not to be.
+        """
+        if self.directions is None:
+            return np.ones(len(models), bool)
+        sums = models.terms, models.members, weights[:, 1:]
+        n_parts = _FEW_PARTS if screening else _PARTS
+        verdicts = slope_verdicts(*sums, self.box, self.directions, n_parts)
+        return verdicts != REFUTED if screening else verdicts == PROVED
+
+    def is_monotonic(self, formula: Tree, quickly: bool = False) -> bool:
+        if self.directions is None:
+            return True
+        whole = Trees.pack([formula]), np.zeros((1, 1), np.int64), np.ones((1, 1))
+        n_parts = _PARTS if quickly else _MANY_PARTS
+        return bool(slope_verdicts(*whole, self.box, self.directions, n_parts)[0] == PROVED)
+
+    def keeps(self, formula: Tree, quickly: bool = False) -> bool:
+        """Whether an admitted model keeps the constraints with these numbers, in this spelling."""
+        is_linked = self.link is not None and formula.codes[-1] == self.link
+        inside = Tree(*(array[: len(array) - is_linked] for array in formula))
+        agrees = self.units is None or self.units.of_constants(inside) is not None
+        return agrees and self.is_monotonic(formula, quickly)
+
+    def with_due_intercepts(self, models: Models) -> Models:
+        """Where the score is to decide, a sum of no terms is still a constant."""
+        if self.intercept is None:
+            return replace(models, has_intercept=models.has_intercept | (models.n_terms == 0))
+        return replace(models, has_intercept=np.full(len(models), self.intercept))
+
+    def packed(self, skeletons: Sequence[Skeleton]) -> Models:
+        """As models with a free last place, where a variant puts its new term."""
+        skeletons = [
+            skeleton._replace(terms=skeleton.terms[: self.max_terms]) for skeleton in skeletons
+        ]
+        return self.with_due_intercepts(Models.of(skeletons, self.max_terms + 1))
+
+
+def _misplaced(tests: np.ndarray, terms: Trees) -> np.ndarray:
+    """For each term, its tests that are neither the term, nor a factor, nor a numerator."""
+    leaves = np.flatnonzero(np.append(tests, False)[np.maximum(~terms.codes, -1)])
+    owners = terms.offsets.searchsorted(leaves, side="right") - 1
+    leaves, owners = (array[terms.sizes[owners] > 1] for array in (leaves, owners))
+    heights, parents = Tree(terms.codes, terms.consts).heights, leaves + 1
+    while (is_below := heights[parents] > heights[leaves]).any():
+        parents += is_below
+    above, is_first = terms.codes[parents], heights[parents] == heights[leaves]
+    is_factor = (above == op.MUL) | ((above == op.DIV) & is_first)
+    return np.bincount(owners[~is_factor], minlength=len(terms))

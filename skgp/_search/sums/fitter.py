@@ -1,0 +1,207 @@
+"""Fit the weights of sums by least squares, and their inner constants by Levenberg-Marquardt."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._engine.budget import Clock
+from ..._engine.least_squares import Fits, fit_linear, make_problems
+from ..._engine.polish import polish
+from ..._engine.programs import in_parallel
+from ..._engine.rows import aligned
+from ..._engine.trees import Tree, Trees
+from ..._kernels.prior import PRIOR
+from ..._kernels.regression import TRAINING, Problems
+from ..._kernels.tuning import MAX_CONSTANTS, N_NUMBERS, Bench, Task, tune
+from ..._losses import Working
+from .likelihood import Likelihood
+from .models import Models
+from .points import Points
+
+# A prediction on a probe row is wild from this share of the target's range beyond that range.
+_MARGIN = 0.25
+# A model is reweighted again if the last time gained about this much chi-squared.
+_WORTH_A_ROUND = 2.0
+# Under a link, sums whose root mean square gap is below this share a working problem.
+_NEAR = 0.12
+# The kernel keeps the values of every node, which longer formulas on more rows have no room for.
+_MAX_VALUES = 1 << 22
+_NO_BOX = np.empty((0, 2))
+
+
+class Fit(NamedTuple):
+    """A row per model. Errors are mean squares on the working problem, in the unit of its rows."""
+
+    errors: np.ndarray
+    # The intercept first.
+    weights: np.ndarray
+    # As fitted, and with each row left out.
+    sums: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Fitter:
+    points: Points
+    likelihood: Likelihood
+
+    def fit(self, models: Models, clock: Clock) -> Fit:
+        """On the working problem."""
+        outputs, own = (
+            self.points.outputs(models.terms, clock),
+            models.has_intercept.astype(np.int64),
+        )
+        return Fit(*self._solved(self._shared, own, models, outputs, False)[:2])
+
+    def refit(self, models: Models, clock: Clock, rounds: bool = True) -> Fit:
+        """With the sums; and unless ``rounds`` is off, with the weights of the lowest loss."""
+        likelihood, outputs = self.likelihood, self.points.outputs(models.terms, clock)
+        rows, loss = likelihood.weighted.rows, likelihood.objective.loss
+
+        def fitted(chosen: Models, working: Working) -> tuple[Fits, np.ndarray]:
+            if working is likelihood.working:
+                problems, own = self._shared, chosen.has_intercept.astype(np.int64)
+            else:
+                problems, own = (
+                    self._problems(working, chosen.has_intercept),
+                    np.arange(len(chosen)),
+                )
+            fits, n = self._solved(problems, own, chosen, outputs, True), len(rows)
+            residuals = fits.residuals[:, :, :n] * (
+                likelihood.rows.unit / problems.roots[own, None, :n]
+            )
+            return fits, np.atleast_2d(working.target)[:, None] - residuals
+
+        def losses(sums: np.ndarray) -> np.ndarray:
+            return loss.of_each(rows.y, loss.link.to_prediction(sums[:, TRAINING]), rows.weights)
+
+        def keep_if_better(chosen: np.ndarray, working: Working) -> np.ndarray:
+            """Returns those of the chosen models that gained enough to matter."""
+            fits, trial = fitted(models.only(chosen), working)
+            values, before = losses(trial), lowest[chosen]
+            better = (values < before) & np.isfinite(fits.errors[:, TRAINING])
+            for kept, new in (lowest, values), (sums, trial), (weights, fits.weights):
+                kept[chosen[better]] = new[better]
+            gains = len(rows) * (before - values) / (values - likelihood.origin)
+            # Only under a likelihood does a small gain show that the optimum is near.
+            return chosen[better & ~((gains < _WORTH_A_ROUND) & (loss.power == 1))]
+
+        (errors, weights, *_), sums = fitted(models, likelihood.working)
+        if loss.is_squares or not rounds:
+            return Fit(errors, weights, sums)
+        lowest = losses(sums)
+        moving = restarted = np.arange(len(models))
+        if loss.link.operator is not None:
+            # Newton's one step is enough for a sum that is near, unless it may be a law.
+            shares = likelihood.error_of(lowest) / likelihood.facts.variance
+            is_odd = ~((shares > 5 * PRIOR.near_a_law) & (shares < 1))
+            shifts = (sums[:, TRAINING] - likelihood.near) ** 2 @ rows.weights
+            moving, restarted = np.flatnonzero(is_odd | (shifts > _NEAR**2)), np.flatnonzero(is_odd)
+        # Reweighting only creeps up on an exact law, which plain least squares hits at once.
+        if (ideal := loss.ideal(rows.y)) is not None and len(restarted):
+            keep_if_better(restarted, Working(rows.weights, ideal))
+        for _ in range(loss.rounds):
+            if len(moving):
+                working = loss.working(rows.y, sums[moving, TRAINING], rows.weights)
+                moving = keep_if_better(moving, working)
+        return Fit(errors, weights, sums)
+
+    def tuned(
+        self, models: Models, owners: np.ndarray, n_steps: int, most: int = MAX_CONSTANTS
+    ) -> Models:
+        """Improve the last ``most`` fitted numbers of each model. They may share no term."""
+        ends, own = np.append(0, np.cumsum(models.n_terms)), models.has_intercept
+        terms = self._tune(models.terms, owners, ends, own, 0.0, n_steps, most)
+        return replace(models, terms=terms)
+
+    def tuned_whole(self, formulas: Trees, owners: np.ndarray, n_steps: int) -> Trees:
+        """As ``tuned``, for formulas that take no weight."""
+        ends, none = np.arange(len(formulas) + 1), np.zeros(len(formulas), bool)
+        weight = 1 / self.likelihood.rows.unit
+        return self._tune(formulas, owners, ends, none, weight, n_steps, MAX_CONSTANTS)
+
+    def converged(self, formula: Tree, numbers: np.ndarray, clock: Clock) -> Tree:
+        """At the loss's own optimum. ``numbers`` counts the constants by node, with -1 for none."""
+        likelihood, too_many = self.likelihood, numbers.max() >= MAX_CONSTANTS
+        if not likelihood.is_squares or too_many or formula.size * len(self.points.X) > _MAX_VALUES:
+            return polish(formula, self.points.engine, likelihood.weighted, clock, numbers)
+        firsts = np.unique(np.append(-1, numbers), return_index=True)[1] - 1
+        owners = firsts[np.searchsorted(np.unique(np.append(-1, numbers)), numbers)]
+        return self.tuned_whole(Trees.pack([formula]), owners, 60)[0]
+
+    def _tune(
+        self,
+        terms: Trees,
+        owners: np.ndarray,
+        ends: np.ndarray,
+        has_intercept: np.ndarray,
+        weight: float,
+        n_steps: int,
+        most: int,
+    ) -> Trees:
+        points, problems, terms = (
+            self.points,
+            self._shared,
+            replace(terms, consts=terms.consts.copy()),
+        )
+        n_nodes = int(np.diff(terms.offsets[ends]).max(initial=0))
+        depth = int(np.diff(ends).max(initial=0)) + min(most, n_nodes) + 2
+        box = _NO_BOX if points.engine.box is None else points.engine.box
+        # A long run is for convergence, and a short one only has to tell good from bad.
+        stop = n_steps, 1e-10 if n_steps > 10 else 1e-4, 1e-6 * self.likelihood.screening.floor
+
+        def tune_part(part: slice) -> None:
+            basis = aligned(depth + 3, problems.n_training)
+            basis[-3] = 0.0
+            bench = Bench(
+                values=aligned(n_nodes + n_nodes // 2 + 8, points.features.shape[1]),
+                masks=np.empty(n_nodes, np.int64),
+                stack=np.empty((n_nodes + 1, 2), np.int64),
+                bounds=np.empty((n_nodes + 1, 2)),
+                basis=basis,
+                r=np.empty((depth + 1, depth)),
+                normal=np.empty((most, most + 1)),
+                work=np.empty((most + 1, most + 1)),
+                firsts=np.empty(most, np.int64),
+                numbers=np.zeros((N_NUMBERS, most)),
+            )
+            with points.primitives() as primitive:
+                data = terms.codes, terms.consts, terms.offsets, owners, points.features, box
+                task = Task(*data, *points.bands, primitive, weight, most, *stop)
+                own = has_intercept[part]
+                tune(task, bench, problems, own.astype(np.int64), ends[part.start :], own)
+
+        n_threads = points.engine.threads_for(len(terms.codes) * n_steps * 8, len(points.X))
+        cuts = [len(has_intercept) * thread // n_threads for thread in range(n_threads + 1)]
+        in_parallel(tune_part, [slice(*pair) for pair in pairwise(cuts)], n_threads)
+        return terms
+
+    @cached_property
+    def band(self) -> tuple[float, float]:
+        """The predictions that are not wild, in the rows' unit."""
+        low, high = np.array(self.likelihood.rows.limits) / self.likelihood.rows.unit
+        return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+
+    @cached_property
+    def _shared(self) -> Problems:
+        return self._problems(self.likelihood.working, np.array([False, True]))
+
+    def _problems(self, working: Working, has_intercept: np.ndarray) -> Problems:
+        """With an intercept, the mean is taken off the target so that it costs no digits."""
+        rows, probes = self.likelihood.rows, (len(self.points.probes), self.band)
+        targets = (working.target - rows.mean * has_intercept[:, None]) / rows.unit
+        problems = make_problems(working.weights, targets, *probes, self.likelihood.counts)
+        problems.bands[:] -= rows.mean / rows.unit * has_intercept[:, None]
+        return problems
+
+    def _solved(
+        self, problems: Problems, own: np.ndarray, models: Models, outputs: np.ndarray, sums: bool
+    ) -> Fits:
+        ones, rows = np.where(models.has_intercept, len(outputs) - 1, -1), self.likelihood.rows
+        members = np.column_stack([ones, models.members])
+        fits = fit_linear(problems, own, outputs, members, None, sums, self.points.engine)
+        fits.weights[:] *= rows.unit
+        fits.weights[:, 0] += rows.mean * models.has_intercept
+        return fits

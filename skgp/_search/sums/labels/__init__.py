@@ -1,0 +1,1 @@
+"""Constants with a value for each label of a category."""

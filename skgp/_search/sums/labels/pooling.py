@@ -1,0 +1,262 @@
+"""A formula in which some constants go by label, pooled towards a typical value.
+
+That is a mixed-effects model, and its evidence is Laplace's approximation. See Pinheiro and Bates,
+*Mixed-Effects Models in S and S-PLUS*.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .... import _operators as op
+from ...._engine.forms import ByLabel, Form
+from ...._engine.population import FITNESS
+from ...._engine.rows import Rows
+from ...._engine.trees import Tree, Trees
+from ...._kernels.pricing import AS_APPROXIMATION, AS_LAW, FITTED
+from ...._kernels.prior import PRIOR
+from ...._kernels.regression import LEFT_OUT, N_ERRORS, TRAINING
+from ....expression._formula import Formula
+from ...formula.fitter import converge
+from ..problem import Problem
+
+# The variance between labels to try, over that of a typical label's own estimate.
+_SPREADS = 10.0 ** np.arange(-1, 16, 0.25)
+_STEPS = 25
+# In place of a constant of the formula: a new one, which multiplies it or is added to it.
+SCALE, SHIFT = -1, -2
+
+
+def tree_of(formula: Formula) -> Tree:
+    return Tree(np.array(formula.codes, np.int32), np.array(formula.consts))
+
+
+class Freeing(NamedTuple):
+    """Let a constant go by the labels of a column. ``gain`` is what the score should lose."""
+
+    gain: float
+    symbol: int
+    column: int
+    precision: float
+
+
+@dataclass(frozen=True, eq=False)
+class Pooled:
+    """The formula gives the problem's sums. ``costs`` and ``growth`` are those without labels."""
+
+    problem: Problem
+    form: Form
+    costs: np.ndarray
+    # Of the error, when each row is left out.
+    growth: float
+    precisions: Mapping[int, float]
+    # The new constants, whose typical value stays 1 or 0.
+    added: frozenset[int] = frozenset()
+
+    @classmethod
+    def of(
+        cls, problem: Problem, tree: Tree, numbers: np.ndarray, costs: np.ndarray, growth: float
+    ) -> "Pooled":
+        names = tuple(map(str, range(len(problem.rules.box))))
+        formula = Formula(
+            tree.codes.tolist(),
+            tree.consts.tolist(),
+            [0] * tree.size,
+            names,
+            problem.engine.primitives,
+        )
+        return cls(
+            problem, Form(formula, numbers.tolist(), ("",) * (numbers.max() + 1)), costs, growth, {}
+        )
+
+    @property
+    def rows(self) -> Rows:
+        return self.problem.likelihood.weighted.rows
+
+    @cached_property
+    def local(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The outputs; and the working problem's weights, its residuals, and the slopes by symbol."""
+        rows, form = self.rows, self.form
+        (outputs,), (slopes,) = form.linearised(rows.X, form.values[None], range(len(form.symbols)))
+        weights, target = self.problem.likelihood.objective.loss.working(
+            rows.y, outputs, rows.weights * len(rows)
+        )
+        return (
+            outputs,
+            weights,
+            (target - outputs) / rows.unit,
+            np.nan_to_num(slopes / rows.unit, posinf=0.0, neginf=0.0),
+        )
+
+    @cached_property
+    def judged(self) -> tuple[float, bool]:
+        """The score, and whether it is that of a law."""
+        problem, (outputs, weights, residuals, slopes) = self.problem, self.local
+        likelihood, costs, errors = problem.likelihood, self.costs.copy(), np.zeros((1, N_ERRORS))
+        for symbol, precision in self.precisions.items():
+            own = self.form.by_label[symbol]
+            information = (
+                self._by_label(own.column, weights * slopes[symbol] ** 2) * self.rows.unit**2
+            )
+            costs[[AS_LAW, AS_APPROXIMATION]] += np.log1p(
+                information / precision
+            ).sum() / 2 + self._price(symbol in self.added)
+        predictions = likelihood.objective.loss.link.to_prediction(outputs)
+        error = likelihood.error_of(likelihood.weighted.judge(predictions[None])[0, FITNESS])
+        errors[0, TRAINING] = error * (1 + self._penalty / (weights @ residuals**2 + 1e-300))
+        errors[0, LEFT_OUT] = errors[0, TRAINING] * self.growth
+        score, is_law = problem.score(likelihood.facts, errors, costs[None], np.ones(1, bool))
+        return float(score[0]) if self._is_allowed() else np.inf, bool(is_law[0])
+
+    def freeings(self) -> Iterator[Freeing]:
+        """By one step from here. A constraint on the formula's shape is kept only by a shift."""
+        rules, symbols = self.problem.rules, [SHIFT]
+        if rules.directions is None and rules.interactions is None:
+            symbols += [
+                SCALE,
+                *(s for s in range(len(self.form.symbols)) if s not in self.precisions),
+            ]
+        return (self.freeing(symbol, column) for column in rules.labelled for symbol in symbols)
+
+    def freeing(self, symbol: int, column: int) -> Freeing:
+        outputs, *_, slopes = self.local
+        slope = (
+            slopes[symbol]
+            if symbol >= 0
+            else (outputs if symbol == SCALE else 1 + 0 * outputs) / self.rows.unit
+        )
+        gain, precision = self._best_spread(column, slope, 0.0)
+        return Freeing(gain - 2 * self._price(symbol < 0), symbol, column, precision)
+
+    def freed(self, freeing: Freeing) -> "Pooled":
+        (_, symbol, column, precision), form, added = freeing, self.form, self.added
+        if symbol < 0:
+            start, code = (1.0, op.MUL) if symbol == SCALE else (0.0, op.ADD)
+            symbol, (codes, consts, guards) = len(form.symbols), form.formula[:3]
+            formula = form.formula._replace(
+                codes=[*codes, op.CONST, code], consts=[*consts, start, 0.0], guards=[*guards, 0, 0]
+            )
+            form, added = (
+                Form(
+                    formula, [*form.groups, symbol, -1], (*form.symbols, ""), by_label=form.by_label
+                ),
+                added | {symbol},
+            )
+        n_labels = self.problem.rules.labelled[column]
+        own = ByLabel(column, tuple(range(n_labels)), (float(form.typical[symbol]),) * n_labels)
+        form = replace(form, by_label=dict(sorted({**form.by_label, symbol: own}.items())))
+        return replace(
+            self, form=form, precisions={**self.precisions, symbol: precision}, added=added
+        )
+
+    def fitted(
+        self, rows: Rows | None = None, n_steps: int = _STEPS, tolerance: float = 1e-5
+    ) -> "Pooled":
+        form, loss = self.form, self.problem.likelihood.objective.loss
+        fit = converge(
+            form,
+            rows or self.rows,
+            form.values[None],
+            loss,
+            precisions=self.precisions,
+            centred=self.added,
+            n_steps=n_steps,
+            tolerance=tolerance,
+        )
+        return replace(self, form=form.with_values(np.append(fit.values, fit.typical)))
+
+    def repooled(self) -> "Pooled":
+        """With the variance between the labels that their present values suggest."""
+        form, precisions = self.form, {}
+        for symbol, own in form.by_label.items():
+            apart = np.append(own.values, form.typical[symbol]) - form.typical[symbol]
+            offsets = apart[self.rows.X[:, own.column].astype(np.intp)] * self.local[3][symbol]
+            precisions[symbol] = self._best_spread(own.column, self.local[3][symbol], offsets)[1]
+        return replace(self, precisions=precisions)
+
+    def rounded(self, n_rows: int) -> Form:
+        """To a tenth of each constant's standard error with the others held."""
+        form, (_, weights, residuals, slopes) = self.form, self.local
+        information, noise = (
+            slopes**2 @ weights * n_rows / len(weights),
+            weights @ residuals**2 / len(weights),
+        )
+        errors = np.sqrt(noise / information * np.bincount(form.symbol_of))
+        values = form.with_typical(form.values)
+        errors = np.append(errors[form.symbol_of], errors[list(form.by_label)])
+        digits = np.nan_to_num(
+            np.floor(np.log10(np.abs(values))) - np.floor(np.log10(errors)) + 1, nan=3
+        ).clip(1, 14)
+        return form.with_values(
+            np.array([float(f"{v:.{int(n)}e}") for v, n in zip(values, digits, strict=True)])
+        )
+
+    @property
+    def size(self) -> int:
+        whole = Trees.pack([tree_of(self.form.formula)])
+        n_lookups = np.isin(self.form.groups, list(self.form.by_label)).sum()
+        return int(
+            self.problem.rules.tree_sizes(whole)[0]
+            + 2 * n_lookups
+            + (self.problem.rules.link is not None)
+        )
+
+    @property
+    def _penalty(self) -> float:
+        form = self.form
+        apart = {
+            s: (np.array(own.values) - form.typical[s]) / self.rows.unit
+            for s, own in form.by_label.items()
+        }
+        return float(
+            sum(precision * apart[s] @ apart[s] for s, precision in self.precisions.items())
+        )
+
+    def _price(self, is_added: bool) -> float:
+        """Of naming the column and the constant, and of the variance between the labels."""
+        choice = np.log(len(self.problem.rules.labelled) * (self.costs[FITTED] + 1))
+        return float(PRIOR.feature + choice + PRIOR.term + is_added * PRIOR.constant)
+
+    def _by_label(self, column: int, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.rows.X[:, column].astype(np.intp) + 1, values)[1:]
+
+    def _best_spread(
+        self, column: int, slopes: np.ndarray, offsets: np.ndarray | float
+    ) -> tuple[float, float]:
+        """What the labels gain, and the precision. ``offsets`` is what they add to the fit so far."""
+        _, weights, residuals, _ = self.local
+        residuals = residuals + offsets
+        pulls, information = (
+            self._by_label(column, weights * slopes * own) for own in (residuals, slopes)
+        )
+        if not 0 < information.sum() < np.inf:
+            return -np.inf, 1.0
+        precisions = information[information > 0].mean() / _SPREADS[:, None]
+        explained = (pulls**2 / (information + precisions)).sum(axis=1) / (
+            weights @ residuals**2 + 1e-300
+        )
+        gains = -len(weights) * np.log(np.maximum(1 - explained, 1e-12)) - np.log1p(
+            information / precisions
+        ).sum(axis=1)
+        return float(gains.max()), float(precisions[gains.argmax(), 0] * self.rows.unit**2)
+
+    def _is_allowed(self) -> bool:
+        """It must fit the size, and pass the interval guard with the values of every label."""
+        form, problem = self.form, self.problem
+        values = [np.append(own.values, form.typical[s]) for s, own in form.by_label.items()]
+        n = max(map(len, values), default=1)
+        consts = np.tile(form.formula.consts, (n, 1))
+        for symbol, own in zip(form.by_label, values, strict=True):
+            consts[:, np.equal(form.groups, symbol)] = np.resize(own, n)[:, None]
+        trees = Trees.sized(
+            np.tile(np.array(form.formula.codes, np.int32), n),
+            consts.ravel(),
+            [consts.shape[1]] * n,
+        )
+        first = self.rows.take(np.zeros(1, np.intp))
+        return self.size <= problem.rules.max_size and bool(
+            np.isfinite(problem.engine.outputs(trees, first)).all()
+        )

@@ -1,0 +1,192 @@
+"""Find the law that the labels share, and the constants in which they differ.
+
+The two are found in turn. Constants go by label where the evidence pays. With what the labels add
+taken off the target, the noise is smaller, and the search for sums can see a finer shape.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...._engine.budget import OutOfTime, untimed
+from ...._engine.objective import Objective
+from ...._engine.rows import Rows
+from ...._engine.trees import Tree
+from ...._kernels.pricing import FITTED
+from ...noise import likeliest_scatter
+from ..archive import Archive
+from ..models import Models, Skeleton, linked
+from ..problem import Problem
+from ..report.conclusion import RULED_OUT, rivals_of
+from ..report.finishing import Finding, Finisher
+from ..schedule import Proposer, Schedule, Turn
+from ..structure import Structure, with_signs_folded
+from .pooling import Pooled, tree_of
+
+_N_BASES, _PASSES, _GENERATIONS = 5, 2, 5
+# The precision of a constant that the user has freed, as a share of the one that the data suggests.
+_UNPOOLED = 1e-9
+
+
+@dataclass
+class LabelSearch:
+    # A template, which says what goes by label.
+    structure: Structure | None
+    noise: str
+    finisher_of: Callable[[Problem], Finisher]
+    proposers_of: Callable[[Problem], list[Proposer]]
+    turn: Turn
+
+    @property
+    def given(self) -> Mapping[int, int]:
+        return self.structure.by_label if self.structure else {}
+
+    def findings(self, archive: Archive) -> list[Finding]:
+        """Each has for its score how far it is behind the archive's best."""
+        problem, shapes = archive.problem, self._without_tests(archive)
+        found = self._pooled(problem, shapes, archive)
+        if not (
+            found and (self.given or found[0].judged[0] < archive.results.score.min() + RULED_OUT)
+        ):
+            return []
+        with suppress(OutOfTime):
+            for _ in range(_PASSES):
+                problem = self._with_noise_of(found[0])
+                found = [replace(own, problem=problem).fitted() for own in found[:_N_BASES]]
+                shapes = self._searched_again(found[0], shapes)
+                found = _distinct(found + self._pooled(problem, shapes))
+        to_beat = found[0].problem.assess(archive.models, untimed).score.min()
+        close = [own for own in found[:_N_BASES] if own.judged[0] <= found[0].judged[0] + RULED_OUT]
+        return [self._finished(own, own.judged[0] - to_beat) for own in close]
+
+    def _without_tests(self, archive: Archive) -> Archive:
+        """The members without the terms that read labels, which a lookup does better."""
+        rules, problem = archive.rules, archive.problem
+        if self.given:
+            return archive
+        n_features = (
+            len(rules.box)
+            - (rules.linear is not None)
+            - (0 if rules.tests is None else rules.tests.sum())
+        )
+        stripped = (
+            Skeleton([term for term in terms if ~term.codes.min() < n_features], has_intercept)
+            for terms, has_intercept in archive.models
+        )
+        return Archive(problem, problem.with_tuned(list(stripped), 4))
+
+    def _pooled(self, problem: Problem, *archives: Archive) -> list[Pooled]:
+        """The best of each archive, and some shorter ones, with their constants freed one by one."""
+        found = []
+        for archive, most in zip(archives, (_N_BASES, 1), strict=False):
+            shorter = archive.leaders[-2::-1][: most // 2]
+            for index in dict.fromkeys([*rivals_of(archive, most, 2 * RULED_OUT), *shorter]):
+                if not archive.rules.in_linear_part(archive.models)[index]:
+                    found.append(self._freed(self._base(problem, archive, index)))
+        return _distinct([own for own in found if own.precisions])
+
+    def _base(self, problem: Problem, archive: Archive, index: int) -> Pooled:
+        model, own = archive.model(index), archive.models.take(np.array([index]))
+        written = self.finisher_of(archive.problem).finish(model, faithfully=True)
+        tree = written.tree if (written.tree.codes < 0).any() else model.sum
+        tree = Tree(
+            *(a[: len(a) - (problem.rules.link is not None and tree.size > 1)] for a in tree)
+        )
+        tree, numbers = written.numbered or (tree, problem.score.numbered(tree))
+        numbers = np.zeros(1, np.int64) if tree.size == 1 else numbers
+        costs = problem.costs(own, archive.results.weights[[index]])[0]
+        return Pooled.of(
+            problem,
+            tree,
+            numbers,
+            costs,
+            (len(problem.rows) / max(len(problem.rows) - costs[FITTED], 1)) ** 2,
+        )
+
+    def _freed(self, pooled: Pooled) -> Pooled:
+        for symbol, column in self.given.items():
+            pooled = pooled.freed(pooled.freeing(symbol, column))
+        if self.given:
+            return pooled.fitted().repooled().fitted()
+        while not self.turn.budget.out_of_time:
+            freeing = max(pooled.freeings())
+            trial = (
+                pooled.freed(freeing).fitted()
+                if freeing.gain > -RULED_OUT * (not pooled.precisions)
+                else pooled
+            )
+            if trial is pooled or not (trial := trial.repooled().fitted()).judged[0] < (
+                pooled.judged[0] if pooled.precisions else np.inf
+            ):
+                break
+            pooled = trial
+        return pooled
+
+    def _with_noise_of(self, pooled: Pooled) -> Problem:
+        """Labels that differ in scale look like noise that grows with the prediction."""
+        problem, (outputs, *_) = pooled.problem, pooled.local
+        rows = problem.likelihood.objective.rows
+        errors = (rows.y - outputs) / rows.unit * np.sqrt(rows.weights)
+        return problem.under(near=outputs, scatter=likeliest_scatter(self.noise, outputs, errors))
+
+    def _searched_again(self, pooled: Pooled, shapes: Archive) -> Archive:
+        problem, form, (_, weights, residuals, _) = pooled.problem, pooled.form, pooled.local
+        typical = problem.values(tree_of(form.formula))
+        rows = Rows(problem.rows.X, typical + residuals * pooled.rows.unit, weights)
+        problem = problem.with_objective(Objective(rows))
+        room = problem.rules.max_size - 4 * len(pooled.precisions) * (not self.given)
+        problem = replace(
+            problem,
+            score=replace(problem.score, rules=replace(problem.rules, max_size=max(room, 3))),
+        )
+        archive = Archive(
+            problem,
+            Models.concatenate(
+                [shapes.models, problem.tuned(shapes.models.take(shapes.leaders), 8)]
+            ),
+        )
+        schedule = Schedule(self.proposers_of(problem))
+        for _ in range(_GENERATIONS):
+            schedule.advance(archive, self.turn)
+        return self._without_tests(archive)
+
+    def _finished(self, pooled: Pooled, lag: float) -> Finding:
+        problem, finisher = pooled.problem, self.finisher_of(pooled.problem)
+        is_law, rows = pooled.judged[1], pooled.rows
+        if self.given:
+            pooled = replace(
+                pooled, precisions={s: _UNPOOLED * p for s, p in pooled.precisions.items()}
+            )
+        if len(rows) < len(finisher.training):
+            rows = finisher.weighted_rows(tree_of(pooled.form.formula))
+        final = pooled.fitted(rows, 100, 1e-10)
+        form = (final if final.judged[0] < np.inf else pooled).rounded(len(finisher.training))
+        formula, numbers = form.with_lookups(), []
+        for symbol in form.groups:
+            numbers += (
+                [-1, symbol, *[-1] * (len(form.by_label[symbol].values) + 1)]
+                if symbol in form.by_label
+                else [symbol]
+            )
+        tree = tree_of(formula)
+        is_exact = bool(np.abs(final.local[0] - pooled.rows.y).max() <= 1e3 * pooled.rows.rounding)
+        finding = Finding(
+            linked(tree, problem.rules.link), lag, problem.likelihood.scatter, is_exact, is_law
+        )
+        if self.structure is None:
+            return finding
+        parts = self.structure.parts_of(tree_of(form.formula))
+        return replace(
+            finding, tree=with_signs_folded(tree), parts=parts, numbered=(tree, np.array(numbers))
+        )
+
+
+def _distinct(found: list[Pooled]) -> list[Pooled]:
+    """The likeliest first, and one of each form."""
+    forms: dict[object, Pooled] = {}
+    for pooled in sorted(found, key=lambda own: own.judged[0]):
+        if pooled.judged[0] < np.inf:
+            forms.setdefault((*pooled.form.formula.codes, *pooled.precisions), pooled)
+    return list(forms.values())

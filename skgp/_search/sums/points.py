@@ -1,0 +1,101 @@
+"""The places at which terms are evaluated, laid out for the kernels."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ... import _operators as op
+from ..._engine.budget import Clock
+from ..._engine.least_squares import padded_length
+from ..._engine.programs import Engine
+from ..._engine.rows import Rows, aligned
+from ..._engine.trees import Tree, Trees
+from ..._kernels.interpreter import KEEP_OUTPUTS
+from ...expression._evaluate import apply
+
+ONE = Tree.node(op.CONST, 1.0)
+_ONES = Trees.pack([ONE])
+_PRIMITIVE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
+
+
+class Averaging(NamedTuple):
+    """Row ``i`` of a problem sees ``band[i]`` times a term's values from point ``starts[i]`` on."""
+
+    band: np.ndarray
+    starts: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """The rows' own features, unless there is an ``averaging``. Probes take no part in a fit."""
+
+    engine: Engine
+    X: np.ndarray
+    probes: np.ndarray
+    averaging: Averaging | None = None
+
+    def outputs(self, terms: Trees, clock: Clock) -> np.ndarray:
+        """Of each term and last of the constant 1: on the padded rows, then the padded probes."""
+        terms = Trees.concatenate([terms, _ONES])
+        outputs = self.engine.run(terms, self._extended, KEEP_OUTPUTS, clock).outputs
+        if self.averaging is None:
+            return outputs
+        seen = (self._matrix @ outputs[:, : self._matrix.shape[1]].T).T
+        return np.ascontiguousarray(np.hstack([seen, outputs[:, padded_length(len(self.X)) :]]))
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        """A row for each, and last one of ones. A band may run on into the padding."""
+        length = padded_length(len(self.X)) + self.bands.band.shape[1]
+        features = aligned(self.X.shape[1] + 1, length)
+        features[:-1], features[-1] = self.X[np.arange(length) % len(self.X)].T, 1.0
+        return features
+
+    @cached_property
+    def bands(self) -> Averaging:
+        band, starts = self.averaging or (np.empty((0, 0)), np.empty(0, np.int64))
+        return Averaging(np.pad(band, ((0, 0), (0, -band.shape[1] % padded_length(1)))), starts)
+
+    @contextmanager
+    def primitives(self) -> Iterator[int]:
+        """The address of a function through which a kernel applies users' primitives."""
+        length, raised = self.features.shape[1], list[BaseException]()
+
+        def vector(address: int, moves: int = -1) -> np.ndarray:
+            return np.frombuffer((ctypes.c_double * (length if moves else 1)).from_address(address))
+
+        def call(code: int, out: int, arguments: int) -> None:
+            places = np.reshape(
+                (ctypes.c_int64 * (2 * op.arity(code))).from_address(arguments), (-1, 2)
+            )
+            values = [np.resize(vector(*place), length) for place in places.tolist()]
+            try:
+                vector(out)[:] = np.nan if raised else apply(code, values, self.engine.primitives)
+            except BaseException as error:  # It cannot pass through the kernel.
+                raised.append(error)
+
+        function = _PRIMITIVE(call) if self.engine.primitives else None
+        yield ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        if raised:
+            raise raised[0]
+
+    @cached_property
+    def _extended(self) -> Rows:
+        padded = [
+            X[np.arange(padded_length(len(X))) % max(1, len(X))] for X in (self.X, self.probes)
+        ]
+        return Rows(X := np.concatenate(padded), np.zeros(len(X)))
+
+    @cached_property
+    def _matrix(self) -> sparse.csr_matrix:
+        assert self.averaging is not None
+        band, starts = self.averaging
+        rows, places = np.nonzero(band)
+        shape = padded_length(len(band)), len(self.X)
+        return sparse.csr_matrix((band[rows, places], (rows, starts[rows] + places)), shape)

@@ -1,0 +1,168 @@
+"""Rows, a likelihood and constraints: all that it takes to fit and to score a sum."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..._engine.budget import Clock, untimed
+from ..._engine.objective import Objective
+from ..._engine.population import FITNESS, LOSS
+from ..._engine.programs import Engine
+from ..._engine.rows import Rows
+from ..._engine.trees import Tree, Trees
+from ..._kernels.evidence import SPARE_CELLS_IF_EXACT
+from ..._kernels.pricing import FITTED
+from ..._kernels.regression import LEFT_OUT, TRAINING
+from ..._kernels.tuning import MAX_CONSTANTS
+from ..._losses import Squared
+from .constraints.rules import Rules
+from .fitter import Fit, Fitter
+from .likelihood import Likelihood
+from .models import Models, Skeleton, SumModel
+from .points import Points
+from .score import Score
+
+
+class Results(NamedTuple):
+    """A row per model. ``score`` ranks them; ``screen`` is the same under the working problem."""
+
+    sizes: np.ndarray
+    weights: np.ndarray
+    # The share of the best constant's error that is left.
+    unexplained: np.ndarray
+    is_exact: np.ndarray
+    is_law: np.ndarray
+    # The user's own: on the training rows, and with each row left out.
+    loss: np.ndarray
+    fitness: np.ndarray
+    score: np.ndarray
+    screen: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Candidates are screened and tuned on the working problem, and the few that pass assessed."""
+
+    points: Points
+    likelihood: Likelihood
+    score: Score
+    # Whether its target is the user's, or one that a proposer has derived.
+    is_derived: bool = False
+
+    @property
+    def rules(self) -> Rules:
+        return self.score.rules
+
+    @property
+    def engine(self) -> Engine:
+        return self.points.engine
+
+    @property
+    def rows(self) -> Rows:
+        """Of the working problem."""
+        return self.likelihood.rows
+
+    @cached_property
+    def fitter(self) -> Fitter:
+        return Fitter(self.points, self.likelihood)
+
+    def under(self, **changes: Any) -> Self:
+        """With another likelihood."""
+        return replace(self, likelihood=replace(self.likelihood, **changes))
+
+    def with_objective(self, objective: Objective) -> Self:
+        """With another target on the same rows."""
+        likelihood = replace(Likelihood.of(objective, False), cells=self.likelihood.cells)
+        return replace(self, likelihood=likelihood, is_derived=True)
+
+    def derived(self, rows: Rows, rules: Rules, engine: Engine | None = None) -> "Problem":
+        """Plain least squares on other rows, for a search whose findings come back here."""
+        points = Points(engine or self.engine, rows.X, rows.X[:0])
+        return Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)
+
+    def values(self, formula: Tree) -> np.ndarray:
+        """On the rows; NaN if it fails the interval guard."""
+        return self.points.outputs(Trees.pack([formula]), untimed)[0, : len(self.likelihood.near)]
+
+    def packed(self, skeletons: Sequence[Skeleton]) -> Models:
+        return self.rules.packed(skeletons)
+
+    def sizes(self, models: Models) -> np.ndarray:
+        return self.rules.sizes(models)
+
+    def admit(self, models: Models) -> np.ndarray:
+        return self.rules.admit(models)
+
+    def model(self, skeleton: Skeleton, weights: np.ndarray, score: float) -> Any:
+        intercept, n = float(weights[0]) if skeleton.has_intercept else None, len(skeleton.terms)
+        own = self.rules.link, self.rules.linear, score
+        return SumModel(skeleton.terms, weights[1 : n + 1], intercept, *own)
+
+    def tuned(
+        self, models: Models, n_steps: int, thaw: bool = False, most: int = MAX_CONSTANTS
+    ) -> Models:
+        """The models may share no term. ``thaw`` also frees their simple numbers."""
+        return self.fitter.tuned(models, self.score.owners(models.terms, thaw), n_steps, most)
+
+    def with_tuned(self, skeletons: Sequence[Skeleton], n_steps: int, thaw: bool = False) -> Models:
+        """As they are, and with their numbers fitted here."""
+        models = self.packed(skeletons)
+        return Models.concatenate([models, self.tuned(models, n_steps, thaw)])
+
+    def sums(self, models: Models) -> np.ndarray:
+        """For each model, before the link: as fitted, and with each row left out."""
+        return np.asarray(self._fit(models, untimed, True).sums)
+
+    def screen(self, models: Models, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
+        """The score under the working problem, and its RMSE."""
+        errors, weights, _ = self.fitter.fit(models, clock)
+        costs, rmse = self.costs(models, weights), np.sqrt(errors[:, TRAINING]) * self.rows.unit
+        score = self.score(self.likelihood.screening, errors, costs, models.has_intercept)[0]
+        return np.where(self.rules.keep_slopes(models, weights, True), score, np.inf), rmse
+
+    def assess(self, models: Models, clock: Clock) -> Results:
+        likelihood, facts, own = self.likelihood, self.likelihood.facts, self.likelihood.objective
+        is_plain = likelihood.is_squares and likelihood.weighted is own
+        errors, weights, sums = self._fit(models, clock, not is_plain)
+        costs, has_intercept = self.costs(models, weights), models.has_intercept
+        screen, is_law = self.score(likelihood.screening, errors, costs, has_intercept)
+        score, is_exact = screen, errors[:, LEFT_OUT] <= facts.floor
+        if sums is None:
+            loss, fitness = np.sqrt(errors[:, [TRAINING, LEFT_OUT]].T) * self.rows.unit
+        elif likelihood.is_squares:
+            loss, fitness = (
+                Squared()
+                .of_each(own.rows.y, sums.reshape(-1, len(own.rows)), own.rows.weights)
+                .reshape(-1, 2)
+                .T
+            )
+        else:
+            predictions = own.loss.link.to_prediction(sums)
+            fitted, left_out = (likelihood.weighted.judge(predictions[:, kind]) for kind in (0, 1))
+            loss, fitness = fitted[:, LOSS], left_out[:, FITNESS]
+            errors = errors * (facts.variance / likelihood.screening.variance)
+            errors[:, TRAINING] = likelihood.error_of(fitted[:, FITNESS])
+            errors[:, LEFT_OUT] = likelihood.error_of(fitness)
+            score, is_law = self.score(facts, errors, costs, has_intercept)
+            rmse = Squared().of_each(own.rows.y, predictions[:, LEFT_OUT], own.rows.weights)
+            is_exact = rmse <= 3 * own.rows.rounding
+        is_exact &= facts.n_cells - costs[:, FITTED] >= SPARE_CELLS_IF_EXACT
+        unexplained = np.maximum(errors[:, TRAINING], facts.floor) / facts.variance
+        score = np.where(np.isfinite(screen) & self._keep(models, weights), score, np.inf)
+        is_law &= self.rules.in_linear_part(models) == 0
+        sizes = self.sizes(models)
+        return Results(sizes, weights, unexplained, is_exact, is_law, loss, fitness, score, screen)
+
+    def _fit(self, models: Models, clock: Clock, with_sums: bool) -> Fit:
+        return (self.fitter.refit if with_sums else self.fitter.fit)(models, clock)
+
+    def costs(self, models: Models, weights: np.ndarray) -> np.ndarray:
+        low, high = self.rows.limits
+        return self.score.costs(models, weights[:, 1:] / (high - low or 1.0))
+
+    def _keep(self, models: Models, weights: np.ndarray) -> np.ndarray:
+        """Whether each model keeps the constraints that its numbers have a say in."""
+        return self.rules.keep_slopes(models, weights)

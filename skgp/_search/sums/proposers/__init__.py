@@ -1,0 +1,1 @@
+"""The sources of candidates. The schedule gives them turns."""

@@ -1,0 +1,133 @@
+"""Search one hole of a structure at a time, on the structure made linear in that hole."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...._engine.programs import Engine
+from ...._engine.rows import Rows
+from ...._engine.trees import Tree, Trees
+from ..algebra.rewriting import Style
+from ..algebra.tidying import Tidier
+from ..archive import Archive
+from ..models import Models, SumModel, as_written, substituted
+from ..problem import Problem
+from ..schedule import Proposer, Schedule, Turn
+from ..structure import Filling, Structure
+
+# The sums that a turn puts into the structure, and the steps that then fit all their numbers.
+_OFFERS, _STEPS = 20, 8
+# The chance that the structure is made linear about a rival, which may lie in another valley.
+_P_RIVAL = 0.2
+# A row tells nothing of a hole where the formula's slope by it is this share of the largest.
+_FLAT = 1e-6
+
+
+@dataclass
+class Holes(Proposer):
+    structure: Structure
+    tidier: Tidier
+    hole: int
+    # The proposers of a search for a plain sum.
+    team: Callable[[Problem, Tidier], list[Proposer]]
+
+    shares = 1.0, 1.0
+
+    def suits(self, archive: Archive) -> bool:
+        return True
+
+    def propose(self, archive: Archive, turn: Turn) -> Models:
+        whole, rng, columns = (
+            archive.problem,
+            turn.rng(),
+            list(self.structure.holes.values())[self.hole],
+        )
+        index = rng.choice(archive.leaders) if rng.random() < _P_RIVAL else archive.best
+        base, places = (
+            Filling.of(archive.models[index]),
+            [Tree.node(~j) for j in range(whole.rows.X.shape[1])],
+        )
+        problem = self._made_linear(whole, base, columns)
+        for place, column in enumerate(columns):
+            places[column] = Tree.node(~place)
+        # It goes on from what the members have in this hole.
+        parts = [
+            Filling.of(archive.models[i]).parts[self.hole]
+            for i in np.argsort(archive.results.score)[:_OFFERS]
+        ]
+        found = Archive.of(problem, [as_written(substituted(part, places)) for part in parts])
+        team = self.team(
+            problem, Tidier(problem.rules.codes, problem.rows.X, problem.engine.primitives)
+        )
+        # Each proposer has its chance of a turn, since no schedule lasts from one to the next.
+        schedule = Schedule(team, rng.uniform(-3, 0, len(team)) * np.array([[1], [0], [0]]))
+        schedule.advance(found, turn)
+        turn.found.clear()
+        fillings = [
+            put(self.structure, self.tidier, base, self.hole, m)
+            for m in _offers(found, columns, rng)
+        ]
+        turn.count(2, len(whole.rows))
+        return whole.tuned(
+            whole.packed([filling.skeleton for filling in (base, *fillings)]), _STEPS
+        )
+
+    def _made_linear(self, whole: Problem, base: Filling, columns: np.ndarray) -> Problem:
+        """Its target is what the hole would have to give."""
+        rows, loss = whole.likelihood.weighted.rows, whole.likelihood.objective.loss
+        holes = whole.engine.unguarded.outputs(Trees.pack(base.parts), rows)
+        sizes, nudged = np.abs(holes[self.hole]), holes.copy()
+        nudges = 1e-6 * (sizes + (np.median(sizes) or 1.0))
+        nudged[self.hole] += nudges
+        outputs, moved = (self.structure.outputs(rows.X, base.values, h) for h in (holes, nudged))
+        slopes = np.nan_to_num((moved - outputs) / nudges, posinf=0.0, neginf=0.0)
+        steepest = np.abs(slopes).max() or 1.0
+        shares = np.maximum(np.abs(slopes) / steepest, _FLAT)
+        weights, target = loss.working(rows.y, outputs, rows.weights)
+        wanted = holes[self.hole] + np.where(shares > _FLAT, (target - outputs) / slopes, 0.0)
+        sigma = None if rows.sigma is None else rows.sigma / (shares * steepest)
+        own = Rows(rows.X[:, columns], np.nan_to_num(wanted), weights * shares**2, sigma)
+        # A weight and its product may yet move into the structure.
+        rules = replace(
+            whole.rules.for_columns(columns),
+            max_size=whole.rules.max_size - self.structure.size + 3,
+        )
+        box = whole.engine.box
+        return whole.derived(
+            own, rules, Engine(whole.engine.primitives, None if box is None else box[columns])
+        )
+
+
+def _offers(found: Archive, columns: np.ndarray, rng: np.random.Generator) -> list[SumModel]:
+    """The leaders, and others by lot, which may win once the named constants are free."""
+    sizes, places = found.results.sizes, [Tree.node(~j) for j in columns]
+    turns = rng.random(len(sizes)) * np.maximum(sizes, sizes[found.best])
+    turns[found.leaders[-_OFFERS // 2 :]] = 0.0
+    models = [found.model(i) for i in np.argsort(turns, kind="stable")[:_OFFERS]]
+    models = [replace(m, terms=[substituted(t, places) for t in m.terms]) for m in models]
+    # The rest of the structure may do the work of an intercept.
+    shifted = [m for m in models[: _OFFERS // 2] if m.terms and m.intercept is not None]
+    return models + [replace(m, intercept=None) for m in shifted]
+
+
+def put(
+    structure: Structure, tidier: Tidier, filling: Filling, hole: int, model: SumModel
+) -> Filling:
+    """A sum goes in as it will be read, and without a factor that would be idle."""
+    scale = structure.scales[hole]
+    lead, part = tidier.spelt(model.summands, Style.SIGMOID, over_lead=scale is not None)
+    if part is None:
+        is_scaled = scale and model.terms
+        lead, part = (
+            (model.weights[0], model.over_first_weight()) if is_scaled else (1.0, model.sum)
+        )
+    filling = filling.with_part(hole, part)
+    if scale is None:
+        return filling
+    factor = np.float64(lead) ** scale.power
+    if not scale.is_hole:
+        is_taker = np.arange(len(filling.values)) == scale.taker
+        return filling._replace(values=filling.values * np.where(is_taker, factor, 1.0))
+    taker = SumModel([filling.parts[scale.taker]], np.array([factor]), None)
+    return put(structure, tidier, filling, scale.taker, taker)

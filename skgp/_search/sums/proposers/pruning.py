@@ -1,0 +1,110 @@
+"""Shorter ways to say nearly the same as a model. The score decides whether they are better."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, pairwise
+
+import numpy as np
+
+from .... import _operators as op
+from ...._engine.trees import Tree
+from ...._kernels.prior import PRIOR
+from ..algebra.tidying import Tidier
+from ..archive import Archive
+from ..constraints.rules import Rules
+from ..models import Models, Skeleton, SumModel
+from ..schedule import Proposer, Turn
+
+# How near a number must be to a simple one, or two weights to each other, for a try.
+_NEAR = 0.15
+# A long model has too many cuts to try them all at once.
+_MAX_CUTS = 32
+
+
+@dataclass
+class Pruning(Proposer):
+    tidier: Tidier
+
+    shares = 0.1, 0.15
+
+    def suits(self, archive: Archive) -> bool:
+        return archive.best > 0
+
+    def propose(self, archive: Archive, turn: Turn) -> Models:
+        rng, problem = turn.rng(), archive.problem
+        is_best = archive.is_exact or rng.random() < 0.5
+        index = archive.best if is_best else rng.choice(archive.leaders[1:])
+        model, is_close = (
+            archive.model(index),
+            archive.results.unexplained[index] < PRIOR.near_a_law,
+        )
+        cuts = list(_cuts(model, problem.rules))
+        chosen = [cuts[i] for i in rng.permutation(len(cuts))[:_MAX_CUTS]]
+        skeletons = [model.skeleton, *self.tidier.rewrites(model)]
+        skeletons += [Skeleton([*kept, *self.tidier.terms(new)], has) for kept, new, has in chosen]
+        codes = {
+            *problem.rules.codes,
+            *[op.NEG] * problem.rules.allow(op.SUB),
+            *model.sum.codes.tolist(),
+        }
+        skeletons = [
+            s for s in skeletons if all(codes.issuperset(t.codes[t.codes >= 0]) for t in s.terms)
+        ]
+        turn.count(0.5 + len(skeletons) / 16, len(problem.rows))
+        return problem.with_tuned(skeletons, 12 if is_close else 4)
+
+
+def _cuts(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree], bool]]:
+    """With a term, a function or a number less: the terms kept, any new one, and the intercept."""
+    terms, has_intercept = model.skeleton
+    yield list(terms), [], not has_intercept
+    for position, term in enumerate(terms):
+        others = [*terms[:position], *terms[position + 1 :]]
+        yield others, [], has_intercept
+        converting = rules.units.converting(term) if rules.units else ()
+        yield from ((others, [cut], has_intercept) for cut in (*_snapped(term), *_hoisted(term)))
+        yield from (([*others, cut], [], has_intercept) for cut in converting)
+    for pair, merged in _merged(model):
+        others = [term for position, term in enumerate(terms) if position not in pair]
+        yield others, [merged], has_intercept and len(terms) not in pair
+
+
+def _snapped(term: Tree) -> Iterator[Tree]:
+    """Each number at the simple one nearby, each shift gone, and all exponents rounded at once."""
+    is_constant, after = term.codes == op.CONST, np.append(term.codes[1:], op.CONST)
+    halves = np.rint(2 * term.consts) / 2
+    is_near = np.abs(halves - term.consts) < _NEAR * np.maximum(np.abs(halves), 1)
+    for value in np.unique(term.consts[is_constant]):
+        places = is_constant & (term.consts == value)
+        tries = {*halves[places & is_near & (np.abs(halves) <= 4)]}
+        if np.isin(after[places], (op.ADD, op.SUB)).any():
+            tries |= {0.0, np.pi / 2} if op.SIN in term.codes or op.COS in term.codes else {0.0}
+        for near in sorted(tries - {value}):
+            yield Tree(term.codes, np.where(places, near, term.consts))
+    if (exponents := is_constant & (after == op.POW) & is_near).sum() > 1:
+        yield Tree(term.codes, np.where(exponents, halves, term.consts))
+
+
+def _hoisted(term: Tree) -> Iterator[Tree]:
+    """With an argument in the place of its operator."""
+    stack: list[int] = []
+    for node, code in enumerate(term.codes.tolist()):
+        first = len(stack) - op.arity(code)
+        starts = [*stack[first:], node]
+        for start, stop in pairwise(starts):
+            if stop - start > 1 or term.codes[start] != op.CONST:
+                kept = np.r_[: starts[0], start:stop, node + 1 : term.size]
+                yield Tree(term.codes[kept], term.consts[kept])
+        stack[first:] = starts[:1]
+
+
+def _merged(model: SumModel) -> Iterator[tuple[tuple[int, int], Tree]]:
+    """Two terms, or a term and the intercept, whose weights are about equal, under one weight."""
+    terms, weights = (
+        [*model.terms, Tree.node(op.CONST, 1.0)],
+        [*model.weights, model.intercept or 0],
+    )
+    for i, j in combinations(range(len(terms)), 2):
+        if abs(abs(weights[j] / weights[i]) - 1) < _NEAR:
+            joiner = Tree.node(op.ADD if weights[j] / weights[i] > 0 else op.SUB)
+            yield (i, j), Tree.joined(terms[i], terms[j], joiner)

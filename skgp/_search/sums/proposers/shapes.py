@@ -1,0 +1,192 @@
+"""Try many small shapes afresh, each from several starts. On a few rows that is cheap.
+
+No gradual path leads to a narrow peak or a fast wave, so mutation does not find them. The idea is
+that of Bartlett, Desmond and Ferreira's *Exhaustive Symbolic Regression*, with the shapes drawn at
+random. A periodogram supplies frequencies, and a regression of logarithms supplies exponents.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .... import _operators as op
+from ...._engine.rows import Rows
+from ...._engine.trees import Tree, Trees
+from ...._kernels.regression import TRAINING
+from ..algebra.tidying import Tidier
+from ..archive import Archive
+from ..models import Models
+from ..schedule import Proposer, Turn
+from .bends import BENDS, Draws
+from .starts import monomials
+from .waves import waves
+
+_ROWS, _DRAW_ROWS, _MAX_FEATURES = 128, 24, 8
+_SHAPES, _STARTS = 440, 12
+# Successive halving: the models that each round tunes, and its steps.
+_ROUNDS = (440, 3), (140, 4), (40, 6), (12, 8)
+# The chances of a chain of 0, 1, 2 and 3 bends: for a shape, and for what goes with it.
+_DEPTHS, _PARTNER_DEPTHS = (0.04, 0.31, 0.55, 0.1), (0.3, 0.65, 0.05, 0.0)
+# What a shape is multiplied by: nothing, another chain, or a ready factor.
+_FACTORS = 0.55, 0.27, 0.18
+# What it is added to: nothing, another chain, or the terms of a good model.
+_COMPANIONS = 0.72, 0.14, 0.14
+
+
+@dataclass
+class Shapes(Proposer):
+    tidier: Tidier | None = None
+
+    shares = 0.08, 0.3
+
+    def suits(self, archive: Archive) -> bool:
+        rules = archive.rules
+        return (
+            not archive.is_exact and rules.allow(op.CONST, op.ADD, op.MUL) and rules.max_terms > 1
+        )
+
+    def propose(self, archive: Archive, turn: Turn) -> Models:
+        whole, rng, budget, rows = archive.problem, turn.rng(), turn.budget, archive.problem.rows
+        if len(rows) > 2 * _ROWS:
+            rows = rows.take(rng.choice(len(rows), _ROWS, replace=False))
+        turn.count(8, len(rows))
+        n_shapes = budget.affordable(_SHAPES * _STARTS) // _STARTS
+        if not n_shapes:
+            return whole.packed([])
+        problem = whole.derived(rows, replace(whole.rules, directions=None))
+        models = _Batch(archive, rows, rng, n_shapes).models()
+        errors = np.fmin(problem.fitter.fit(models, budget.check_time).errors[:, TRAINING], np.inf)
+        budget.charge(errors * np.nan)
+        starts = errors.reshape(n_shapes, -1).argmin(axis=1) + _STARTS * np.arange(n_shapes)
+        models = models.take(starts[np.isfinite(errors[starts])])
+        models = models.take(np.flatnonzero(problem.admit(models)))
+        for n_models, n_steps in _ROUNDS:
+            if len(models) > n_models:
+                score = problem.screen(models, budget.check_time)[0]
+                order = np.argsort(score, kind="stable")
+                order = order[np.diff(score[order], prepend=-np.inf) > 1e-3]
+                models = models.take(order[:n_models])
+            models = problem.tuned(models, n_steps)
+        found = list(models)
+        return whole.with_tuned(
+            found + [self.tidier.tidied(s) for s in found[:4] if self.tidier], 5
+        )
+
+
+class _Batch:
+    """Every shape comes ``_STARTS`` times in a row, with other numbers."""
+
+    def __init__(self, archive: Archive, rows: Rows, rng: np.random.Generator, n: int) -> None:
+        self.rules, self.rng, self.n = archive.rules, rng, n
+        self.engine = archive.problem.engine.unguarded
+        leaders = archive.leaders
+        self.leader = archive.model(leaders[-1] if rng.random() < 0.5 else rng.choice(leaders))
+        sums = self.engine.outputs(Trees.pack([self.leader.sum]), rows)[0]
+        self.rows, self.residuals = rows, np.nan_to_num(rows.y - sums)
+        self.features = self._features()
+        # Half are rows that stand out, where a peak would be.
+        standing_out = np.abs(self.residuals if rng.random() < 0.5 else rows.centred)
+        X, half = rows.X[:, self.features], _DRAW_ROWS // 2
+        chosen = (
+            rng.integers(len(rows), size=half),
+            np.argsort(standing_out * rng.random(len(rows)))[-half:],
+        )
+        self.draw_rows = rows.take(np.concatenate([*chosen, X.argmin(axis=0), X.argmax(axis=0)]))
+        self.bends = [bend for bend in BENDS if self.rules.allow(*bend.needs)]
+
+    def models(self) -> Models:
+        n, rng, rules, leader = self.n, self.rng, self.rules, self.leader
+        variables, chances = self._variables()
+        target = self.residuals if rng.random() < 0.4 else self.rows.y - self.rows.mean
+        factors = [*leader.terms, *monomials(self.rows, self.features, rules)]
+        if rules.allow(op.SIN):
+            j, pulls = rng.choice(self.features), target / self.rows.unit * self.rows.weights
+            factors += waves(Tree.node(~j), self.rows.X[:, j], pulls)
+        ready = Trees.pack(factors or [variables[0]])
+
+        depths = np.concatenate(
+            [rng.choice(4, n, p=_DEPTHS), rng.choice(4, 2 * n, p=_PARTNER_DEPTHS)]
+        )
+        bases = rng.choice(len(variables), 3 * n, p=chances)
+        # Some shapes are a ready factor as it is.
+        as_it_is = np.flatnonzero(depths[:n] == 0)
+        bases[as_it_is] = len(variables) + rng.integers(len(ready), size=len(as_it_is))
+        factor, companion = rng.choice(3, n, p=_FACTORS), rng.choice(3, n, p=_COMPANIONS)
+        depths[n:] *= np.concatenate([factor, companion]) == 1
+        bases[n : 2 * n][factor == 2] = (
+            len(variables) + rng.integers(len(ready), size=n)[factor == 2]
+        )
+        chains = self._chains(Trees.concatenate([variables, ready]), bases, depths)
+
+        factor, companion, m = factor.repeat(_STARTS), companion.repeat(_STARTS), n * _STARTS
+        shapes, multiplied = np.arange(m), np.flatnonzero(factor)
+        products = Trees.compose(chains.take(m + multiplied), chains.take(multiplied), op.MUL)
+        shapes[multiplied] = len(chains) + np.arange(len(products))
+        kept = leader.terms[: rules.max_terms - 1]
+        members = np.full((m, rules.max_terms + 1), -1)
+        members[companion == 2, : len(kept)] = len(chains) + len(products) + np.arange(len(kept))
+        members[companion == 1, 0], members[:, -1] = 2 * m + np.flatnonzero(companion == 1), shapes
+        terms = Trees.concatenate([chains, products, Trees.pack(kept)])
+        is_used = np.bincount(members[members >= 0], minlength=len(terms)) > 0
+        members = np.append(np.cumsum(is_used) - 1, -1)[members]
+        intercepts = (rng.random(n) < 0.45).repeat(_STARTS)
+        used = terms.take(np.flatnonzero(is_used))
+        return rules.with_due_intercepts(Models(used, members, intercepts))
+
+    def _features(self) -> np.ndarray:
+        """Those of the leader, and some others."""
+        codes = self.leader.sum.codes
+        shuffled = self.rng.permutation(self.rules.features)
+        is_new = ~np.isin(shuffled, ~codes[codes < 0])
+        is_new[is_new.argmax()] = False
+        return np.sort(shuffled[np.argsort(is_new, kind="stable")[:_MAX_FEATURES]])
+
+    def _variables(self) -> tuple[Trees, np.ndarray]:
+        """What a chain starts from, and the chance of each: features, pairs and good terms."""
+        rng, box, features = self.rng, self.rules.box, self.features
+        singles = [Tree.node(~feature) for feature in features]
+        # Far from zero, a feature would overflow an exponential.
+        singles += [
+            Trees.compose(Trees.pack([Tree.node(~j)]), -box[[j], 0] * (1 - 1e-12), op.ADD)[0]
+            for j in features
+            if np.abs(box[j]).min() > 5 * np.ptp(box[j])
+        ]
+        joiners = [
+            code for code in (op.MUL, op.DIV, op.DIV, op.ADD, op.SUB) if self.rules.allow(code)
+        ]
+        pairs = []
+        for _ in range(12 * (len(features) > 1)):
+            i, j = rng.choice(features, 2, replace=False)
+            code, second = rng.choice(joiners), Tree.node(~j)
+            if code == op.ADD:
+                ratio = np.ptp(box[i]) / np.ptp(box[j]) * 10 ** rng.uniform(-0.7, 0.7)
+                second = Tree.joined(Tree.node(op.CONST, ratio), second, Tree.node(op.MUL))
+            pairs.append(Tree.joined(Tree.node(~i), second, Tree.node(code)))
+        groups = (singles, 0.6), (pairs, 0.35), (self.leader.terms, 0.05)
+        chances = np.concatenate([np.full(len(g), share / max(1, len(g))) for g, share in groups])
+        return Trees.pack([tree for group, _ in groups for tree in group]), chances / chances.sum()
+
+    def _chains(self, variables: Trees, bases: np.ndarray, depths: np.ndarray) -> Trees:
+        """Apply so many random bends to each base, ``_STARTS`` times over."""
+        rng, bends = self.rng, self.bends
+        kinds = [*(bend.kind for bend in bends), ""]
+        weights = [[bend.weight * (kind not in bend.not_after) for bend in bends] for kind in kinds]
+        weights.append([bend.weight + bend.as_partner for bend in bends])
+        wheels, last = np.cumsum(weights, axis=1), np.where(np.arange(len(bases)) < self.n, -2, -1)
+        trees, place = variables, bases.repeat(_STARTS)
+        for level in range(depths.max()):
+            spins = rng.random(len(bases)) * wheels[last, -1]
+            last = np.minimum((wheels[last] <= spins[:, None]).sum(axis=1), len(bends) - 1)
+            growing = np.flatnonzero((depths > level).repeat(_STARTS))
+            distinct, own = np.unique(place[growing], return_inverse=True)
+            values = self.engine.outputs(trees.take(distinct), self.draw_rows)
+            grown, bend_of, n_trees = [trees], last.repeat(_STARTS)[growing], len(trees)
+            for number in np.unique(bend_of):
+                chosen = growing[bend_of == number]
+                draws = Draws(values[own[bend_of == number]], rng)
+                grown.append(Trees.compose(*bends[number].parts(trees.take(place[chosen]), draws)))
+                place[chosen] = n_trees + np.arange(len(chosen))
+                n_trees += len(chosen)
+            trees = Trees.concatenate(grown)
+        trees = trees.take(place)
+        return replace(trees, consts=np.nan_to_num(trees.consts, nan=1.0, posinf=1.0, neginf=1.0))

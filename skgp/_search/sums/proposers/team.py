@@ -1,0 +1,25 @@
+"""The proposers of a search for sums."""
+
+from ..algebra.tidying import Tidier
+from ..problem import Problem
+from ..schedule import Proposer
+from .dimensions import Dimensions
+from .mutation import Mutation
+from .pieces import Pieces
+from .pruning import Pruning
+from .scouts import Logarithms, Scouts, Switches
+from .shapes import Shapes
+from .single_index import SingleIndex
+from .waves import Waves
+
+
+def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
+    """In the order of their turns within a generation."""
+    detours = [Dimensions] * (problem.rules.units is not None) + [
+        SingleIndex,
+        Switches,
+        Logarithms,
+        Scouts,
+    ]
+    own = Mutation(problem), Pieces(problem), Waves(), Shapes(tidier), Pruning(tidier)
+    return [*own, *(detour(problem, tidier) for detour in detours)]

@@ -1,0 +1,115 @@
+"""Other ways to see a problem, in which its law may be a short sum."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .... import _operators as op
+from ...._engine.programs import Engine
+from ...._engine.rows import Rows
+from ...._engine.trees import Tree, Trees
+from ..algebra.rewriting import Style
+from ..algebra.tidying import Tidier
+from ..archive import Archive
+from ..constraints.rules import Rules
+from ..constraints.units import Units
+from ..models import Models, Skeleton, SumModel, substituted
+from ..points import ONE
+from ..problem import Problem
+from ..schedule import Turn
+
+# What leads back from each power. At 0 it is the logarithm.
+UNDO = {1: (), -1: (op.DIV,), 2: (op.SQRT,), 0: (op.EXP,), -2: (op.SQRT, op.DIV)}
+# A law that takes a detour to find is no longer than this.
+_MAX_SIZE, _MAX_TERMS = 44, 4
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """The target is ``(y / scale)**power``, and the features are ``columns`` if there are such."""
+
+    power: int = 1
+    scale: Tree = ONE
+    columns: Sequence[Tree] | None = None
+    # Whether rows are weighted for relative errors, and not as the problem weighs them.
+    is_relative: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        return self.power == 1 and self.scale is ONE and not self.columns
+
+    def of(self, whole: Problem, chosen: np.ndarray, is_short: bool = True) -> Problem | None:
+        """The problem on the chosen rows, or None if it cannot be seen so."""
+        rules, objective = whole.rules, whole.likelihood.weighted
+        ideal = objective.loss.ideal(objective.rows.y)
+        needs = [op.CONST, op.ADD, op.MUL, *UNDO[self.power]] * (not self.is_plain)
+        if ideal is None or not rules.allow(*needs):
+            return None
+        weights = (whole.likelihood.objective if self.is_relative else objective).rows.weights
+        own = np.arange(len(rules.box) - (rules.linear is not None))
+        rows = Rows(objective.rows.X[chosen][:, own], ideal[chosen], weights[chosen])
+        trees = Trees.pack([*(self.columns or ()), self.scale])
+        *columns, levels = whole.engine.unguarded.outputs(trees, rows)
+        ratios = rows.y / levels
+        sizes, spans = np.abs(ratios) / np.abs(ratios).max(), np.abs(levels) / np.abs(levels).max()
+        if self.power == 1:
+            # Near a change of sign, a relative error means nothing.
+            slopes = (
+                1 / np.hypot(sizes, 0.3 * np.median(sizes) + 1e-15) if self.is_relative else spans
+            )
+        elif ratios.min() < 0 < ratios.max():
+            return None
+        else:
+            sizes = np.maximum(sizes, 1e-30)
+            ratios = sizes**self.power if self.power else np.log(sizes)
+            slopes = sizes**-self.power * (1 if self.is_relative else sizes * spans)
+        X, weights = np.column_stack(columns) if columns else rows.X, rows.weights * slopes**2
+        if not (np.isfinite([*ratios, *weights]).all() and np.isfinite(X).all() and weights.all()):
+            return None
+        rows, engine, rules = Rows(X, ratios, weights), whole.engine, rules.for_columns(own)
+        if columns:
+            pure = rules.units and Units(np.zeros((len(columns), 1)), np.zeros(1))
+            rules = Rules(rules.alphabet, rows.box, len(rows), rules.max_size, None, units=pure)
+            engine = Engine(engine.primitives, rows.box)
+        if is_short:
+            rules = replace(rules, max_size=min(_MAX_SIZE, rules.max_size), most_terms=_MAX_TERMS)
+        return whole.derived(rows, rules, engine)
+
+    def lifted(self, found: Archive, whole: Problem, tidier: Tidier, turn: Turn) -> Models:
+        """The best of what was found in this view, as models of the whole problem."""
+        skeletons = [s for i in found.leaders[:-4:-1] for s in self._as_sums(found.model(i))]
+        styles = [Style.PLAIN, Style.CLEARED, Style.INVERTED][: 3 - 2 * self.is_plain]
+        skeletons += [tidier.tidied(own, style) for own in skeletons for style in styles]
+        models = whole.with_tuned(skeletons, 5)
+        turn.count(1 + len(skeletons) / 8, len(whole.rows))
+        turn.found.append(models)
+        return models
+
+    def _as_sums(self, model: SumModel) -> Iterator[Skeleton]:
+        def scaled(term: Tree) -> Tree:
+            term = substituted(term, self.columns) if self.columns else term
+            return term if self.scale is ONE else Tree.joined(self.scale, term, Tree.node(op.MUL))
+
+        is_scaled, has_intercept = self.scale is not ONE, model.intercept is not None
+        if self.power == 1 or not model.terms:
+            terms = [*map(scaled, model.terms), *[self.scale] * (is_scaled and has_intercept)]
+            yield Skeleton(terms, has_intercept and not is_scaled)
+        for tree in (
+            self._as_one_term(model) if model.terms and (is_scaled or self.power != 1) else ()
+        ):
+            for code in UNDO[self.power]:
+                tree = Tree.joined(*[ONE] * (code == op.DIV), tree, Tree.node(code))
+            if np.isfinite(tree.consts).all():
+                yield Skeleton([scaled(tree)], False)
+
+    def _as_one_term(self, model: SumModel) -> Iterator[Tree]:
+        if self.power == 0:
+            yield replace(model, intercept=None).sum
+            return
+        yield model.over_first_weight()
+        # With a term taken out as a factor, the interval guard may see that the rest is not 0.
+        for lead, weight in zip(model.terms, model.weights, strict=True) if self.power != 1 else ():
+            shares = [Tree.joined(term, lead, Tree.node(op.DIV)) for term in model.terms]
+            rest = SumModel(shares, model.weights / weight, None).sum
+            yield Tree.joined(lead, rest, Tree.node(op.MUL))

@@ -1,0 +1,71 @@
+"""Waves from a periodogram, since no gradual path leads to a frequency."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .... import _operators as op
+from ...._engine.budget import untimed
+from ...._engine.trees import Tree, Trees
+from ...periodogram import strongest_waves
+from ..archive import Archive
+from ..models import Models, Skeleton
+from ..points import ONE
+from ..schedule import Proposer, Turn
+from .screening import promising
+
+_TRIES, _PEAKS = 8, 2
+_TIMES = Tree.node(op.MUL)
+
+
+def waves(variable: Tree, x: np.ndarray, pulls: np.ndarray) -> Iterator[Tree]:
+    """Sines of a variable with these values, at the peaks of what ``pulls`` has on each row."""
+    if not (np.isfinite(pulls).all() and 0 < np.ptp(x) < np.inf):
+        return
+    for frequency in strongest_waves(x, pulls, _PEAKS, len(x) // 2) / np.ptp(x):
+        phase = (np.angle(pulls @ np.exp(-1j * frequency * x)) + np.pi / 2) % np.pi
+        parts = frequency + np.zeros(1), Trees.pack([variable]), op.MUL, phase + np.zeros(1)
+        yield Trees.compose(*parts, op.ADD, op.SIN)[0]
+
+
+class Waves(Proposer):
+    """A wave joins a good model: alone, or times a feature or one of the model's terms."""
+
+    shares = 0.04, 0.05
+
+    def suits(self, archive: Archive) -> bool:
+        return not archive.is_exact and archive.rules.allow(op.CONST, op.ADD, op.MUL, op.SIN)
+
+    def propose(self, archive: Archive, turn: Turn) -> Models:
+        problem, rng, skeletons = archive.problem, turn.rng(), []
+        rows, features = problem.rows, [Tree.node(~j) for j in problem.rules.features]
+        turn.count(1, len(rows))
+        for number in range(_TRIES):
+            parent = archive.models[archive.best if number == 0 else rng.choice(archive.leaders)]
+            terms, factor = list(parent.terms), ONE
+            if number and rng.random() < 0.7:
+                takes_term = terms and rng.random() < 0.4
+                factor = (
+                    terms.pop(rng.integers(len(terms))) if takes_term else _one_of(features, rng)
+                )
+            variable = _one_of(features, rng)
+            if number > _TRIES // 2 and len(features) > 1:
+                variable = Tree.joined(variable, _one_of(features, rng), _TIMES)
+            sums = problem.fitter.refit(
+                problem.packed([Skeleton(terms, True)]), untimed, False
+            ).sums
+            x, levels = problem.points.outputs(Trees.pack([variable, factor]), untimed)[
+                :2, : len(rows)
+            ]
+            assert sums is not None
+            for wave in waves(
+                variable, x, (rows.y - sums[0, 0]) / rows.unit * rows.weights * levels
+            ):
+                term = wave if factor is ONE else Tree.joined(factor, wave, _TIMES)
+                skeletons += [Skeleton([*terms, term], has) for has in (False, True)]
+        variants = problem.packed(skeletons)
+        return promising(archive, turn, variants, np.arange(len(variants)) // 4, 4, _TRIES)
+
+
+def _one_of(trees: list[Tree], rng: np.random.Generator) -> Tree:
+    return trees[rng.integers(len(trees))]

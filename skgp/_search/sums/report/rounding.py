@@ -1,0 +1,113 @@
+"""Give each number of a formula the digits that the data has earned it."""
+
+from collections.abc import Iterator
+from math import isclose, pi
+
+import numpy as np
+
+from ...._engine.budget import Clock
+from ...._engine.polish import constants_of, linearised, with_constants
+from ...._engine.population import FITNESS
+from ...._engine.trees import Tree
+from ...._kernels.prior import PRIOR
+from ..problem import Problem, Results
+
+# Only an exact fit can tell these from their neighbours: a unit, and its denominators.
+_FRACTIONS = (1.0, (1, 2, 3, 4, 5, 6, 8)), (pi, (1, 2, 3, 4)), (1 / pi, (1, 2, 3, 4, 6, 8))
+_MAX_NUMERATOR = 16
+# What rounding may add to chi-squared: for a factor of 1, which then goes unwritten; for another
+# simple number; and for all the last digits together.
+_FOR_ONE, _FOR_SIMPLE, _FOR_DIGITS = 2.5, 1.0, 1.0
+# With fewer, a threshold could end at the edge of the gap between two rows.
+_DIGITS_OF_A_THRESHOLD = 3
+
+
+def rounded(
+    formula: Tree,
+    groups: np.ndarray,
+    problem: Problem,
+    n_rows: int,
+    clock: Clock,
+    results: Results,
+    snaps: bool = True,
+) -> Tree:
+    """If it ``snaps`` and fits closely, first try simple numbers, and refit the others to each."""
+    likelihood, engine, is_exact = problem.likelihood, problem.engine, results.is_exact[0]
+    objective, rows = likelihood.weighted, likelihood.weighted.rows
+    freedom = max(1, n_rows / len(rows) * likelihood.facts.n_rows - groups.max() - 1)
+    snaps = snaps and results.unexplained[0] < PRIOR.near_a_law
+
+    def fitness(tree: Tree) -> np.ndarray:
+        return objective.judge(problem.values(tree)[None])[0, FITNESS]
+
+    def cost(tree: Tree) -> float:
+        """Chi-squared beyond the formula's. In an exact fit, any visible error is too much."""
+        if is_exact:
+            gaps = (problem.values(tree) - rows.y) / rows.rounding
+            return 0.0 if rows.weights @ gaps**2 <= 100 else np.inf
+        return freedom * float(np.log(likelihood.error_of(fitness(tree)) / error))
+
+    error = likelihood.error_of(fitness(formula))
+    if is_exact or (snaps and len(rows) == n_rows):
+        for place, value in _suggestions(formula, groups, is_exact):
+            if groups[place] < 0:
+                continue
+            own = groups == groups[place]
+            others = np.where(own, -1, groups - (groups > groups[place]))
+            trial = Tree(formula.codes, np.where(own, value, formula.consts))
+            allowed = _FOR_ONE if abs(value) == 1 else _FOR_SIMPLE
+            if not cost(trial) <= allowed:
+                trial = problem.fitter.converged(trial, others, clock)
+            if cost(trial) <= allowed:
+                formula, groups, error = trial, others, likelihood.error_of(fitness(trial))
+    if is_exact or groups.max() < 0:
+        return formula
+
+    # Each number's standard error with the others held, which is the least that it can have.
+    working = problem.rows
+    sums, slopes, nudges = linearised(formula, groups, engine, objective, clock)
+    noise = np.average(((working.y - sums) / working.unit) ** 2, weights=working.weights) / freedom
+    errors = nudges * np.sqrt(noise / np.average((slopes / working.unit) ** 2, 1, working.weights))
+    values = constants_of(formula, groups)
+    digits = np.floor(np.log10(np.abs(values))) - np.floor(np.log10(errors))
+    # A threshold has no slope. It gets the fewest digits that change nothing.
+    for group in np.flatnonzero(~np.isfinite(digits)):
+        digits[group], trial_values = 16, values.copy()
+        for n in range(_DIGITS_OF_A_THRESHOLD - 1, 8):
+            trial_values[group] = float(f"{values[group]:.{n}e}")
+            is_same = trial_values[group] == values[group]
+            if is_same or cost(with_constants(formula, groups, trial_values[None])[0]) <= 1e-9:
+                digits[group] = n
+                break
+    digits = digits.clip(1, 16).astype(int)
+    for more in range(2):
+        short = [float(f"{value:.{n + more}e}") for value, n in zip(values, digits, strict=True)]
+        trial = with_constants(formula, groups, np.array([short]))[0]
+        if len(rows) < n_rows or cost(trial) <= _FOR_DIGITS:
+            return trial
+    return formula
+
+
+def _suggestions(formula: Tree, groups: np.ndarray, is_exact: bool) -> list[tuple[int, float]]:
+    """Places and values to try there: the smallest change first, and mere rounding last."""
+    values = {place: float(formula.consts[place]) for place in np.flatnonzero(groups >= 0).tolist()}
+    simple = [(place, near) for place, value in values.items() for near in _near(value, is_exact)]
+    simple.sort(key=lambda suggestion: abs(suggestion[1] / values[suggestion[0]] - 1))
+    if not is_exact:
+        return simple
+    short = ((place, float(f"{value:.{n}g}")) for place, value in values.items() for n in (7, 11))
+    return simple + [
+        (place, near) for place, near in short if isclose(near, values[place], rel_tol=1e-9)
+    ]
+
+
+def _near(value: float, is_exact: bool) -> Iterator[float]:
+    fractions, tolerance = (_FRACTIONS, 1e-6) if is_exact else (((1.0, (1, 2)),), 0.02)
+    for unit, denominators in fractions:
+        for denominator in denominators:
+            numerator = np.rint(value / unit * denominator)
+            near = float(numerator / denominator * unit)
+            most = _MAX_NUMERATOR if is_exact else 4 * denominator
+            if abs(numerator) <= most and abs(near - value) < tolerance * abs(value):
+                yield near
+                break

@@ -1,0 +1,92 @@
+"""What a model costs to write down, and its description length with the data."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ... import _operators as op
+from ..._engine.trees import Tree, Trees
+from ..._kernels.evidence import Facts, score_models
+from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, N_COSTS, price_terms
+from ..._kernels.prior import PRIOR
+from .constraints.rules import Rules
+from .models import TERM_NODES, Models
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """The prior, for one table. Its numbers are those of ``PRIOR``."""
+
+    rules: Rules
+
+    def __call__(
+        self, facts: Facts, errors: np.ndarray, costs: np.ndarray, has_intercept: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each model's description length, and whether it is written as a law."""
+        scores, are_laws = np.empty(len(errors)), np.empty(len(errors), bool)
+        score_models(facts, errors, costs, has_intercept, scores, are_laws)
+        return scores, are_laws
+
+    def costs(self, models: Models, weights: np.ndarray | None = None) -> np.ndarray:
+        """A row per model, with the columns of ``price_terms``.
+
+        With the terms' ``weights``, in ranges of the target, an approximation also pays for how far
+        it can go in a corner of the box where no row lies.
+        """
+        per_term, _, widths = self.priced(models.terms)
+        costs = models.total(per_term + np.array([PRIOR.term, TERM_NODES * self._node, 1, 0]))
+        costs[:, AS_LAW] += PRIOR.constant * models.has_intercept
+        costs[:, FITTED] += models.has_intercept
+        if weights is not None:
+            reach = np.einsum("mt,mt->m", np.abs(weights), np.append(widths, 0)[models.members])
+            costs[:, AS_APPROXIMATION] += PRIOR.per_fold * np.log(
+                np.fmax(reach / PRIOR.free_reach, 1)
+            )
+        if self.rules.units is not None:
+            costs[:, DIMENSIONAL] += self.rules.units.has_dimension * models.has_intercept
+        return costs
+
+    def priced(self, terms: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each term's costs; each node's first that holds its fitted number; each term's width."""
+        rules = self.rules
+        costs, owners = np.zeros((len(terms), N_COSTS)), np.empty(len(terms.codes), np.int64)
+        stack, widths = np.empty((terms.sizes.max(initial=0) + 1, 5)), np.empty(len(terms))
+        # Known units leave no coincidence to guess at.
+        prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box
+        price_terms(terms.codes, terms.consts, terms.offsets, *prices, stack, costs, owners, widths)
+        if rules.units is not None:
+            rules.units.charge(terms, costs, owners)
+        return costs, owners, widths
+
+    def owners(self, terms: Trees, thaw: bool = False) -> np.ndarray:
+        """``thaw`` counts the simple numbers as fitted too."""
+        owners = self.priced(terms)[1]
+        is_thawed = (owners < 0) & (terms.codes == op.CONST) & thaw
+        return np.where(is_thawed, np.arange(len(owners)), owners)
+
+    def numbered(self, formula: Tree) -> np.ndarray:
+        """Number the fitted numbers from 0, by node. Simple ones, and other nodes, get -1."""
+        return (
+            np.unique(np.append(-1, self.owners(Trees.pack([formula]))), return_inverse=True)[1][1:]
+            - 1
+        )
+
+    @cached_property
+    def _node(self) -> float:
+        return PRIOR.node * np.log(max(self.rules.n_rows, PRIOR.few_rows))
+
+    @cached_property
+    def _prices(self) -> np.ndarray:
+        rules = self.rules
+        choice = np.log(len(rules.features)) + np.zeros(len(rules.box))
+        choice += 0.0 if rules.extra_prices is None else rules.extra_prices
+        operators = op.by_code("price", PRIOR.constant)
+        prices = np.full((len(operators) + 1 + len(choice), 2), self._node)
+        prices[:, AS_LAW] = [*operators, PRIOR.primitive, *PRIOR.feature + choice]
+        prices[-len(choice) :, AS_APPROXIMATION] += choice / 2
+        prices[[op.CONST, op.LT, op.GT, op.ASIN], AS_APPROXIMATION] += PRIOR.picked
+        prices[[op.SIN, op.COS], AS_APPROXIMATION] += 2 * PRIOR.picked
+        if rules.linear is not None:
+            prices[-1] = rules.linear.prices
+        return prices

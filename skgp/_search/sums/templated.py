@@ -1,0 +1,186 @@
+"""The problem whose models are fillings of a structure, and the way to finish those."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ... import _operators as op
+from ..._engine.budget import Clock, OutOfTime
+from ..._engine.least_squares import padded_length
+from ..._engine.objective import Objective
+from ..._engine.polish import polish
+from ..._engine.trees import Tree, Trees
+from ..._kernels.pricing import FITTED
+from ..._kernels.regression import EXCESS, LEFT_OUT, N_ERRORS, TRAINING
+from .fitter import Fit
+from .models import Models, Skeleton
+from .problem import Problem
+from .report.finishing import Finding, Finisher
+from .report.rounding import rounded
+from .score import Score
+from .structure import Filling, Structure, negated_numbers, with_signs_folded
+
+_NUDGE = 1e-7
+# Slopes come from differences, so a direction this much weaker than the strongest is rounding.
+_IDLE = 1e-6
+
+
+@dataclass(frozen=True)
+class Filled:
+    """A filled structure, as a model of the run. ``sum`` keeps the signs of its named constants."""
+
+    skeleton: Skeleton
+    sum: Tree
+    score: float
+
+    @cached_property
+    def tree(self) -> Tree:
+        return with_signs_folded(self.sum)
+
+
+@dataclass(frozen=True, eq=False)
+class StructuredProblem(Problem):
+    """The structure itself is free of charge, but for its fitted numbers."""
+
+    structure: Structure = field(kw_only=True)
+
+    def packed(self, skeletons: Sequence[Skeleton]) -> Models:
+        return Models.of(skeletons, len(self.structure.holes) + 1)
+
+    def sizes(self, models: Models) -> np.ndarray:
+        wholes = self.structure.wholes(models)[0]
+        folded = wholes.offsets.searchsorted(
+            negated_numbers(Tree(wholes.codes, wholes.consts)), "right"
+        )
+        return self.rules.tree_sizes(wholes) - np.bincount(folded - 1, minlength=len(wholes))
+
+    def admit(self, models: Models) -> np.ndarray:
+        return self.sizes(models) <= self.rules.max_size
+
+    def model(self, skeleton: Skeleton, weights: np.ndarray, score: float) -> Filled:
+        return Filled(skeleton, self.structure.wholes(self.packed([skeleton]))[0][0], score)
+
+    def tuned(self, models: Models, n_steps: int, thaw: bool = False, most: int = 0) -> Models:
+        wholes, origins, owners = self.numbered(models, thaw)
+        consts = models.terms.consts.copy()
+        consts[origins[origins >= 0]] = self.fitter.tuned_whole(wholes, owners, n_steps).consts[
+            origins >= 0
+        ]
+        return replace(models, terms=replace(models.terms, consts=consts))
+
+    def numbered(self, models: Models, thaw: bool = False) -> tuple[Trees, np.ndarray, np.ndarray]:
+        """As ``Structure.wholes``, with each node's first that holds its fitted number."""
+        (wholes, origins), terms = self.structure.wholes(models), models.terms
+        is_value = np.isin(np.arange(len(terms)), models.members[:, 0]).repeat(terms.sizes)
+        keys = np.where(is_value, np.arange(len(is_value)), self.of_parts.owners(terms, thaw))
+        keys = np.append(keys, -1)[origins]
+        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+        return wholes, origins, np.where(keys < 0, -1, firsts[places])
+
+    @cached_property
+    def of_parts(self) -> Score:
+        return Score(self.rules.for_columns(np.arange(len(self.rules.box))))
+
+    def costs(self, models: Models, weights: np.ndarray) -> np.ndarray:
+        costs = self.of_parts.priced(models.terms)[0][models.members[:, 1:]].sum(axis=1)
+        costs[:, FITTED] += len(self.structure.names)
+        return costs
+
+    def _keep(self, models: Models, weights: np.ndarray) -> np.ndarray:
+        wholes = self.structure.wholes(models)[0]
+        return np.array(
+            [self.rules.keeps(with_signs_folded(whole), True) for whole in wholes], bool
+        )
+
+    def _fit(self, models: Models, clock: Clock, with_sums: bool) -> Fit:
+        """Leaving a row out is judged by its leverage on the formula made linear."""
+        (wholes, _, owners), rows, n = (
+            self.numbered(models.take(np.arange(len(models)))),
+            self.rows,
+            len(models),
+        )
+        firsts = np.flatnonzero(owners == np.arange(len(owners)))
+        of_model = wholes.offsets.searchsorted(firsts, side="right") - 1
+        copies, keys = wholes.take(of_model), replace(wholes, consts=1.0 * owners).take(of_model)
+        nudged = copies.consts[is_nudged := keys.consts == firsts.repeat(copies.sizes)]
+        copies.consts[is_nudged] += _NUDGE * np.where(nudged == 0, 1.0, np.abs(nudged))
+        outputs = self.points.outputs(Trees.concatenate([wholes, copies]), clock)[:-1]
+        fitted, beyond = (
+            outputs[:n, : len(rows)],
+            outputs[:n, padded_length(len(rows)) :] / rows.unit,
+        )
+        rank = np.arange(len(firsts)) - of_model.searchsorted(of_model)
+        slopes = np.zeros((n, rank.max(initial=0) + 1, len(rows)))
+        slopes[of_model, rank] = (
+            (outputs[n:, : len(rows)] - fitted[of_model]) / rows.unit * np.sqrt(rows.weights)
+        )
+        slopes = np.nan_to_num(
+            slopes / np.linalg.norm(slopes, axis=2, keepdims=True), posinf=0.0, neginf=0.0
+        )
+        _, strengths, axes = np.linalg.svd(slopes, full_matrices=False)
+        leverage = np.einsum("ma,mar->mr", 1.0 * (strengths > _IDLE * strengths[:, :1]), axes**2)
+        residuals = rows.y - fitted
+        is_exact = (residuals / rows.unit) ** 2 @ rows.weights < self.likelihood.screening.floor
+        left_out = residuals / np.maximum(
+            1 - leverage / self.likelihood.counts * ~is_exact[:, None], 1e-4
+        )
+        errors = np.zeros((n, N_ERRORS))
+        errors[:, [TRAINING, LEFT_OUT]] = (
+            (np.array([residuals, left_out]) / rows.unit) ** 2 @ rows.weights
+        ).T
+        errors[:, EXCESS] = ((beyond - beyond.clip(*self.fitter.band)) ** 2).sum(axis=1)
+        return Fit(errors, np.zeros((n, 1)), np.stack([fitted, rows.y - left_out], axis=1))
+
+
+@dataclass(frozen=True)
+class StructureFinisher(Finisher):
+    def finish(self, model: Filled, thoroughly: bool = False, faithfully: bool = False) -> Finding:  # type: ignore[override]
+        problem, skeleton, clock = self.problem, model.skeleton, self.budget.check_time
+        assert isinstance(problem, StructuredProblem)
+        results = problem.assess(models := problem.packed([skeleton]), lambda: None)
+        wholes, origins, owners = problem.numbered(models)
+        tree, numbers = wholes[0], np.unique(np.append(-1, owners), return_inverse=True)[1][1:] - 1
+
+        def if_kept(changed: Tree) -> Tree:
+            return changed if problem.rules.keeps(with_signs_folded(changed)) else tree
+
+        if not faithfully:
+            problem, converged = self.converged(tree, numbers)
+            tree = if_kept(converged)
+            if len(problem.rows) < len(self.training):
+                on_all = Objective(self.weighted_rows(tree), problem.likelihood.objective.loss)
+                tree = if_kept(polish(tree, problem.engine, on_all, clock, numbers))
+            with suppress(OutOfTime):
+                tree = if_kept(rounded(tree, numbers, problem, len(self.training), clock, results))
+        models.terms.consts[origins[origins >= 0]] = tree.consts[origins >= 0]
+        filling = Filling.of(models[0])
+        # Rounding may have left a factor of 1.
+        for hole, part in enumerate(filling.parts):
+            tidy = self.tidier.spelt([part])[1]
+            if tidy and tidy.size < part.size and self.agree(tidy, part):
+                filling = filling.with_part(hole, tidy)
+        return self._finding(
+            filling, model.score, bool(results.is_exact[0]), bool(results.is_law[0])
+        )
+
+    def _finding(self, filling: Filling, score: float, is_exact: bool, is_law: bool) -> Finding:
+        """The named constants are numbered first, and then all that the holes have."""
+        problem = self.problem
+        assert isinstance(problem, StructuredProblem)
+        wholes, origins, owners = problem.numbered(problem.packed([filling.skeleton]))
+        tree, n = wholes[0], len(filling.values)
+        is_exponent = np.append(tree.codes[1:] == op.POW, False)
+        owners = np.where(
+            (owners < 0) & ~is_exponent,
+            problem.numbered(problem.packed([filling.skeleton]), True)[2],
+            owners,
+        )
+        keys = np.where(
+            (origins > 0) & (origins <= n), origins - 1, np.where(owners < 0, -1, n + owners)
+        )
+        numbers = np.unique(np.append(-1, keys), return_inverse=True)[1][1:] - 1
+        own = self.problem.likelihood.scatter, is_exact, is_law
+        return Finding(with_signs_folded(tree), score, *own, filling.parts, (tree, numbers))

@@ -1,1 +1,0 @@
-"""A search for the parts that a formula given by the user leaves open."""
