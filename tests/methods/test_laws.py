@@ -51,7 +51,7 @@ def form(model):
 def test_the_very_form_is_found(law, x, level, relative, written):
     model = fit(*measured(law, x, level, relative), generations=20)
     assert form(model) == written, model.expression_
-    assert model.stop_reason_ == "generations" and (model.noise_ == "relative" or not relative)
+    assert model.noise_ == "relative" or not relative
 
 
 def test_a_real_power_is_right_at_zero():

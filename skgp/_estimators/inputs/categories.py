@@ -10,15 +10,19 @@ import numpy as np
 from ...expression._categories import UNSEEN, Label
 from ...expression._names import brief
 from ...expression._table import Table, find_twins
+from .given_template import labelled_columns
 from .text import misread
 
 
-def find_categories(table: Table, wanted: Any, is_frame: bool) -> dict[int, tuple[Label, ...]]:
-    """``wanted`` is the parameter ``categorical_features``."""
-    if wanted is None:
-        return {}
+def find_categories(
+    table: Table, wanted: Any, is_frame: bool, template: str = ""
+) -> dict[int, tuple[Label, ...]]:
+    """``wanted`` is ``categorical_features``. What a template has in brackets is one too."""
+    given = labelled_columns(
+        template, tuple(table.names or map("x{}".format, range(table.n_columns)))
+    )
     if isinstance(wanted, str):
-        columns = [j for j in range(table.n_columns) if table.is_categorical(j)]
+        columns = [j for j in range(table.n_columns) if table.is_categorical(j) and j not in given]
         columns = [j for j in columns if not _is_numbers_as_text(table, j, is_frame)]
         for j in columns:
             if not table.has_categorical_type(j) and (problem := misread(table.counts(j))):
@@ -26,8 +30,8 @@ def find_categories(table: Table, wanted: Any, is_frame: bool) -> dict[int, tupl
                     j, f"{problem} If it is a category, name it in categorical_features"
                 )
     else:
-        columns = _listed(table, list(wanted))
-    return {j: _repeated_labels(table, j) for j in columns}
+        columns = _listed(table, [] if wanted is None else list(wanted))
+    return {j: _repeated_labels(table, j) for j in sorted({*columns, *given})}
 
 
 def warn_of_unseen(

@@ -116,8 +116,10 @@ def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray
         is_plain = not _holds_labels(np.asarray(X))
     if reset:
         wanted = estimator.categorical_features
-        has_none = is_plain and isinstance(wanted, str)
-        estimator._categories_in_ = {} if has_none else find_categories(Table(X), wanted, is_frame)
+        template = getattr(estimator, "template", None) or ""
+        has_none = is_plain and isinstance(wanted, str) and "[" not in template
+        found = {} if has_none else find_categories(Table(X), wanted, is_frame, template)
+        estimator._categories_in_ = found
     if (estimator._categories_in_ or not is_plain) and len(X):
         table = Table(X)
         validate_data(estimator, X, reset=reset, skip_check_array=True)

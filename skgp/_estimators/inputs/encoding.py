@@ -49,12 +49,14 @@ class Encoding:
         tested = ~self.columns.codes[self.columns.offsets[self.n_features : -1]]
         return np.append(np.arange(self.n_features), tested)
 
-    def rules(self) -> dict[str, Any]:
-        """The fields of the search's ``Rules`` that say what the columns are."""
+    def rules(self, rows: Rows) -> dict[str, Any]:
+        """The fields of the search's ``Rules`` that say what the columns of its rows are."""
         if self.changes_nothing:
             return {}
         tests = np.arange(len(self.columns)) >= self.n_features
-        return {"extra_nodes": self.columns.sizes - 1, "extra_prices": self.prices, "tests": tests}
+        labelled = {j: len(own) for j, own in self.categories.items() if np.ptp(rows.box[j])}
+        own = {"extra_prices": self.prices, "tests": tests, "labelled": labelled}
+        return own | {"extra_nodes": self.columns.sizes - 1}
 
     def rows(self, rows: Rows) -> Rows:
         """As the search sees them."""
@@ -63,6 +65,9 @@ class Encoding:
         X = np.empty((len(rows), len(self.columns)), order="F")
         for j, column in enumerate(self.columns):
             X[:, j] = evaluate(*column, rows.X, stand_ins=self.stand_ins)
+        # Lookups read a category's own column. With nothing else to pick, terms would too.
+        for j in self.categories if np.ptp(X, axis=0).any() else ():
+            X[:, j] = np.nan_to_num(rows.X[:, j], nan=-1.0)
         return Rows(X, rows.y, rows.weights, rows.sigma, rows.counts)
 
     def expanded(self, tree: Tree) -> Tree:

@@ -4,7 +4,9 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import get_close_matches
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from ..._engine.trees import Tree
 from ..._search.sums.constraints.rules import Rules
 from ..._search.sums.structure import Structure
 from ...expression import Expression, Primitive
+from ...expression._categories import Label
 from ...expression._names import ALIASES, FUNCTIONS, brief
 from ...expression._parse import _TOKEN
 from .encoding import Encoding
@@ -28,16 +31,22 @@ def read_template(
     primitives: tuple[Primitive, ...],
     encoding: Encoding,
 ) -> Structure:
+    def labels_of(column: int) -> dict[Label, int]:
+        # The table keeps only labels that recur, and they are pooled until the last fit.
+        return dict.fromkeys(encoding.categories.get(column, ()), len(text))
+
     try:
         if len(text) > MAX_LENGTH:
             raise ValueError(f"It has {len(text):,} characters, over {MAX_LENGTH:,}.")
         plain, holes = _without_calls(text, features, primitives)
-        form = read_form(plain, (*features, *holes), named, primitives)
+        form = read_form(plain, (*features, *holes), named, primitives, labels_of)
         formula = form.formula.with_primitives(primitives)
         if lost := [h for j, h in enumerate(holes, len(features)) if j not in formula.columns()]:
             raise ValueError(f"The hole {lost[0]!r} has no effect on it.")
         if categories := [features[j] for j in formula.columns() if j in encoding.categories]:
-            raise ValueError(f"The category {categories[0]!r} can only be given to a hole.")
+            raise ValueError(
+                f"The category {categories[0]!r} can only be given to a hole, or stand in brackets."
+            )
     except ValueError as error:
         raise ValueError(f"The template {brief(text)} cannot be used. {error}") from error
     # The search has further columns, for the tests of categories and gaps.
@@ -45,9 +54,19 @@ def read_template(
     codes[~codes >= len(features)] -= len(sources) - len(features)
     holes = {name: np.flatnonzero(np.isin(sources, own)) for name, own in holes.items()}
     tree = Tree(codes, np.nan_to_num(formula.consts, nan=1.0))
-    return Structure(
-        text, tree, np.array(form.groups), form.symbols, len(sources), holes, primitives
-    )
+    by_label = {symbol: own.column for symbol, own in form.by_label.items()}
+    own = np.array(form.groups), form.symbols, len(sources), holes, primitives, by_label
+    return Structure(text, tree, *own)
+
+
+def labelled_columns(text: str, features: tuple[str, ...]) -> list[int]:
+    """The columns in brackets. ``read_template`` reports a name that is none."""
+    columns = []
+    for opening, token in pairwise(_TOKEN.finditer(text[:MAX_LENGTH])):
+        with suppress(ValueError):
+            if opening["symbol"] == "[":
+                columns += Expression.parse(token[0], features)._formula.columns()
+    return columns
 
 
 def check_template(template: Structure, rules: Rules) -> None:

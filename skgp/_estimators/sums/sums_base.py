@@ -189,7 +189,7 @@ class BaseSums(ExplainMixin, BaseSearch):
             room_for_linear=(MAX_FORMULA_SIZE - READABLE_SIZE) * (self.max_size == "auto"),
             intercept=settings.pop("intercept"),
             link=objective.loss.link.operator,
-            **split.encoding.rules() if split.encoding else {},
+            **split.encoding.rules(split.training) if split.encoding else {},
             **read_constraints(self.monotonic_cst, self.interaction_cst, self._names(), split),
         )
         setting = {"objective": objective, "training": split.training, **settings, **common}

@@ -1,7 +1,7 @@
 """Levenberg-Marquardt for a ``Form``, under any loss, noise and pooling."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,7 @@ def converge(
     held: np.ndarray | None = None,
     bounds: np.ndarray | None = None,
     precisions: Mapping[int, float | np.ndarray] | None = None,
+    centred: Collection[int] = (),
     n_steps: int = 300,
     tolerance: float = 1e-13,
 ) -> Fit:
@@ -62,7 +63,7 @@ def converge(
     adds ``precision * sum((a[label] - typical)**2)`` to the working sum of squares, in which the
     rows' weights have a mean of 1. Under least squares a precision is therefore the variance of
     the noise over that of the labels. A pooled symbol's typical value is fitted too, starting
-    from the form's own, and the others are held.
+    from the form's own, unless it is among the ``centred``. The others are held.
 
     Time and memory are linear in the labels of the column that has the most constants. Each
     constant of another label column costs as much as a shared one.
@@ -72,7 +73,7 @@ def converge(
     limits[:, :n_flat] = limits[:, :n_flat] if bounds is None else bounds
     is_free = np.ones(start.shape, bool)
     is_free[:, :n_flat] = True if held is None else ~held
-    is_free[:, n_flat:] = [symbol in (precisions or {}) for symbol in form.by_label]
+    is_free[:, n_flat:] = [s in (precisions or {}) and s not in centred for s in form.by_label]
     roots = np.zeros((len(start), len(form.symbols)))
     for symbol, precision in (precisions or {}).items():
         roots[:, symbol] = np.sqrt(precision)

@@ -141,12 +141,9 @@ class LabelSearch:
             problem,
             score=replace(problem.score, rules=replace(problem.rules, max_size=max(room, 3))),
         )
-        archive = Archive(
-            problem,
-            Models.concatenate(
-                [shapes.models, problem.tuned(shapes.models.take(shapes.leaders), 8)]
-            ),
-        )
+        models = problem.packed(list(shapes.models))
+        leaders = problem.tuned(models.take(shapes.leaders), 8)
+        archive = Archive(problem, Models.concatenate([models, leaders]))
         schedule = Schedule(self.proposers_of(problem))
         for _ in range(_GENERATIONS):
             schedule.advance(archive, self.turn)
