@@ -12,7 +12,7 @@ from skgp._engine.trees import Tree, Trees
 from skgp._engine.variation import Breeder
 from skgp._estimators.core.alphabet import make_alphabet
 from skgp._kernels.slopes import PROVED
-from skgp._search.sums.constraints import slope_verdicts
+from skgp._search.sums.constraints.slopes import slope_verdicts
 from skgp.expression._evaluate import evaluate
 from tests.common.estimators import After
 

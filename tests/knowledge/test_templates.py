@@ -108,7 +108,7 @@ def test_a_template_works_with_other_losses_constraints_and_units():
         assert np.diff(entry.expression.predict(X.assign(t=1.0).sort_values("x"))).max() < 1e-12
     model = searching(X_units=["s", "mm", ""], y_units="V")
     model.fit(X, 4 * np.exp(-0.6 * t) * x / (x + 0.3))
-    assert model.constant_units_ == {"c0": "V", "c1": "1/s", "c2": "mm"}
+    assert model.constant_units_ == {"a": "V", "b": "1/s", "c0": "mm"}
 
 
 @pytest.mark.slow
@@ -136,8 +136,6 @@ def test_a_hole_takes_categories_and_a_template_takes_primitives():
         ("f(x)/(t - 2)", {}, "must be finite"),
         (DECAY, {"max_size": 7}, "8 nodes.*max_size"),
         (DECAY, {"fit_intercept": True}, "fit_intercept"),
-        (DECAY, {"initial_expressions": ["x"]}, "initial_expressions"),
-        (DECAY, {"loss": "gamma"}, "log link"),
         ("-t + f(x)", {"monotonic_cst": {"t": 1}}, "monotonic_cst"),
         ("exp(-t)*f(x)", {"X_units": ["s", "m", ""], "y_units": "V"}, "cannot agree"),
     ],

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from skgp import SymbolicRegressor
-from skgp._search.sums.groups import cancelling_powers
+from skgp._search.sums.proposers.dimensions import cancelling_powers
 from tests.common.estimators import assert_same_run
 
 pytestmark = pytest.mark.filterwarnings("error")

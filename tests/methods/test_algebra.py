@@ -1,13 +1,17 @@
 """Rewriting keeps a term's values on the rows, and reads as a scientist writes."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from skgp import Expression
+from skgp import Expression, SymbolicRegressor
 from skgp import _operators as op
-from skgp._search.sums.algebra import Algebra, Style
-from skgp._search.sums.spelling import Speller, Unspellable
+from skgp._search.sums.algebra.rewriting import Algebra, Style
+from skgp._search.sums.algebra.spelling import Speller, Unspellable
 from tests.engine import reference as ref
 
 X = ref.random_rows(40).X
@@ -60,3 +64,31 @@ def test_spelling_keeps_to_the_operators_allowed():
     assert rewritten("x0**2/4 - x1", codes=codes) == "0.25*(x0*x0) - 1*x1"
     with pytest.raises(Unspellable):
         rewritten("x0/x1", codes=codes)
+
+
+FUNCTION_SETS = st.lists(st.sampled_from(sorted(op.CODES)), min_size=1, max_size=6, unique=True)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(FUNCTION_SETS)
+def test_any_function_set_spells_a_tree_rightly_or_not_at_all(names):
+    codes = {op.CONST, *(op.CODES[name] for name in names)}
+    trees, rows = (
+        ref.random_trees(12, [*ref.ARITHMETIC, "sqrt", "square"], depths=(1, 3)),
+        ref.random_rows(40),
+    )
+    for tree, expected in zip(trees, ref.outputs(trees, rows, guard=True), strict=True):
+        with suppress(Unspellable):
+            spelt = Speller(codes).total(Algebra(X, (), Style.CLEARED).read(tree))
+            assert set(spelt.codes[spelt.codes >= 0].tolist()) <= codes | {op.NEG}
+            if np.abs(expected).max() < 1e6:
+                assert_allclose(ref.evaluate(spelt, X), expected, rtol=1e-7, atol=1e-9)
+
+
+@settings(max_examples=12, deadline=None, derandomize=True)
+@given(st.one_of(st.just(["add", "mul"]), FUNCTION_SETS))
+def test_a_search_keeps_to_any_function_set(names):
+    model = SymbolicRegressor(function_set=names, generations=2, random_state=0)
+    formula = model.fit(X[:, :2], (X[:, 0] - X[:, 1]) ** 2 / 3).expression_._formula
+    allowed = {op.CONST, op.ADD, op.MUL, op.NEG, *(op.CODES[name] for name in names)}
+    assert {code for code in formula.codes if code >= 0} <= allowed

@@ -6,27 +6,32 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import minimize_scalar
 from sklearn.linear_model import QuantileRegressor
 
-from skgp import Expression, SymbolicRegressor
+from skgp import Expression, Primitive, SymbolicRegressor
 from skgp import _operators as op
-from skgp._engine.budget import untimed
+from skgp._engine.budget import Budget, untimed
 from skgp._engine.objective import Objective
 from skgp._engine.programs import Engine
 from skgp._engine.rows import Rows
+from skgp._engine.trees import Tree
 from skgp._kernels.knots import best_cuts
 from skgp._kernels.pricing import AS_APPROXIMATION, AS_LAW, FITTED
 from skgp._kernels.regression import EXCESS, LEFT_OUT, TRAINING, solve_damped
-from skgp._losses import Working, make_loss
-from skgp._search.sums.archive import Archive
-from skgp._search.sums.assessing import Assessor
-from skgp._search.sums.fitting import Fitter
-from skgp._search.sums.models import Form, SumModel
-from skgp._search.sums.mutation import Effort, Mutator
+from skgp._losses import make_loss
+from skgp._search.sums.archive import N_RIVALS, Archive
+from skgp._search.sums.constraints.rules import Rules
+from skgp._search.sums.likelihood import Likelihood
+from skgp._search.sums.models import Skeleton, SumModel, as_written, summands_of
+from skgp._search.sums.points import Averaging, Points
 from skgp._search.sums.probes import make_probes
-from skgp._search.sums.rules import Rules
+from skgp._search.sums.problem import Problem
+from skgp._search.sums.proposers.mutation import Effort, Mutation
+from skgp._search.sums.report.weighing import refitted, shrunk
 from skgp._search.sums.sampling import telling_sample
-from skgp._search.sums.weighing import refitted, shrunk
+from skgp._search.sums.schedule import Proposer, Schedule, Turn
+from skgp._search.sums.score import Score
 from tests.engine.reference import ARITHMETIC, breeder, parse, random_rows
 from tests.methods.watching import make_data, watch
 
@@ -39,17 +44,22 @@ def rules_for(rows, source=None):
 
 
 def sums(*models, intercept=True):
-    return rules_for(random_rows(9)).packed([Form(list(parse(*t)), intercept) for t in models])
+    return rules_for(random_rows(9)).packed([Skeleton(list(parse(*t)), intercept) for t in models])
+
+
+def problem(rows, loss="rmse", near=None, probes=None, source=None, engine=None):
+    likelihood = Likelihood.of(Objective(rows, make_loss(loss, quantile=0.8)))
+    points = Points(engine or Engine(), rows.X, rows.X[:0] if probes is None else probes)
+    found = Problem(points, likelihood, Score(rules_for(rows, source)))
+    return found if near is None else found.under(near=near)
 
 
 def fitter(rows, probes=None):
-    return Fitter(Engine(), rules_for(rows), rows, rows.X[:0] if probes is None else probes)
+    return problem(rows, probes=probes).fitter
 
 
-def assessor(rows, loss="rmse", near=None):
-    objective = Objective(rows, make_loss(loss, quantile=0.8))
-    near = np.full(len(rows), objective.constant) if near is None else near
-    return Assessor(Engine(), rules_for(rows), objective, near, rows.X[:0])
+def costs(rows, models, weights=None):
+    return Score(rules_for(rows)).costs(models, weights)
 
 
 def expression(tree):
@@ -72,9 +82,8 @@ def test_weights_and_errors_equal_those_of_refitting_without_each_row(n_rows, in
     # Neighbours that share their first terms also share work in the kernel.
     models = [TERMS[:1], TERMS[:3], [*TERMS[:2], TERMS[4]], TERMS, TERMS[::-1], TERMS[1:2]]
     fitting, packed = fitter(rows), sums(*models, intercept=intercept)
-    fits, outputs = fitting.fit(packed, untimed), fitting.outputs(packed.terms, untimed)
-    each, predicted = fitting.fit_each(packed, outputs, Working(rows.weights, rows.y))
-    assert_allclose(each.weights, fits.weights)
+    fits, (_, weights, predicted) = fitting.fit(packed, untimed), fitting.refit(packed, untimed)
+    assert_allclose(weights, fits.weights)
     for i, terms in enumerate(models):
         A, y, w = design(terms, rows.X, intercept), rows.y, rows.weights
         expected = least_squares(A, y, w)
@@ -116,7 +125,7 @@ def test_tuning_finds_the_inner_constants_of_each_model():
     X = random_rows(64).X
     rows = Rows(X, 3 * np.sin(1.3 * X[:, 0]) - 2 / (X[:, 1] + 0.7) + 1)
     starts = [["sin(1.1*x0)", "1/(x1 + 0.4)"], ["x2"], ["x2", "sin(1.5*x0)", "1/(x1 + 1)"]]
-    tuned = fitter(rows).tuned(sums(*starts), 12, untimed, thaw=True)
+    tuned = problem(rows).tuned(sums(*starts), 12, thaw=True)
     errors = fitter(rows).fit(tuned, untimed).errors[:, TRAINING]
     assert errors[0] < 1e-20 and errors[2] < 1e-20
     assert_allclose(tuned[0].terms[0].consts.max(), 1.3, rtol=1e-8)
@@ -128,10 +137,10 @@ def test_tuning_finds_the_inner_constants_of_each_model():
 def test_variants_are_valid_and_keep_to_the_function_set(functions, const_range):
     source = breeder(functions, const_range=const_range)
     rows = random_rows(30)
-    mutator = Mutator(rules_for(rows, source), rows.X, source, Effort(n_variants=40))
+    mutator = Mutation(problem(rows, source=source), Effort(n_variants=40))
     parents, seen = sums([], ["x0"], ["x1", "x2"]), set()
     for _ in range(6):
-        variants = mutator.variants_of(parents)
+        variants = mutator.variants_of(parents, source)
         assert len(variants) == 41 * len(parents)
         for term in variants.terms:
             heights = np.cumsum([1 - op.arity(code) for code in term.codes.tolist()])
@@ -143,12 +152,12 @@ def test_variants_are_valid_and_keep_to_the_function_set(functions, const_range)
     assert needed <= seen <= needed | ({op.CONST} if const_range else set())
 
 
-def test_equal_numbers_in_a_term_are_tuned_as_one_and_simple_ones_not_at_all():
+def test_numbers_in_equal_subtrees_are_tuned_as_one_and_simple_ones_not_at_all():
     X = random_rows(64).X
     rows = Rows(X, 5 * X[:, 2] ** 1.8 / (X[:, 2] ** 1.8 + 4.2) + X[:, 1] ** 0.52)
     start = sums(["x2**1.6/(x2**1.6 + 3.3)", "x1**0.5"], intercept=False)
-    assert rules_for(rows).costs(start)[0, FITTED] == 4
-    first, second = fitter(rows).tuned(start, 20, untimed)[0].terms
+    assert costs(rows, start)[0, FITTED] == 4
+    first, second = problem(rows).tuned(start, 20)[0].terms
     assert first.consts[1] == first.consts[4] == pytest.approx(1.8, rel=0.1)
     assert second.consts[1] == 0.5
 
@@ -156,31 +165,57 @@ def test_equal_numbers_in_a_term_are_tuned_as_one_and_simple_ones_not_at_all():
 def test_a_shift_far_from_zero_is_tuned():
     X = 1.7e9 + np.linspace(0, 1000, 40)[:, None] * np.ones(3)
     rows = Rows(X, np.exp(-(((X[:, 0] - 1_700_000_480) / 90) ** 2)))
-    tuned = fitter(rows).tuned(sums(["exp(-1e-4*(x0 - 1700000440.1)**2)"]), 25, untimed)
+    tuned = problem(rows).tuned(sums(["exp(-1e-4*(x0 - 1700000440.1)**2)"]), 25)
     assert tuned[0].terms[0].consts.max() == pytest.approx(1_700_000_480, abs=1e-3)
 
 
 @pytest.mark.parametrize(
     ("plain", "dearer"),
-    [("sin(1.3*x2)", "sin(351768.3*x2)"), ("x2**1.5", "exp(sqrt(x2))"), ("x1*x2", "max(x1, x2)")],
+    [
+        ("sin(1.3*x2)", "sin(351768.3*x2)"),
+        ("x2**1.5", "exp(sqrt(x2))"),
+        ("x1*x2", "max(x1, x2)"),
+        ("sqrt(x2 + 0.01)", "sqrt(x2 - 1.91)"),
+        ("exp(-0.7*x2)", "0.5**x2"),
+    ],
 )
 def test_an_odd_term_costs_more(plain, dearer):
-    costs = rules_for(random_rows(30)).costs(sums([plain], [dearer]))[:, AS_LAW]
-    assert costs[0] < costs[1]
+    cheap, dear = costs(random_rows(30), sums([plain], [dearer]))[:, AS_LAW]
+    assert cheap < dear
+
+
+@pytest.mark.parametrize(
+    ("term", "n_numbers"),
+    [
+        ("sin(0.5061*x0 + 0.5061)", 2),
+        ("0.7*x0/(x1 + 0.7)", 2),
+        ("exp(0.7*x0)*exp(0.7*x1)", 2),
+        ("(x0 + 0.7)/(x1 + (x0 + 0.7))", 1),
+        ("exp(0.7*x0)/(1 + exp(0.7*x0))", 1),
+    ],
+)
+def test_two_numbers_are_one_only_where_the_form_says_so(term, n_numbers):
+    assert costs(random_rows(30), sums([term], intercept=False))[0, FITTED] == n_numbers + 1
 
 
 def test_a_formula_needs_rows_to_spare():
     rows = random_rows(6)
-    scores = assessor(rows).assess(sums(TERMS[:3], TERMS[:4]), untimed).score
+    scores = problem(rows).assess(sums(TERMS[:3], TERMS[:4]), untimed).score
     assert np.isfinite(scores[0]) and scores[1] == np.inf
-    twice = rows.take(np.arange(12) % 6)
-    assert assessor(twice).assess(sums(TERMS[:4]), untimed).score[0] == np.inf
+
+
+def test_copies_of_the_rows_are_no_further_evidence():
+    rows, models = random_rows(30, weighted=False), sums(TERMS[:1], TERMS[:2], TERMS[:3])
+    once, often = (
+        problem(rows.take(np.arange(n) % 30)).assess(models, untimed) for n in (30, 3000)
+    )
+    assert_allclose(np.diff(often.score), np.diff(once.score), atol=4)
 
 
 def test_weights_follow_the_loss_as_the_working_problem_follows_the_model():
     rows, near = random_rows(300), None
     for _ in range(6):
-        model = Archive(assessor(rows, "quantile", near), sums(TERMS[:2])).model(1)
+        model = Archive.of(problem(rows, "quantile", near), sums(TERMS[:2])).model(1)
         near = expression(model.tree).predict(rows.X)
     A, loss = design(TERMS[:2], rows.X, False), make_loss("quantile", quantile=0.8)
     best = QuantileRegressor(quantile=0.8, alpha=0).fit(A, rows.y, rows.weights).predict(A)
@@ -206,7 +241,7 @@ def test_the_final_weights_shrink_by_their_doubt():
     X, terms = rng.normal(size=(20_000, 3)), ["x0", "x1"]
     rows = Rows(X, 2 * X[:, 0] + 0.01 * X[:, 1] + 5 + rng.normal(size=len(X)))
     plain = least_squares(design(terms, X), rows.y, rows.weights)
-    model = shrunk(SumModel(list(parse(*terms)), plain[:2], plain[2]), assessor(rows), len(X))
+    model = shrunk(SumModel(list(parse(*terms)), plain[:2], plain[2]), problem(rows), len(X))
     t_squared = plain[:2] ** 2 * len(X)
     assert_allclose(model.weights, plain[:2] * t_squared / (t_squared + 2 * np.log(3)), rtol=0.02)
 
@@ -218,17 +253,21 @@ def test_a_formula_that_explains_little_more_than_its_price_shrinks_towards_the_
     slope, intercept = np.polyfit(X[:, 0], rows.y, 1)
     line = SumModel(list(parse("x0")), np.array([slope]), intercept)
     dear = replace(line, terms=list(parse("x0 + x1 - x2 + x1 - x2")))
-    cheap, dear = (shrunk(model, assessor(rows), len(X)) for model in (line, dear))
+    cheap, dear = (shrunk(model, problem(rows), len(X)) for model in (line, dear))
     assert slope > cheap.weights[0] > dear.weights[0] > 0
     assert dear.weights[0] * X.mean() + dear.intercept == pytest.approx(rows.y.mean())
 
 
 def test_the_archive_holds_a_few_of_each_size_and_its_best_score_never_rises():
-    model = SymbolicRegressor(generations=15, max_size=30, noise="constant", random_state=0)
+    model = SymbolicRegressor(
+        generations=15, max_size=30, noise="constant", patience=None, random_state=0
+    )
     X, y = make_data()
-    archives = watch(model, lambda search: (search.main.results, search.members()[0]), X, y)
+    archives = watch(model, lambda search: (search.archive.results, search.members()[0]), X, y)
     for results, formulas in archives:
-        assert np.bincount(results.sizes).max() <= 3 and results.sizes.max() <= 30
+        assert (np.bincount(results.sizes) - 3).clip(
+            0
+        ).sum() <= N_RIVALS and results.sizes.max() <= 30
         assert_array_equal(results.sizes, formulas.sizes)
     best = [results.score.min() for results, _ in archives]
     assert np.diff(best).max() <= 0 and best[-1] < best[1]
@@ -279,10 +318,10 @@ def test_probes_bring_together_the_extremes_of_two_features_that_never_met():
 
 def test_an_approximation_pays_for_a_corner_of_the_box_where_it_would_explode():
     rows = random_rows(200)
-    models, rules = sums(["x2"], ["exp(40*x2)"]), rules_for(rows)
+    models = sums(["x2"], ["exp(40*x2)"])
     weights = np.zeros(models.members.shape)
     weights[:, 0] = 1e-3
-    extra = rules.costs(models, weights) - rules.costs(models)
+    extra = costs(rows, models, weights) - costs(rows, models)
     assert not extra[0].any() and not extra[:, [AS_LAW, FITTED]].any()
     assert extra[1, AS_APPROXIMATION] > 20
 
@@ -306,8 +345,84 @@ def test_a_threshold_is_printed_with_the_digits_that_the_rows_decide():
     assert re.search(r"x0 [<>] 4\.\d{1,3}\)", formula), formula
 
 
-@pytest.mark.parametrize(("n_rows", "is_cheaper"), [(200, False), (2000, True)])
-def test_a_larger_max_size_makes_nodes_cheaper_only_on_enough_rows(n_rows, is_cheaper):
-    rules, models = rules_for(random_rows(n_rows)), sums(TERMS[:4])
-    short, long = (replace(rules, max_size=n).costs(models)[0, AS_APPROXIMATION] for n in (64, 512))
-    assert long < 0.7 * short if is_cheaper else long == short
+def test_the_prior_does_not_depend_on_max_size():
+    rules, models = rules_for(random_rows(2000)), sums(TERMS[:4])
+    assert_array_equal(*(Score(replace(rules, max_size=n)).costs(models) for n in (64, 512)))
+
+
+def test_tuning_reaches_the_minimum_that_scipy_finds():
+    rows = random_rows(80)
+    rows = Rows(rows.X, 2 * np.exp(-0.8 * rows.X[:, 2]) + 0.05 * rows.X[:, 0] ** 3, rows.weights)
+    tuned = problem(rows).tuned(sums(["x1", "exp(-0.6*x2)"]), 30)[0].terms[1].consts[0]
+
+    def error(rate):
+        A = design(["x1", f"exp({rate:.17g}*x2)"], rows.X)
+        return rows.weights @ (rows.y - A @ least_squares(A, rows.y, rows.weights)) ** 2
+
+    assert error(tuned) <= minimize_scalar(error, (-1, -0.6)).fun * (1 + 1e-8)
+
+
+def test_tuning_runs_a_users_primitive_and_passes_on_its_error():
+    X = random_rows(40).X
+    rows, code = Rows(X, np.hypot(X[:, 0], 1.7 * X[:, 1])), op.primitive_code(0, 2)
+    term = Tree(np.array([~0, op.CONST, ~1, op.MUL, code], np.int32), np.array([0, 1.3, 0, 0, 0]))
+    models = rules_for(rows).packed([Skeleton([term], False)])
+    tuned = problem(rows, engine=Engine((Primitive("hypot", np.hypot, 2),))).tuned(models, 20)
+    assert tuned.terms.consts[1] == pytest.approx(1.7)
+
+    def fails_on_many(a, b):
+        if len(a) > 32:
+            raise KeyboardInterrupt
+        return a + b
+
+    with pytest.raises(KeyboardInterrupt):
+        problem(rows, engine=Engine((Primitive("f", fails_on_many, 2),))).tuned(models, 5)
+
+
+def test_rows_that_average_over_points_are_fitted_and_tuned_as_those_averages():
+    X, rng = random_rows(90).X, np.random.default_rng(0)
+    band, starts = rng.random((20, 7)), np.arange(20) * 4
+    matrix = np.zeros((20, 90))
+    for row, start in enumerate(starts):
+        matrix[row, start : start + 7] = band[row]
+    rows = Rows(X[starts], matrix @ (3 * np.exp(-0.8 * X[:, 2]) + 2))
+    averaged = replace(problem(rows), points=Points(Engine(), X, X[:0], Averaging(band, starts)))
+    fit = averaged.fitter.fit(
+        averaged.tuned(sums(["exp(-0.6*x2)", "x0/x0"], intercept=False), 20), untimed
+    )
+    assert_allclose(fit.weights[0, 1:3], [3, 2])
+
+
+def test_a_sum_is_parted_as_it_is_written():
+    total = parse("2*x0 - (x1*x2 - 3*sin(x0)) + 4")[0]
+    X = random_rows(9).X
+    assert_allclose(
+        sum(expression(s).predict(X) for s in summands_of(total)), expression(total).predict(X)
+    )
+    terms, has_intercept = as_written(total)
+    assert [str(expression(term)) for term in terms] == ["x0", "x1*x2", "sin(x0)"] and has_intercept
+
+
+class Offering(Proposer):
+    """Offers one term after another, at a given cost."""
+
+    shares = 1.0, 1.0
+
+    def __init__(self, terms, work):
+        self.terms, self.work, self.n_turns = terms, work, 0
+
+    def propose(self, archive, turn):
+        turn.count(self.work)
+        self.n_turns += 1
+        return sums([self.terms(self.n_turns)])
+
+
+def test_turns_go_by_work_and_by_gain():
+    X = random_rows(50).X
+    archive = Archive.of(problem(Rows(X, X[:, 2] ** 3.3)))
+    idle, dear = Offering(lambda _: "x0", 1), Offering(lambda _: "x1", 4)
+    gaining = Offering(lambda turn: f"x2**{3.3 - 0.9**turn}", 1)
+    schedule, turn = Schedule([idle, dear, gaining]), Turn(breeder(), Budget())
+    gains = [schedule.advance(archive, turn) for _ in range(30)]
+    assert min(gains) > 0 and gaining.n_turns > 2.5 * idle.n_turns
+    assert idle.n_turns == pytest.approx(4 * dear.n_turns, rel=0.25)

@@ -53,7 +53,7 @@ def numbered_form(formula: Formula, fixed: Collection[int] = (), is_given: bool 
             key: Hashable = term_of.get(node, -node) if is_round else None, node - around.start
             key = key, *formula.codes[around], *formula.consts[around]
             groups[node] = seen.setdefault(key, len(seen))
-    return Form(formula, groups, constant_names(len(seen), formula.feature_names), is_given)
+    return Form.of(formula, groups, constant_names(len(seen), formula.feature_names), is_given)
 
 
 def found_form(formula: Formula, X: np.ndarray, weights: np.ndarray, is_clipped: bool) -> Form:
@@ -62,10 +62,7 @@ def found_form(formula: Formula, X: np.ndarray, weights: np.ndarray, is_clipped:
     fixed = {last - 1, last - 3} if is_clipped and _looks_clipped(formula) else set()
     exponents = (n for n in range(last) if codes[n : n + 2] == [op.CONST, op.POW])
     fixed |= {n for n in exponents if _is_whole(6 * formula.consts[n])}
-    form = numbered_form(formula, fixed)
-    idle = _idle_constants(form, X, weights)
-    fixed |= {node for node, group in enumerate(form.groups) if group in idle}
-    return numbered_form(formula, fixed) if idle else form
+    return _without_idle(numbered_form(formula, fixed), (), X, weights)
 
 
 def template_form(
@@ -78,31 +75,31 @@ def template_form(
     """``numbers`` counts the constants by node: first those with ``names``, then the holes'."""
     numbers = np.append(numbers, np.full(len(formula.codes) - len(numbers), -1))
     numbers[[node for node in compared_nodes(formula) if numbers[node] >= len(names)]] = -1
-
-    def form_of(numbers: np.ndarray) -> Form:
-        groups = np.unique(np.append(-1, numbers), return_inverse=True)[1][1:] - 1
-        own = constant_names(groups.max() + 1 - len(names), (*formula.feature_names, *names))
-        return Form(formula, groups.tolist(), names + own)
-
-    form = form_of(numbers)
-    idle = [symbol for symbol in _idle_constants(form, X, weights) if symbol >= len(names)]
-    return form_of(np.where(np.isin(form.groups, idle), -1, form.groups))
+    groups = np.unique(np.append(-1, numbers), return_inverse=True)[1][1:] - 1
+    form = Form.of(formula, groups.tolist(), [""] * (groups.max() + 1))
+    return _without_idle(form, names, X, weights)
 
 
-def _idle_constants(form: Form, X: np.ndarray, weights: np.ndarray) -> set[int]:
-    """The simple numbers that only set the scale of others, as the 1 in ``2.1*x/(1 + 0.3*x)``."""
-    simple = [j for j, value in enumerate(form.values) if _is_simple(value)]
-    if not simple:
-        return set()
-    slopes = form.linearised(X, form.values[None], range(len(form.names)))[1][0]
-    slopes = slopes.T * np.sqrt(weights)[:, None]
-    kept = list(range(len(form.names)))
-    undetermined = decomposed(slopes).undetermined
-    for constant in sorted(reversed(simple), key=lambda j: abs(form.values[j]) != 1):
+def _without_idle(form: Form, names: tuple[str, ...], X: np.ndarray, weights: np.ndarray) -> Form:
+    """Fix the simple numbers that only set the scale of others, as the 1 in ``2.1*x/(1 + 0.3*x)``.
+
+    The first constants keep ``names``, and the rest are named anew.
+    """
+    kept = list(range(len(form.symbols)))
+    simple = [
+        j for j in kept[len(names) :] if _is_simple(form.typical[j]) and j not in form.by_label
+    ]
+    if simple:
+        slopes = form.linearised(X, form.values[None], kept)[1][0].T * np.sqrt(weights)[:, None]
+        undetermined = decomposed(slopes).undetermined
+    for constant in sorted(reversed(simple), key=lambda j: abs(form.typical[j]) != 1):
         if undetermined[kept.index(constant)] and len(X) > len(kept):
             kept.remove(constant)
             undetermined = decomposed(slopes[:, kept]).undetermined
-    return set(simple).difference(kept)
+    new = {symbol: place for place, symbol in enumerate(kept)}
+    names += constant_names(len(kept) - len(names), (*form.formula.feature_names, *names))
+    by_label = {new[symbol]: own for symbol, own in form.by_label.items()}
+    return Form(form.formula, [new.get(j, -1) for j in form.groups], names, by_label=by_label)
 
 
 def _is_simple(value: float) -> bool:

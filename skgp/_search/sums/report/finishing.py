@@ -63,6 +63,7 @@ class Finisher:
         )
         if not model.terms:
             value = loss.best_constant(self.training.y, self.training.weights)
+            value = value if model.intercept is not None else model.tree.consts[0]
             return Finding(Tree.node(op.CONST, value), score, Scatter(), *facts[2:])
         is_close = results.unexplained[0] < PRIOR.near_a_law
         for style in (Style.PLAIN, Style.EXPANDED)[: int(thoroughly) * (1 + int(is_close))]:

@@ -14,6 +14,8 @@ from ..problem import Problem
 # Neighbours' errors are alike from this many standard errors of their correlation.
 _SIGNIFICANT = 3.0
 _MAX_ORDERS = 4
+# Enough for a formula that explains most of the target to beat a constant.
+_LEAST_ROWS = 8
 
 
 def refereed(archive: Archive) -> Archive:
@@ -85,7 +87,7 @@ def _independent_share(archive: Archive) -> float:
         alike = float(likeness(residuals[order]) * likeness(X[order]).min().clip(0))
         if alike * np.sqrt(n) > _SIGNIFICANT:
             # However smooth the errors are, each change of their sign is news.
-            runs = np.count_nonzero(np.diff(residuals[order] > 0)) + 1
+            runs = np.count_nonzero(np.diff(residuals[order] > 0)) + _LEAST_ROWS
             shares.append(max((1 - alike) / (1 + alike), runs / n))
     return min(shares)
 
