@@ -92,6 +92,12 @@ class Loss:
         """Losses, from the kernel's sums over a target that was divided by ``unit``."""
         return sums * unit
 
+    def without_tilt(
+        self, y: np.ndarray, weights: np.ndarray, counts: np.ndarray
+    ) -> tuple["Loss", np.ndarray]:
+        """A loss and weights with about the same optimum, for rows seen ``counts`` times."""
+        return self, weights
+
     @property
     def unlinked(self) -> "Loss":
         """The same loss, for a formula that is the prediction itself."""
@@ -412,6 +418,7 @@ class LogLoss(Loss):
     """
 
     rivals: np.ndarray | float = 0.0
+    counts: np.ndarray | float = 1.0
     power = 1
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -422,7 +429,10 @@ class LogLoss(Loss):
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
         """Steps aim a little short of certainty (Platt), so separable rows give finite weights."""
-        chances, doubts = expit(sums - self.rivals), 0.5 / (np.array([1 - y, y]).sum(axis=1) + 2)
+        chances, doubts = (
+            expit(sums - self.rivals),
+            0.5 / ((self.counts * np.array([1 - y, y])).sum(axis=1) + 2),
+        )
         gaps = np.where(y > 0, 1 - doubts[1], doubts[0]) - chances
         # A floor on the curvature shortens the step, and leaves the optimum where it is.
         bend = np.maximum(chances * (1 - chances), np.abs(gaps) / 100 + 1e-12)
@@ -440,6 +450,17 @@ class LogLoss(Loss):
 
     def overall(self, y: np.ndarray, weights: np.ndarray, mean: float) -> float:
         return self.best_constant(y, weights)
+
+    def without_tilt(
+        self, y: np.ndarray, weights: np.ndarray, counts: np.ndarray
+    ) -> tuple[Loss, np.ndarray]:
+        """Weighting a class only shifts the log-odds (Prentice and Pyke), and wastes evidence."""
+        if not (np.ptp(y) and np.ptp(weights)):
+            return self, weights
+        low, high = (weights @ (y == label) / (counts @ (y == label)) for label in (0, 1))
+        return LogLoss(self.rivals + np.log(high / low), counts), weights / np.where(
+            y > 0, high, low
+        )
 
     def ideal(self, y: np.ndarray) -> np.ndarray | None:
         return None

@@ -1,4 +1,7 @@
-"""Interval arithmetic. An interval that cannot be shown to be finite has NaN at both ends."""
+"""Interval arithmetic. An interval that cannot be shown to be finite has NaN at both ends.
+
+Ends in falling order stand for values of either sign, whose size lies between them.
+"""
 
 import math
 
@@ -31,16 +34,37 @@ def _passes(low: float, high: float, phase: float) -> bool:
     return first * math.tau + phase <= high + margin
 
 
+@inlined
+def _sizes(low: float, high: float) -> tuple[float, float]:
+    return (high, low) if low > high else (_most(0.0, _most(low, -high)), _most(high, -low))
+
+
 @routine
 def interval(code: int, a0: float, a1: float, b0: float, b1: float) -> tuple[float, float]:
     """Bound ``code(a, b)``. A unary operator takes its argument's interval twice."""
+    keeps_gap = (a0 > a1 or b0 > b1) and (code == op.MUL or code == op.DIV or code == op.NEG)
+    if keeps_gap and a0 == a0 and b0 == b0:
+        (a0, a1), (b0, b1), code = (
+            _sizes(a0, a1),
+            _sizes(b0, b1),
+            op.ABS if code == op.NEG else code,
+        )
+    if a0 > a1:
+        a0, a1 = (a1, a0) if _RULES[code] & _OF_MAGNITUDE else (-a0, a0)
+    b0, b1 = (-b0, b0) if b0 > b1 else (b0, b1)
+    low, high = _between_ends(code, a0, a1, b0, b1)
+    return (high, low) if keeps_gap and 0 < low < high else (-high if keeps_gap else low, high)
+
+
+@inlined
+def _between_ends(code: int, a0: float, a1: float, b0: float, b1: float) -> tuple[float, float]:
     rule, phase = _RULES[code], _PHASES[code]
     if a0 != a0 or b0 != b0 or (rule & _POLE_AT_ZERO and b0 <= 0.0 <= b1):
         return math.nan, math.nan
     if rule & _POLES and (_passes(a0, a1, phase) or _passes(a0, a1, phase + math.pi)):
         return math.nan, math.nan
     if rule & _OF_MAGNITUDE:
-        a0, a1 = _most(0.0, _most(a0, -a1)), _most(a1, -a0)
+        a0, a1 = _sizes(a0, a1)
     p, q = scalar(code, a0, b0), scalar(code, a1, b1)
     low, high = _least(p, q), _most(p, q)
     if arity(code) == 2:

@@ -19,6 +19,7 @@ _SIMPLE, _FREE, _QUANTITY, _PURE = range(4)
 _NEEDS_PURE = op.by_code("unit", "") == "1"
 _IS_WAVE = (op.by_code("interval", 0) & op.Interval.WAVE) > 0
 _HAS_DOMAIN = (op.by_code("guards", 0) & op.DOMAIN) > 0
+_IS_LOG = np.isin(np.arange(op.FIRST_PRIMITIVE), op.LOGARITHMS)
 _IS_CLAMPED = op.by_code("domain", "") == "clamp"
 
 
@@ -32,7 +33,7 @@ def is_simple(value: float) -> bool:
 def _combined(code: int, a: float, b: float) -> tuple[int, bool]:
     """What a node is, from what its arguments are; and whether that takes a coincidence."""
     if code >= op.FIRST_PRIMITIVE or _NEEDS_PURE[code]:
-        return _PURE, code < op.FIRST_PRIMITIVE and code != op.LOG and a == _QUANTITY
+        return _PURE, code < op.FIRST_PRIMITIVE and not _IS_LOG[code] and a == _QUANTITY
     if a != _QUANTITY and b != _QUANTITY:
         return _PURE, False
     if code == op.MUL or code == op.DIV:
@@ -126,6 +127,11 @@ def price_terms(
                     low, high = interval(code, a0, a1, stack[last, 0], stack[last, 1])
                     if _IS_WAVE[code] and a0 < a1:
                         cycles += math.log(1 + (a1 - a0) / math.tau)
+                        # Far from zero, its last digits can pass for a phase.
+                        has_phase = codes[node - 1] == op.ADD or codes[node - 1] == op.SUB
+                        cycles += (
+                            0.0 if has_phase else 2 * math.log(max(a1, -a0, a1 - a0) / (a1 - a0))
+                        )
             stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = low, high, kind, functions
             stack[top, 4] = code == op.LT or code == op.GT
             top += 1

@@ -58,7 +58,7 @@ class Prior(NamedTuple):
     # A linear part in many features pays this for each row.
     reading: float = 0.01
     # The claim that replicates share an error of their own, beside that of each row.
-    shared_error: float = 3.0
+    shared_error: float = 6.0
 
 
 PRIOR = Prior()

@@ -112,7 +112,7 @@ def price_units(
             elif not p:
                 for at in range(top - 1, last + 1):
                     is_suited = _suit(stack[at], pure, consts, cost, owners)
-                    is_sound &= is_suited or code == op.LOG
+                    is_sound &= is_suited or code in op.LOGARITHMS
                     # The logarithm of a quantity is in fact that of its ratio to some other.
                     cost[AS_LAW] += _ONE_FACTOR * (not is_suited)
                     cost[DIMENSIONAL] += not is_suited

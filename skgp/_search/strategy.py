@@ -65,6 +65,11 @@ class Strategy(ABC):
         return 1.0
 
     @property
+    def free_size(self) -> int:
+        """The nodes of the best model that the search has had to find. ``patience`` reads it."""
+        return 0
+
+    @property
     def n_formulas(self) -> int:
         """The formulas of a model. Its tree has them end to end."""
         return 1

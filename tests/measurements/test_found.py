@@ -9,8 +9,9 @@ from scipy.optimize import curve_fit
 
 from skgp import Expression, FormulaRegressor, SymbolicRegressor
 from skgp._engine.rows import Rows
-from skgp._estimators.uncertainty.describe import describe_found
+from skgp._estimators.uncertainty.describe import describe
 from skgp._estimators.uncertainty.linear import standard_errors
+from skgp._estimators.uncertainty.numbers import found_form
 from skgp._losses import Squared
 from skgp._search.noise import Scatter
 from tests.common.test_stored import FIXTURES
@@ -37,7 +38,8 @@ def model():
 def described(text, X=X, **options):
     expression = Expression.parse(text, ["x", "kind"][: X.shape[1]])
     rows = Rows(X, expression._predict(X) + 0.01 * noise)
-    return describe_found(expression, rows, Squared(), Scatter(), **options)
+    form = found_form(expression._formula, rows.X, rows.weights, options.pop("is_clipped", False))
+    return describe(form, rows, Squared(), Scatter(), is_found=True, **options)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +135,7 @@ def test_every_loss_has_errors_and_intervals(loss):
     model = search(y=2.37 * x + 0.1 * noise, loss=loss, generations=1, max_size=3, **own)
     assert 0.5 < model.standard_errors_["c0"] / (0.1 * (x @ x) ** -0.5) < 4
     low, high = model.predict_interval(X).T
-    assert 0.85 <= np.mean((low < 2.37 * x + 0.1 * noise) & (2.37 * x + 0.1 * noise < high))
+    assert np.mean((low < 2.37 * x + 0.1 * noise) & (2.37 * x + 0.1 * noise < high)) >= 0.85
     assert np.median(high - low) < 1 and "95% interval" in words(model)
 
 

@@ -72,7 +72,7 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
         """``common`` has the fields of every strategy, but for the objective."""
         raise NotImplementedError
 
-    def _patience(self) -> Callable[[int], float] | None:
+    def _patience(self) -> Callable[[int, int], float] | None:
         return None
 
     def _choose(self, run: Run) -> None:

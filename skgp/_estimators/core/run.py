@@ -27,8 +27,8 @@ class Run:
     vocabulary: Vocabulary
     generations: int | None
     stopping_loss: float | None
-    # The generations to wait for progress, from that of the last. None waits for ever.
-    patience: Callable[[int], float] | None = None
+    # The generations to wait for progress, from that of the last and the model's free size.
+    patience: Callable[[int, int], float] | None = None
 
     history: History = field(default_factory=History)
     stages: Stages = field(default_factory=Stages)
@@ -134,7 +134,9 @@ class Run:
         if self.generations is not None and self.generation >= self.generations:
             return "generations"
         last_gain = max(self.strategy.last_gain or 0, self._resumed_at)
-        if self.patience and self.generation - last_gain >= self.patience(last_gain):
+        if self.patience and self.generation - last_gain >= self.patience(
+            last_gain, self.strategy.free_size
+        ):
             return "converged"
         if self.generations is not None:
             return None

@@ -45,10 +45,10 @@ class Split(NamedTuple):
 def checked_split(estimator: Any, given: Given, seed: int, *, reset: bool) -> Split:
     X = checked_features(estimator, given.X, reset=reset)
     weights = checked_weights(given.sample_weight, len(X))
-    y, weights = estimator._target(given.y, weights, "y")
+    (y, weights), own = estimator._target(given.y, weights, "y"), weights
     validation = _checked_validation(estimator, given)
     sigma = checked_sigma(given.sigma, len(X))
-    return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed)
+    return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed, own)
 
 
 def _checked_validation(estimator: Any, given: Given) -> Rows | None:
@@ -305,9 +305,14 @@ def split_rows(
     validation: Rows | None,
     fraction: float | None,
     seed: int,
+    counts: np.ndarray | None = None,
 ) -> Split:
-    """Drop the rows of weight zero. Unless validation rows are given, hold ``fraction`` out."""
+    """Drop the rows of weight zero. Unless validation rows are given, hold ``fraction`` out.
+
+    ``counts`` has the weights before those of the classes, which repeat no row.
+    """
     kept, held_out = np.flatnonzero(weights), np.empty(0, np.intp)
+    counts = (weights if counts is None else counts)[kept]
     if len(kept) < len(y):
         X, y, weights, sigma = (
             X[kept],
@@ -315,7 +320,7 @@ def split_rows(
             weights[kept],
             sigma if sigma is None else sigma[kept],
         )
-    counts = weights if np.ptp(weights) and not (weights % 1).any() else None
+    counts = counts if np.ptp(counts) and not (counts % 1).any() else None
     weights = weights if sigma is None else weights * (sigma.min() / sigma) ** 2
     rows = Rows(X, y, weights, sigma, counts)
     if validation is not None or not fraction:

@@ -1,6 +1,6 @@
 """Sentences for ``summary()`` on the columns that the search could not use."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from .grouping import least_rows
 _MAX_LISTED = 10
 
 
-def column_notes(X: np.ndarray, encoding: Encoding, names: Sequence[str]) -> list[str]:
-    """``X`` has the training rows, as they were before the encoding."""
-    tested = set(encoding.sources[encoding.n_features :].tolist())
+def column_notes(
+    X: np.ndarray, encoding: Encoding, names: Sequence[str], used: Collection[int] = ()
+) -> list[str]:
+    """``X`` has the training rows, as they were before the encoding. A lookup ``used`` some."""
+    tested = set(encoding.sources[encoding.n_features :].tolist()).union(used)
     lows, highs = np.fmin.reduce(X), np.fmax.reduce(X)
     left_out: dict[str, list[str]] = {}
     for j, name in enumerate(names):

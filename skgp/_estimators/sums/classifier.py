@@ -11,14 +11,11 @@ from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
-from ..._engine.rows import Rows
-from ..._search.noise import Scatter
 from ..core.docstrings import estimator
 from ..core.parameters import NONE, NOT_NEGATIVE, Rule, one_of
 from ..core.results import predictions_of
 from ..core.run import Run
 from ..inputs.data import checked_features
-from ..uncertainty.describe import describe_found
 from ..uncertainty.mixin import UncertaintyMixin
 from ..uncertainty.page import Summary
 from ..uncertainty.stored import Description
@@ -41,7 +38,9 @@ _WEIGHTS = Rule(
     ),
     max_size=("int", "The most nodes in each formula, weights included."),
 )
-class SymbolicClassifier(UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClassSums, InformedSums):
+class SymbolicClassifier(
+    UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClassSums, InformedSums
+):
     """Find a short formula for the log-odds of a class.
 
     It runs the search of :class:`SymbolicRegressor` under the log loss. ``classes_`` has the
@@ -200,16 +199,8 @@ class SymbolicClassifier(UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClas
         return super()._description(user, error)
 
     def _describe(self, model: Any, expression: Any, run: Run) -> dict[str, Any]:
-        own, rows = super()._describe(model, expression, run), run.training
-        if self._n_classes > 2:
-            return own
-        if rows.counts is not None and self.class_weight is not None:
-            # The weight of a class repeats no row.
-            counts = np.ceil(rows.counts / self._class_weights_[rows.y.astype(np.intp)] - 1e-9)
-            rows = Rows(rows.X, rows.y, rows.weights, counts=counts)
-        is_chosen = expression is self.expression_
-        found = describe_found(expression, rows, run.loss, Scatter(), is_chosen=is_chosen)
-        return own | {"_uncertainty_": found}
+        own = super()._describe(model, expression, run)
+        return own if self._n_classes > 2 else own | self._with_errors_of(model, expression, run)
 
     def _target(self, y: Any, weights: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         numbers = self._class_numbers(y, len(weights), name)

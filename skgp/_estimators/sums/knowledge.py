@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._engine.forms import Form
+from ..._search.noise import Scatter
 from ..._search.sums.constraints.rules import Rules
 from ..._search.sums.search import SumSearch
 from ..._search.sums.template_search import TemplateSearch
@@ -20,9 +21,13 @@ from ..inputs.encoding import Encoding
 from ..inputs.given_template import check_template, read_template
 from ..inputs.given_units import FeatureUnits, NamedUnits, read_units, unit_notes
 from ..inputs.seeds import SeedReader, Seeds
+from ..uncertainty.describe import describe
+from ..uncertainty.layout import layout_of
 from ..uncertainty.numbers import found_form, template_form
 from .sums_base import BaseSums
 
+# Enough to tell which numbers of a formula are idle.
+_ROWS = 2_000
 _SEED = instance(str | Expression, "a text or an Expression")
 _BY_HOLE = Rule(
     lambda value: isinstance(value, Mapping) and all(map(_SEED.holds, value.values())),
@@ -102,7 +107,7 @@ class InformedSums(BaseSums):
 
     def _form_of(self, model: Any, expression: Expression, run: Run) -> Form:
         """The table of an entry's constants."""
-        rows, vocabulary = run.training, run.vocabulary
+        rows, vocabulary = layout_of(run.training).sample(run.training, _ROWS)[1], run.vocabulary
         if getattr(model, "numbered", None) is None:
             return found_form(expression._formula, rows.X, rows.weights, bool(vocabulary.limits))
         assert isinstance(run.strategy, TemplateSearch) and vocabulary.encoding is not None
@@ -111,9 +116,26 @@ class InformedSums(BaseSums):
         formula = vocabulary.expression(tree, rows.X)._formula
         return template_form(formula, numbers, run.strategy.structure.names, rows.X, rows.weights)
 
-    def _known(self, model: Any, uncertainty: dict[str, Any], run: Run) -> dict[str, Any]:
-        """The fitted attributes of an entry of the front that go with these parameters."""
-        found: dict[str, Any] = {}
+    def _with_errors_of(
+        self,
+        model: Any,
+        expression: Expression,
+        run: Run,
+        scatter: Scatter | None = None,
+        follows_residuals: bool = False,
+    ) -> dict[str, Any]:
+        """The description of an entry's constants, with their units and any template's parts."""
+        form = self._form_of(model, expression, run)
+        uncertainty = describe(
+            form,
+            run.training,
+            run.loss,
+            scatter or Scatter(),
+            is_found=True,
+            is_chosen=expression is vars(self)["expression_"],
+            follows_residuals=follows_residuals,
+        )
+        found: dict[str, Any] = {"_uncertainty_": uncertainty}
         if isinstance(run.strategy, TemplateSearch):
             # Ctrl-C before the first generation leaves a constant, which has no parts.
             unclipped, names = replace(run.vocabulary, limits=None), run.strategy.structure.holes
@@ -123,5 +145,6 @@ class InformedSums(BaseSums):
             found["parts_"] = dict(zip(names, parts, strict=False))
         if named := self._units(run.vocabulary.encoding):
             units = named.of_constants(uncertainty["nodes"])
-            found["constant_units_"] = dict(zip(uncertainty["names"], units, strict=False))
+            by_name = [units[symbol] for symbol in form.symbol_of] if units else []
+            found["constant_units_"] = dict(zip(form.names, by_name, strict=False))
         return found

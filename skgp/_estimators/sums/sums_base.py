@@ -1,6 +1,7 @@
 """The base of the estimators whose model is a weighted sum of terms."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,7 @@ from ..._engine.rows import Rows
 from ..._engine.trees import CLIPPING_NODES
 from ..._losses import Loss, Squared
 from ..._search.strategy import Strategy
+from ..._search.sums.constraints.domain import guarded_box
 from ..._search.sums.constraints.rules import Rules
 from ..._search.sums.sampling import telling_sample
 from ..._search.sums.search import SumSearch
@@ -19,7 +21,7 @@ from ...expression import Expression, Primitive
 from ..core.base import BaseSearch
 from ..core.docstrings import estimator
 from ..core.parameters import COLUMNS, FUNCTION, NONE, RULES, Rule, one_of, whole
-from ..core.results import as_attribute
+from ..core.results import as_attribute, formulas_in
 from ..core.run import Run
 from ..explaining.mixin import ExplainMixin
 from ..inputs.constraints import (
@@ -37,8 +39,9 @@ from ..inputs.notes import column_notes
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
 MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
-# Under patience="auto": the share of ``generations`` that a search waits at the least.
-_LEAST_WAIT = 0.1
+# Under patience="auto": the share of ``generations`` that a search waits at the least. A
+# formula of more than this size may be hiding a shorter one, and makes it wait in proportion.
+_LEAST_WAIT, _PLAIN_SIZE = 0.1, 12
 
 
 @estimator(
@@ -65,7 +68,7 @@ _LEAST_WAIT = 0.1
     patience=(
         '"auto", int or None',
         'End the search after this many generations without progress, as "converged". "auto" waits '
-        "a tenth of ``generations``, or as long as the last progress took if that is more; but "
+        "a tenth of ``generations``, and longer after late progress or with a long formula; but "
         "for ever if ``max_time`` or ``max_evaluations`` is set. A warm start begins to wait anew.",
     ),
     model_selection=(
@@ -157,9 +160,8 @@ class BaseSums(ExplainMixin, BaseSearch):
             rows, categories = split.training, getattr(self, "_categories_in_", {})
             chosen = choose_encoding(rows, categories, self._targets(rows), self._size_limit)
             self._encoding_in_ = self._with_given_tests(chosen).to_plain()
-        encoding = Encoding.from_plain(self._encoding_in_)
-        self._notes_ = column_notes(split.training.X, encoding, self._names())
-        return encoding
+        self._notes_: list[str] = []
+        return Encoding.from_plain(self._encoding_in_)
 
     def _with_given_tests(self, encoding: Encoding) -> Encoding:
         return encoding
@@ -168,13 +170,13 @@ class BaseSums(ExplainMixin, BaseSearch):
     def _size_limit(self) -> int:
         return READABLE_SIZE if self.max_size == "auto" else int(self.max_size)
 
-    def _patience(self) -> Callable[[int], float] | None:
+    def _patience(self) -> Callable[[int, int], float] | None:
         if not isinstance(patience := self.patience, str):
-            return None if patience is None else lambda last_gain: patience
+            return None if patience is None else lambda last_gain, size: patience
         if self.generations is None or self.max_time or self.max_evaluations:
             return None
         least = max(_LEAST_WAIT * self.generations, _LEAST_WAIT * BaseSearch.generations)
-        return lambda last_gain: max(least, last_gain)
+        return lambda last_gain, size: max(least * max(size / _PLAIN_SIZE, 1), last_gain)
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         rows, settings = split.training, self._search_settings(split)
@@ -192,6 +194,8 @@ class BaseSums(ExplainMixin, BaseSearch):
             **split.encoding.rules(split.training) if split.encoding else {},
             **read_constraints(self.monotonic_cst, self.interaction_cst, self._names(), split),
         )
+        if (engine := common["engine"]).box is not None and not engine.primitives:
+            common["engine"] = replace(engine, box=guarded_box(split.training.X, engine.box))
         setting = {"objective": objective, "training": split.training, **settings, **common}
         return self._sum_search(split, rules, **setting)
 
@@ -205,6 +209,9 @@ class BaseSums(ExplainMixin, BaseSearch):
             if id(model) not in described:
                 described[id(model)] = self._describe(model, record.expression, run)
         self._checkpoint["entries"] = [described[id(model)] for model, _ in run.front + run.rivals]
+        used = {j for formula in formulas_in(self._model) for j in formula._formula.columns()}
+        assert run.vocabulary.encoding is not None
+        self._notes_ += column_notes(run.training.X, run.vocabulary.encoding, self._names(), used)
         if getattr(run.strategy, "is_cramped", False):
             self._notes_.append(
                 f"The formula has all the nodes that max_size={self.max_size!r} allows. A larger "

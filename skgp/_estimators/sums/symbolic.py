@@ -16,7 +16,7 @@ from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
 from ..inputs.data import Given, Split
-from ..uncertainty.describe import describe_found, number_outliers
+from ..uncertainty.describe import number_outliers
 from ..uncertainty.mixin import UncertaintyMixin
 from .knowledge import InformedSums
 from .noise_kind import noise_kind
@@ -151,24 +151,10 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         return super()._loss() if self.template is None else super()._loss().unlinked
 
     def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
-        is_relative = getattr(model, "scatter", Scatter()).power > 0
-        noise = "relative" if is_relative else "constant"
-        noise = str(self.loss) if self._loss().link.operator else noise
-        top = float(np.abs(run.training.limits).max()) or 1.0
-        uncertainty = describe_found(
-            expression,
-            run.training,
-            run.loss,
-            Scatter(1.0, 0.0, top) if is_relative else Scatter(),
-            is_chosen=expression is self.expression_,
-            is_clipped=bool(self.clip),
-            follows_residuals=self.noise == "auto",
-        )
-        own = {
-            "noise_": noise,
-            "_uncertainty_": uncertainty,
-            "verdict_": verdict_of(model, uncertainty.get("pattern") is not None, run),
-        }
-        return (
-            super()._describe(model, expression, run) | own | self._known(model, uncertainty, run)
-        )
+        # Rounding has no kind of noise.
+        is_moot = getattr(model, "standing", "") == "exact" and self.noise == "auto"
+        scatter = Scatter() if is_moot else getattr(model, "scatter", Scatter())
+        own = self._with_errors_of(model, expression, run, scatter, self.noise == "auto")
+        own["noise_"] = str(self.loss) if self.loss in tuple(LINKED_LOSSES) else scatter.kind
+        own["verdict_"] = verdict_of(model, own["_uncertainty_"]["leaves_structure"], run)
+        return super()._describe(model, expression, run) | own

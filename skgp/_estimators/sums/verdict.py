@@ -20,11 +20,14 @@ _OF_WEIGHT = 0.15
 
 def verdict_of(model: Any, leaves_structure: bool, run: Run) -> str:
     """``model`` is an entry of the run's front, or one of its rivals."""
-    if getattr(model, "is_exact", False):
-        return "exact"
-    is_constant = not (model.tree.codes < 0).any()
-    if not is_constant and (leaves_structure or not getattr(model, "is_law", False)):
-        return "approximation"
+    # A search that was cut short has not weighed its models.
+    standing, is_constant = getattr(model, "standing", "undecided"), model.tree.codes.min() >= 0
+    if standing != "law" or (leaves_structure and not is_constant):
+        return (
+            standing
+            if standing == "exact" or not leaves_structure or is_constant
+            else "approximation"
+        )
     if "trials" not in run.memory:
         X, y = _trial_rows(run)
         run.memory["trials"] = X, y, np.array([_outputs(rival, X, run) for rival, _ in run.rivals])

@@ -16,7 +16,6 @@ from ..._engine.rows import Rows
 from ..._losses import Loss
 from ..._search.formula.fitter import converge
 from ..._search.noise import Scatter
-from ...expression import Expression
 from .calibration import calibrated, logarithmic_scale, noise_curve, score_quantiles
 from .checks import ROWS, alarms, tests_of_fit
 from .dependence import Dependence, dependence_of, sandwiched
@@ -25,7 +24,6 @@ from .families import family_of
 from .intervals import student
 from .layout import layout_of
 from .linear import norms
-from .numbers import found_form
 from .profiles import Profiler, Traces
 from .residuals import gross_outliers
 from .stored import PLAIN, Description, plain_form
@@ -93,26 +91,6 @@ def describe(
     if row_numbers is None:
         found["outlier_places"], found["outliers"] = found["outliers"], np.empty(0, np.intp)
     return found
-
-
-def describe_found(
-    expression: Expression,
-    rows: Rows,
-    loss: Loss,
-    scatter: Scatter,
-    *,
-    is_chosen: bool = True,
-    is_clipped: bool = False,
-    follows_residuals: bool = False,
-) -> Description:
-    """``describe``, with the numbers that a search fitted as the constants."""
-    sample = layout_of(rows).sample(rows, _ROWS_OF_OTHERS)[1]
-    with np.errstate(all="ignore"):
-        form = found_form(expression._formula, sample.X, sample.weights, is_clipped)
-    flags = {"is_chosen": is_chosen, "follows_residuals": follows_residuals}
-    return describe(
-        form, rows, loss, scatter, is_found=True, bounds=None, row_numbers=None, **flags
-    )
 
 
 def number_outliers(fitted: Mapping[str, Any], sample_weight: Any) -> None:

@@ -54,6 +54,10 @@ class ClassSearch(Strategy):
     def is_cramped(self) -> bool:
         return any(search.is_cramped for search in self.searches)
 
+    @property
+    def free_size(self) -> int:
+        return max(search.free_size for search in self.searches)
+
     def start(self) -> Report:
         self._set_up(None)
         for search in self.searches:
@@ -136,7 +140,7 @@ class ClassSearch(Strategy):
             )
             trees[number] = finisher.finish(own, faithfully=faithfully).tree
             outputs[number] = self._values(number, Trees.pack([trees[number]]))[0]
-        return Finding(Tree.joined(*trees), model.score, Scatter(), False, False)
+        return Finding(Tree.joined(*trees), model.score, Scatter(), "approximation")
 
     def _set_up(self, against: list[Tree] | None) -> None:
         """At first each class is searched against the linear model."""

@@ -58,7 +58,7 @@ class Fitter:
     def refit(self, models: Models, clock: Clock, rounds: bool = True) -> Fit:
         """With the sums; and unless ``rounds`` is off, with the weights of the lowest loss."""
         likelihood, outputs = self.likelihood, self.points.outputs(models.terms, clock)
-        rows, loss = likelihood.weighted.rows, likelihood.objective.loss
+        rows, loss = likelihood.weighted.rows, likelihood.weighted.loss
 
         def fitted(chosen: Models, working: Working) -> tuple[Fits, np.ndarray]:
             if working is likelihood.working:

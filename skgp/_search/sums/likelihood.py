@@ -47,19 +47,28 @@ class Likelihood:
         return objective.loss.is_squares and not objective.is_weighted and objective.limits is None
 
     @cached_property
+    def untilted(self) -> Objective:
+        """The objective, without weights that only favour a class."""
+        objective, rows = self.objective, self.objective.rows
+        loss, weights = objective.loss.without_tilt(rows.y, rows.weights, self.counts)
+        if loss is objective.loss:
+            return objective
+        return replace(objective, rows=Rows(rows.X, rows.y, weights), loss=loss)
+
+    @cached_property
     def weighted(self) -> Objective:
-        """The objective, with each row's weight divided by its variance."""
-        rows = self.objective.rows
+        """That, with each row's weight divided by its variance."""
+        rows = self.untilted.rows
         if self.strays is None and not self.scatter.power:
-            return self.objective
+            return self.untilted
         sizes = self.scatter.sizes(self.near) * (1 if self.strays is None else self.strays**0.5)
         weights = rows.weights * (sizes.min() / sizes) ** 2
-        return replace(self.objective, rows=Rows(rows.X, rows.y, weights, rows.sigma))
+        return replace(self.untilted, rows=Rows(rows.X, rows.y, weights, rows.sigma))
 
     @cached_property
     def working(self) -> Working:
         rows = self.weighted.rows
-        return self.objective.loss.working(rows.y, self.near, rows.weights)
+        return self.weighted.loss.working(rows.y, self.near, rows.weights)
 
     @cached_property
     def rows(self) -> Rows:
@@ -101,7 +110,7 @@ class Likelihood:
 
     def residuals(self, sums: np.ndarray) -> np.ndarray:
         """Scaled so that all would scatter alike, were the weights precisions."""
-        rows, loss = self.weighted.rows, self.objective.loss
+        rows, loss = self.weighted.rows, self.weighted.loss
         if loss.power == 2 or loss.is_opaque:
             return (rows.y - sums) / rows.unit * np.sqrt(rows.weights)
         weights, target = loss.working(rows.y, sums, rows.weights)
@@ -110,7 +119,7 @@ class Likelihood:
     @cached_property
     def origin(self) -> float:
         rows = self.weighted.rows
-        return self.objective.loss.origin(rows.y, self.near, rows.weights, self.working)
+        return self.weighted.loss.origin(rows.y, self.near, rows.weights, self.working)
 
     @cached_property
     def _fitness(self) -> np.ndarray:

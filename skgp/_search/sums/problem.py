@@ -142,7 +142,8 @@ class Problem:
         else:
             predictions = own.loss.link.to_prediction(sums)
             fitted, left_out = (likelihood.weighted.judge(predictions[:, kind]) for kind in (0, 1))
-            loss, fitness = fitted[:, LOSS], left_out[:, FITNESS]
+            loss = (fitted if likelihood.weighted is own else own.judge(predictions[:, 0]))[:, LOSS]
+            fitness = left_out[:, FITNESS]
             errors = errors * (facts.variance / likelihood.screening.variance)
             errors[:, TRAINING] = likelihood.error_of(fitted[:, FITNESS])
             errors[:, LEFT_OUT] = likelihood.error_of(fitness)

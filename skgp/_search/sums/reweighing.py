@@ -62,6 +62,8 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
             # Leverage makes a residual too small, and leaving its row out too large.
             errors = (rows.y - fitted) / rows.unit
             errors = np.sqrt(np.abs(errors * (rows.y - left_out) / rows.unit))
+            # Rounding has no kind of noise.
+            errors = np.maximum(errors, 1e-14 * np.abs(rows.y).min() / rows.unit)
             scatter = likeliest_scatter(kind, fitted, errors * np.sqrt(rows.weights))
             assumed = len(rows) * np.log(weights @ errors**2 * (rows.unit / trial.rows.unit) ** 2)
             score = (

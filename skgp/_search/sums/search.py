@@ -83,6 +83,13 @@ class SumSearch(Strategy):
         room = np.minimum(rules.in_linear_part(best), rules.room_for_linear)
         return bool((rules.max_size + room - archive.results.sizes[archive.best])[0] <= TERM_NODES)
 
+    @property
+    def free_size(self) -> int:
+        archive = self.archive
+        return int(
+            (archive.results.sizes - archive.rules.in_linear_part(archive.models))[archive.best]
+        )
+
     def start(self) -> Report:
         report = self.restart(Trees.pack([]))
         self.budget.charge(report.losses[: max(1, self.budget.affordable(len(report.losses)))])
@@ -218,6 +225,7 @@ class SumSearch(Strategy):
 
     def _set_up(self) -> Problem:
         problem = self._problem()
+        self.tidier = Tidier(self.rules.codes, problem.points.X, self.engine.primitives)
         self.anchor, self.last_gain = first_anchor(problem, self.noise), 0
         self.schedule = Schedule(self._proposers(problem))
         return self.anchor.problem(problem)
@@ -230,7 +238,9 @@ class SumSearch(Strategy):
                 Points(engine, self.averaged[0], probes, self.averaged[1]), likelihood, Score(rules)
             )
         column = (
-            linear_column(objective, rules, rules.features) if self.linear is True else self.linear
+            linear_column(likelihood.untilted, rules, rules.features)
+            if self.linear is True
+            else self.linear
         )
         if column:
             X, slopes = np.column_stack([X, column.values]), column.part.weights

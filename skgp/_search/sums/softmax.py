@@ -106,7 +106,9 @@ def fitted_together(
 def _aims(rows: Rows, n_classes: int) -> np.ndarray:
     """As for two classes, a little short of certainty."""
     is_own = rows.y == np.arange(n_classes)[:, None]
-    doubts = (0.5 / (is_own.sum(axis=1) + 2)) @ is_own
+    doubts = (
+        0.5 / ((is_own * (1 if rows.counts is None else rows.counts)).sum(axis=1) + 2)
+    ) @ is_own
     return np.where(is_own, 1 - doubts, doubts / (n_classes - 1))
 
 

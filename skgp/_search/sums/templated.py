@@ -162,11 +162,9 @@ class StructureFinisher(Finisher):
             tidy = self.tidier.spelt([part])[1]
             if tidy and tidy.size < part.size and self.agree(tidy, part):
                 filling = filling.with_part(hole, tidy)
-        return self._finding(
-            filling, model.score, bool(results.is_exact[0]), bool(results.is_law[0])
-        )
+        return self._finding(filling, model.score, self.standing(model, results))
 
-    def _finding(self, filling: Filling, score: float, is_exact: bool, is_law: bool) -> Finding:
+    def _finding(self, filling: Filling, score: float, standing: str) -> Finding:
         """The named constants are numbered first, and then all that the holes have."""
         problem = self.problem
         assert isinstance(problem, StructuredProblem)
@@ -182,5 +180,5 @@ class StructureFinisher(Finisher):
             (origins > 0) & (origins <= n), origins - 1, np.where(owners < 0, -1, n + owners)
         )
         numbers = np.unique(np.append(-1, keys), return_inverse=True)[1][1:] - 1
-        own = self.problem.likelihood.scatter, is_exact, is_law
+        own = self.problem.likelihood.scatter, standing
         return Finding(with_signs_folded(tree), score, *own, filling.parts, (tree, numbers))

@@ -16,7 +16,7 @@ from ....expression import Primitive
 from ....expression._evaluate import evaluate
 from .spelling import BRACKET, CALL, FEATURE, Atom, Monomial, Speller, Sum, frozen
 
-_ODD, _EVEN = (op.SIN, op.ASIN, op.ATAN, op.TANH, op.TAN), (op.COS, op.ABS)
+_ODD, _EVEN = ([c for c, row in op.OPERATORS.items() if row.symmetry == sign] for sign in (-1, 1))
 # A larger constant stays inside an exponential, where it keeps the rest from overflowing.
 _LARGEST_EXPONENT = 60.0
 _MAX_EXPANDED, _MAX_SIGNS = 24, 4096

@@ -110,7 +110,7 @@ class Units:
             elif rule == "a**b" and b.value is not None:
                 equations.append(b.row)
                 row = b.value * a.row
-            elif code == op.LOG:
+            elif code in op.LOGARITHMS:
                 logarithms.append(a.row)
             elif rule in ("1", "a**b"):
                 equations += [argument.row for argument in arguments]

@@ -78,10 +78,10 @@ class Pooled:
 
     @cached_property
     def local(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The outputs; and the working problem's weights, its residuals, and the slopes by symbol."""
+        """The outputs; the working problem's weights and residuals; and the slopes by symbol."""
         rows, form = self.rows, self.form
         (outputs,), (slopes,) = form.linearised(rows.X, form.values[None], range(len(form.symbols)))
-        weights, target = self.problem.likelihood.objective.loss.working(
+        weights, target = self.problem.likelihood.weighted.loss.working(
             rows.y, outputs, rows.weights * len(rows)
         )
         return (
@@ -104,7 +104,7 @@ class Pooled:
             costs[[AS_LAW, AS_APPROXIMATION]] += np.log1p(
                 information / precision
             ).sum() / 2 + self._price(symbol in self.added)
-        predictions = likelihood.objective.loss.link.to_prediction(outputs)
+        predictions = likelihood.weighted.loss.link.to_prediction(outputs)
         error = likelihood.error_of(likelihood.weighted.judge(predictions[None])[0, FITNESS])
         errors[0, TRAINING] = error * (1 + self._penalty / (weights @ residuals**2 + 1e-300))
         errors[0, LEFT_OUT] = errors[0, TRAINING] * self.growth
@@ -155,7 +155,9 @@ class Pooled:
     def fitted(
         self, rows: Rows | None = None, n_steps: int = _STEPS, tolerance: float = 1e-5
     ) -> "Pooled":
-        form, loss = self.form, self.problem.likelihood.objective.loss
+        """Other ``rows`` come with the user's own weights."""
+        form, likelihood = self.form, self.problem.likelihood
+        loss = (likelihood.weighted if rows is None else likelihood.objective).loss
         fit = converge(
             form,
             rows or self.rows,
@@ -226,7 +228,7 @@ class Pooled:
     def _best_spread(
         self, column: int, slopes: np.ndarray, offsets: np.ndarray | float
     ) -> tuple[float, float]:
-        """What the labels gain, and the precision. ``offsets`` is what they add to the fit so far."""
+        """What the labels gain, and the precision. ``offsets`` is what they add already."""
         _, weights, residuals, _ = self.local
         residuals = residuals + offsets
         pulls, information = (

@@ -78,7 +78,7 @@ class LabelSearch:
         return Archive(problem, problem.with_tuned(list(stripped), 4))
 
     def _pooled(self, problem: Problem, *archives: Archive) -> list[Pooled]:
-        """The best of each archive, and some shorter ones, with their constants freed one by one."""
+        """The best of each archive, and some shorter ones, with constants freed one by one."""
         found = []
         for archive, most in zip(archives, (_N_BASES, 1), strict=False):
             shorter = archive.leaders[-2::-1][: most // 2]
@@ -151,14 +151,14 @@ class LabelSearch:
 
     def _finished(self, pooled: Pooled, lag: float) -> Finding:
         problem, finisher = pooled.problem, self.finisher_of(pooled.problem)
-        is_law, rows = pooled.judged[1], pooled.rows
+        is_law, whole = pooled.judged[1], None
         if self.given:
             pooled = replace(
                 pooled, precisions={s: _UNPOOLED * p for s, p in pooled.precisions.items()}
             )
-        if len(rows) < len(finisher.training):
-            rows = finisher.weighted_rows(tree_of(pooled.form.formula))
-        final = pooled.fitted(rows, 100, 1e-10)
+        if len(pooled.rows) < len(finisher.training):
+            whole = finisher.weighted_rows(tree_of(pooled.form.formula))
+        final = pooled.fitted(whole, 100, 1e-10)
         form = (final if final.judged[0] < np.inf else pooled).rounded(len(finisher.training))
         formula, numbers = form.with_lookups(), []
         for symbol in form.groups:
@@ -169,8 +169,11 @@ class LabelSearch:
             )
         tree = tree_of(formula)
         is_exact = bool(np.abs(final.local[0] - pooled.rows.y).max() <= 1e3 * pooled.rows.rounding)
+        is_tested = problem.likelihood.facts.n_cells > len(form.values)
+        standing = "exact" if is_exact else "law" if is_law else "approximation"
+        standing = standing if is_tested else "undecided"
         finding = Finding(
-            linked(tree, problem.rules.link), lag, problem.likelihood.scatter, is_exact, is_law
+            linked(tree, problem.rules.link), lag, problem.likelihood.scatter, standing
         )
         if self.structure is None:
             return finding

@@ -75,7 +75,7 @@ class Holes(Proposer):
 
     def _made_linear(self, whole: Problem, base: Filling, columns: np.ndarray) -> Problem:
         """Its target is what the hole would have to give."""
-        rows, loss = whole.likelihood.weighted.rows, whole.likelihood.objective.loss
+        rows, loss = whole.likelihood.weighted.rows, whole.likelihood.weighted.loss
         holes = whole.engine.unguarded.outputs(Trees.pack(base.parts), rows)
         sizes, nudged = np.abs(holes[self.hole]), holes.copy()
         nudges = 1e-6 * (sizes + (np.median(sizes) or 1.0))

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -26,13 +27,13 @@ _FOR_READING = 10.0
 
 @dataclass(frozen=True)
 class Finding:
-    """A finished model. A law is one that the code for laws describes best."""
+    """A finished model."""
 
     tree: Tree
     score: float
     scatter: Scatter
-    is_exact: bool
-    is_law: bool
+    # The best verdict that its fit and its length allow.
+    standing: str
     # Of a structure: what is in its holes; and its formula, with each node's number or -1.
     parts: tuple[Tree, ...] = ()
     numbered: tuple[Tree, np.ndarray] | None = None
@@ -58,13 +59,12 @@ class Finisher:
         facts = (
             score,
             problem.likelihood.scatter,
-            bool(results.is_exact[0]),
-            bool(results.is_law[0]),
+            self.standing(model, results),
         )
         if not model.terms:
             value = loss.best_constant(self.training.y, self.training.weights)
             value = value if model.intercept is not None else model.tree.consts[0]
-            return Finding(Tree.node(op.CONST, value), score, Scatter(), *facts[2:])
+            return Finding(Tree.node(op.CONST, value), score, Scatter(), facts[2])
         is_close = results.unexplained[0] < PRIOR.near_a_law
         for style in (Style.PLAIN, Style.EXPANDED)[: int(thoroughly) * (1 + int(is_close))]:
             model, results = self._multiplied_out(model, results, style)
@@ -98,6 +98,14 @@ class Finisher:
                     short = self._written(short, is_close)
                 tree = short if rules.keeps(linked(short, model.link)) else tree
         return Finding(linked(tree, model.link), *facts)
+
+    def standing(self, model: Any, results: Results) -> str:
+        """A formula with as many numbers as there are cells has passed no test."""
+        problem = self.problem
+        n_numbers = problem.costs(problem.packed([model.skeleton]), results.weights)[0, FITTED]
+        if results.is_exact[0] or not results.is_law[0]:
+            return "exact" if results.is_exact[0] else "approximation"
+        return "law" if problem.likelihood.facts.n_cells > n_numbers else "undecided"
 
     def converged(self, formula: Tree, numbers: np.ndarray) -> tuple[Problem, Tree]:
         """Where the noise follows the prediction, it is that of the formula itself."""

@@ -23,12 +23,18 @@ def refereed(archive: Archive) -> Archive:
     if archive.is_exact:
         return archive
     archive = _under(archive, strays=_strays(archive))
-    share = _independent_share(archive)
+    leaders = archive.leaders[archive.leaders > 0]
+    shares = [_independent_share(archive, index) for index in leaders]
+    # A long formula can chop a pattern up. So the first word goes to the leader that would be best
+    # if each error followed from the one before.
+    n, scores = archive.problem.likelihood.facts.n_cells, archive.results.score[leaders]
+    scores = scores + n * np.log([1 - alike**2 for _, alike in shares])
+    share = shares[scores.argmin()][0] if len(leaders) else 1.0
     for _ in range(3):
         before, hidden = archive.problem.likelihood, _hidden_error(archive)
         if share == before.share and hidden <= 1.1 * before.hidden:
             break
-        archive = _under(archive, share=share, hidden=hidden)
+        archive = _under(archive, share=share, hidden=max(hidden, before.hidden))
     return archive
 
 
@@ -72,23 +78,26 @@ def _strays(archive: Archive) -> np.ndarray | None:
     return variances if variances.max() > 1 else None
 
 
-def _independent_share(archive: Archive) -> float:
-    """In some order, rows whose features and errors are both alike say the same thing again."""
-    problem, best = archive.problem, archive.models.take(np.array([archive.best]))
-    codes, cells = archive.model(archive.best).tree.codes, problem.likelihood.cells
+def _independent_share(archive: Archive, index: int) -> tuple[float, float]:
+    """In some order, rows whose features and errors are both alike say the same thing again.
+
+    Also returns the correlation of such neighbours.
+    """
+    problem, best = archive.problem, archive.models.take(np.array([index]))
+    codes, cells = archive.model(index).tree.codes, problem.likelihood.cells
     if not (codes < 0).any():
-        return 1.0
+        return 1.0, 0.0
     # Replicates are allowed for already. So a cell counts once, in the place of its first row.
     firsts = np.sort(np.unique(cells, return_index=True)[1])
     residuals = np.bincount(cells, _residuals(problem, best, 0)[0]) / np.sqrt(np.bincount(cells))
     residuals, X = residuals[cells[firsts]], problem.rows.X[firsts][:, np.unique(~codes[codes < 0])]
-    n, shares = len(X), [1.0]
+    n, shares = len(X), [(1.0, 0.0)]
     for order in (np.arange(n), *np.argsort(X[:, :_MAX_ORDERS], axis=0, kind="stable").T):
         alike = float(likeness(residuals[order]) * likeness(X[order]).min().clip(0))
         if alike * np.sqrt(n) > _SIGNIFICANT:
             # However smooth the errors are, each change of their sign is news.
             runs = np.count_nonzero(np.diff(residuals[order] > 0)) + _LEAST_ROWS
-            shares.append(max((1 - alike) / (1 + alike), runs / n))
+            shares.append((min(max((1 - alike) / (1 + alike), runs / n), 1.0), alike))
     return min(shares)
 
 
@@ -98,7 +107,7 @@ def _hidden_error(archive: Archive) -> float:
     Returns the error, in variances, whose addition undoes that: Kish's design effect, less one.
     """
     problem, best = archive.problem, archive.models.take(np.array([archive.best]))
-    likelihood, weights = problem.likelihood, problem.likelihood.objective.rows.weights
+    likelihood, weights = problem.likelihood, problem.likelihood.untilted.rows.weights
     cells, facts = likelihood.cells, likelihood.facts
     error, totals = archive.unexplained, np.bincount(cells, weights)
     residuals, n_cells = _residuals(problem, best, 1)[0], len(totals)
