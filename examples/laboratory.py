@@ -1,34 +1,33 @@
-"""A laboratory fit: the lifetime of an isotope from counts, with error bars."""
+"""From a dose-response table of two compounds to their ED50s, the ratio, and a figure."""
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from skgp import FormulaRegressor, SymbolicRegressor
+from skgp import FormulaRegressor
 from skgp.plotting import FitDisplay
 
-# Simulated counts, with a true lifetime of 3.7 minutes over a background of 40.
-lab = pd.DataFrame({"t": np.linspace(0, 20, 30)})
-lab["counts"] = np.random.default_rng(0).poisson(2_000 * np.exp(-lab["t"] / 3.7) + 40)
-X, counts, error = lab[["t"]], lab["counts"], np.sqrt(lab["counts"])
-
-print("The law is known.\n")
-decay = FormulaRegressor(formula="a*exp(-t/tau) + background", random_state=0)
-print(decay.fit(X, counts, sigma=error).summary())
-
-tau, tau_error = decay.constants_["tau"], decay.standard_errors_["tau"]
-print(f"\nHalf-life: {tau * np.log(2):.3f} ± {tau_error * np.log(2):.3f} minutes")
-((low, high),) = decay.predict_interval(pd.DataFrame({"t": [30.0]}), coverage=0.9)
-print(f"Nine in ten counts at 30 minutes will lie between {low:.0f} and {high:.0f}.")
-
-print("\nThe background is forgotten, and the summary objects.\n")
-print(
-    FormulaRegressor(formula="a*exp(-t/tau)", random_state=0).fit(X, counts, sigma=error).summary()
+# Simulated: eight doses in triplicate, with true ED50s of 2 and 7.
+assay = pd.DataFrame(
+    {"compound": np.repeat(["A", "B"], 24), "dose": np.tile(np.geomspace(0.1, 100, 8).repeat(3), 2)}
 )
+true_ed50 = assay["compound"].map({"A": 2.0, "B": 7.0})
+noise = np.random.default_rng(0).normal(0, 4, len(assay))
+assay["response"] = 5 + 95 / (1 + (assay["dose"] / true_ed50) ** 1.3) + noise
+X, response = assay[["compound", "dose"]], assay["response"]
 
-print("\nThe law is not known.\n", flush=True)
-print(SymbolicRegressor(random_state=0).fit(X, counts, sigma=error).summary())
+formula = "bottom + (top - bottom)/(1 + (dose/ed50[compound])**slope)"
+model = FormulaRegressor(formula=formula, random_state=0).fit(X, response)
+print(model.summary(), "\n")
 
-display = FitDisplay.from_estimator(decay, X, counts, sigma=error)
-display.ax_.set_yscale("log")
+for text in ("ed50[A]", "ed50[B]", "ed50[B]/ed50[A]"):
+    value, _, low, high = model.estimate(text)
+    print(f"{text} is {value:.2f}, with a 95% interval from {low:.2f} to {high:.2f}.")
+
+# The ratio holds at every level of response only if the curves are parallel.
+apart = FormulaRegressor(formula=formula.replace("slope", "slope[compound]"), random_state=0)
+print(f"\nAIC is {model.aic_:.1f} with one slope, and {apart.fit(X, response).aic_:.1f} with two.")
+
+display = FitDisplay.from_estimator(model, X, response, coverage=0.95, of="curve")
+display.ax_.set_xscale("log")
 plt.show()

@@ -1,6 +1,10 @@
-"""How often intervals cover new rows, and standard errors the true constants.
+"""How often intervals cover the truth, and how they compare with those of lmfit and statsmodels.
 
-Usage: python examples/benchmarks/intervals.py [--tables DIR] [--laws FILE] [--n-jobs 2]
+Usage: python examples/benchmarks/intervals.py [--tables DIR] [--laws FILE] [--simulations 400]
+       [--references] [--n-jobs 2]
+
+--simulations fits each of the experiments in _experiments.py so many times. --references needs the
+`bench` extra.
 
 DIR holds CSV files with a header and the target last; SymbolicRegressor is fitted to 70% of each.
 FILE is a CSV file of laws, with the columns of QUICK_LAW below, which FormulaRegressor fits to
@@ -12,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from _experiments import EXPERIMENTS, against_lmfit, against_statsmodels, run_experiment
 from joblib import Parallel, delayed, parallel_config
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
@@ -82,6 +87,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path)
     parser.add_argument("--laws", type=Path)
+    parser.add_argument("--simulations", type=int, default=0, help="of each experiment")
+    parser.add_argument("--references", action="store_true", help="compare with other libraries")
     parser.add_argument("--splits", type=int, default=3, help="of each table")
     parser.add_argument("--repeats", type=int, default=20, help="of each law")
     parser.add_argument("--n-jobs", type=int, default=1, help="fits to run at once")
@@ -91,9 +98,10 @@ if __name__ == "__main__":
     tables, laws, budget = {}, [], {}
     if arguments.quick:
         tables, laws = {"diabetes": load_diabetes(return_X_y=True)}, [QUICK_LAW]
-        arguments.splits, arguments.repeats, budget = 1, 5, {"generations": 5}
-    elif not (arguments.tables or arguments.laws):
-        parser.error("--tables or --laws is required")
+        arguments.splits, arguments.repeats, budget = 1, 2, {"generations": 5}
+        arguments.simulations = 1
+    elif not (arguments.tables or arguments.laws or arguments.simulations or arguments.references):
+        parser.error("--tables, --laws, --simulations or --references is required")
     else:
         for file in sorted(arguments.tables.glob("*.csv")) if arguments.tables else []:
             values = pd.read_csv(file).to_numpy(float)
@@ -101,6 +109,13 @@ if __name__ == "__main__":
         laws = pd.read_csv(arguments.laws).to_dict("records") if arguments.laws else []
 
     parallel, splits = Parallel(arguments.n_jobs), range(arguments.splits)
+    if arguments.references:
+        print("The largest difference, in percent:")
+        differences = pd.Series(against_lmfit() | against_statsmodels())
+        print((100 * differences).round(3).to_string(), "\n", flush=True)
+    if seeds := range(arguments.simulations):
+        fits = (delayed(run_experiment)(name, seed) for name in EXPERIMENTS for seed in seeds)
+        report(parallel(fits), "experiment")
     if laws:
         fits = (delayed(run_law)(law, seed) for law in laws for seed in range(arguments.repeats))
         report(parallel(fits), "law")

@@ -68,10 +68,10 @@ def calibrated(
     if not (is_lopsided and len(scores) > 1):
         return own | {"scores": score_quantiles(scores)}
     shift = float(np.median(scores))
-    below, above = (
-        score_quantiles(scores[side] - shift) for side in (scores <= shift, scores >= shift)
-    )
-    return own | {"shift": shift, "scores": below, "upper_scores": above}
+    halves = [scores[side] - shift for side in (scores <= shift, scores >= shift)]
+    sides = tuple(float(norms(half) / np.sqrt(len(half))) or 1.0 for half in halves)
+    below, above = (score_quantiles(half / size) for half, size in zip(halves, sides, strict=True))
+    return own | {"shift": shift, "sides": sides, "scores": below, "upper_scores": above}
 
 
 def score_quantiles(scores: np.ndarray) -> np.ndarray:

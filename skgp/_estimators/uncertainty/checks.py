@@ -24,6 +24,7 @@ ROWS, PREDICTION = -1, -2
 # with the spare rows that it needs.
 _SMOOTHERS = (3, 2), (12, 48)
 _MAX_FEATURES, _MAX_WAVY_FEATURES, _BATCH_VALUES = 50, 3, 1 << 20
+_MAX_TIES, _MIN_WAVE_VALUES = 4, 10
 
 
 class Residuals(NamedTuple):
@@ -54,14 +55,19 @@ def tests_of_fit(
     if len(used) > 1:
         ranked[PREDICTION] = layout.ranking(outputs)
     ranked = {along: pair for along, pair in ranked.items() if pair[1].min() < pair[1].max()}
-    orders = {along: pair[0] for along, pair in ranked.items() if along != PREDICTION}
+    # Among the many rows of a category or a coarse scale, none is the neighbour of another.
+    orders = {
+        j: ranked[j][0]
+        for j in columns
+        if _MAX_TIES * layout.n_values(j) >= len(outputs) and j in ranked
+    }
     if not layout.is_sorted_by_target:
         orders[ROWS] = np.arange(len(outputs))
-    wavy = columns[:_MAX_WAVY_FEATURES] if is_thorough else []
+    wavy = [j for j in columns if is_thorough and layout.n_values(j) >= _MIN_WAVE_VALUES]
     found = {
         "replicates": _lack_of_fit(residuals, layout.cells(used)),
         "smoother": _smoother(residuals, {along: pair[1] for along, pair in ranked.items()}),
-        "wave": _wave(residuals, {j: layout.X[:, j] for j in wavy if j in ranked}),
+        "wave": _wave(residuals, {j: layout.X[:, j] for j in wavy[:_MAX_WAVY_FEATURES]}),
         "serial": _serial(residuals, orders) if residuals.repeats.max() == 1 else None,
     }
     return {kind: test for kind, test in found.items() if test}

@@ -245,7 +245,7 @@ def _for_new_rows(
         rival = None if family.name == "gamma" else fit.scatter
         own |= logarithmic_scale(y, centres, rival, fit.freedom)
     if y.min() >= 0 and may_be_skewed:
-        own["floor"] = float(centres.min()), float(y.min())
+        own["floor"] = float(centres.min()) if centres.min() > 0 else -np.inf, float(y.min())
     spread, leverages = norms(fit.slopes.times(found["factor"])), fit.parts.leverages / fit.repeats
     kept = np.flatnonzero(leverages < 1 - 1e-8)
     if fit.repeats.max() > 1:

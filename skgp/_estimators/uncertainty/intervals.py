@@ -131,14 +131,14 @@ def _observations(
     # A fit takes part of correlated noise for its own, which helps only among its rows.
     deviations = deviations * (1 + (found["forecast_factor"] - 1) * np.minimum(4 * beyond, 1))
     tables = found["scores"], found.get("upper_scores", found["scores"])
-    below, above = (_multiplier(found, table, coverage) for table in tables)
+    below, above = np.multiply([_multiplier(found, t, coverage) for t in tables], found["sides"])
     ends = scaled + np.outer([found["shift"] - below, found["shift"] + above], deviations)
     if found["least_centre"] is not None:
         return np.exp(ends)
     if (floor := found["floor"]) is not None:
         lowest, level = floor
         least = np.where(centres > 0, np.minimum(centres, level), level) / 2
-        is_held = (centres >= lowest) | ((centres > 0) & (found["scatter"][0] > 0))
+        is_held = (beyond == 0) | (centres >= lowest) | ((centres > 0) & (found["scatter"][0] > 0))
         ends = np.where(is_held, np.maximum(ends, [least, 0 * least + level]), ends)
     return ends
 

@@ -65,6 +65,10 @@ class Layout:
         cells = self._cells_in(tuple(range(self.X.shape[1])))
         return cells if cells.max() + 1 < len(cells) else self._cells_in(tuple(used))
 
+    def n_values(self, column: int) -> int:
+        order, ranks = self.ranked(column)
+        return 1 + int(np.count_nonzero(np.diff(ranks[order])))
+
     def ranked(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         if column not in self._ranked:
             self._ranked[column] = self.ranking(self.X[:, column])

@@ -22,7 +22,9 @@ PLAIN: Description = {
     "is_misfit": False,
     "noise_curve": None,
     "scores": np.empty((2, 0)),
+    # Of lopsided noise: the median score, and the size of those below and above it.
     "shift": 0.0,
+    "sides": (1.0, 1.0),
     "local_factors": None,
     "forecast_factor": 1.0,
     # Under noise that multiplies, the smallest prediction that an interval is put around.
