@@ -171,7 +171,7 @@ class FitDisplay:
         is_one, residuals = self.labels is None, y - np.asarray(self.y_pred)
         labels = np.full(len(x), "fit") if is_one else np.asarray(self.labels)
         owners = np.full(len(curve), "fit") if is_one else np.asarray(self.curve_labels)
-        names, drawn = np.unique(owners).tolist(), []
+        names, drawn = np.unique(owners).tolist(), list[tuple[Any, ...]]()
         band = (
             f"{100 * self.coverage:g}% {'band of the curve' if self.of == 'curve' else 'interval'}"
         )

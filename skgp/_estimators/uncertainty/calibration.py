@@ -45,12 +45,12 @@ def logarithmic_scale(
 
 def calibrated(
     found: dict[str, Any],
+    follows_residuals: bool,
     y: np.ndarray,
     centres: np.ndarray,
     outputs: np.ndarray,
     spread: np.ndarray,
     leverages: np.ndarray,
-    follows_residuals: bool,
 ) -> dict[str, Any]:
     """``centres`` are the printed formula's values, and ``outputs`` those of the best fit."""
     scaled, spread = on_scale(found, centres, spread)

@@ -149,7 +149,7 @@ def _errors(fit: Linearised, is_thorough: bool, share: float, may_widen: bool) -
     )
     tests = {}
     if freedom > 0 and not fit.is_exact:
-        tests = tests_of_fit(fit.residuals, layout, fit.outputs, used, is_thorough)
+        tests = tests_of_fit(fit.even_residuals, layout, fit.outputs, used, is_thorough)
     objections = alarms(tests)
     pulls = parts.basis * np.nan_to_num(fit.deviations / fit.residual_unit, posinf=0.0)[:, None]
     top = float(np.abs(pulls).max(initial=0.0)) or 1.0
@@ -174,7 +174,7 @@ def _errors(fit: Linearised, is_thorough: bool, share: float, may_widen: bool) -
         "pattern": next(iter(along), ROWS if objections else None),
         "n_rows": n_rows,
         "n_seen": int(fit.repeats.sum()),
-        "freedom": n_rows - int(fit.rank),
+        "freedom": n_rows - fit.rank,
         "is_exact": fit.is_exact and freedom > 0,
         "is_scale_known": fit.is_scale_known,
         "lengths": parts.lengths,
@@ -252,8 +252,8 @@ def _for_new_rows(
         ends = np.cumsum(fit.repeats)
         kept = ends.searchsorted(np.linspace(0.5, ends[-1] - 0.5, int(min(ends[-1], 10_000))))
         kept = kept[leverages[kept] < 1 - 1e-8]
-    by_row = (column[kept] for column in (y, centres, outputs, spread, leverages))
-    own |= calibrated(found | own, *by_row, follows_residuals=fit.follows_residuals)
+    by_row = np.array([y, centres, outputs, spread, leverages])[:, kept]
+    own |= calibrated(found | own, fit.follows_residuals, *by_row)
     if found["dependence"] == "serial":
         noise = own["shown_noise"][0] * fit.scatter.sizes(outputs)
         ratio = float(norms(spread / noise) / np.sqrt(len(y)))

@@ -104,16 +104,11 @@ class Linearised:
 
     @cached_property
     def rank(self) -> int:
-        parts = self.parts
-        local = parts.to_basis[:, parts.n_shared :]
-        return (
-            parts.n_shared
-            + round(float((parts.basis[:, parts.n_shared :] ** 2).sum())) * local.any()
-        )
+        return round(float(self.parts.leverages.sum()))
 
     @property
     def freedom(self) -> int:
-        return int(self.repeats.sum()) - int(self.rank)
+        return int(self.repeats.sum()) - self.rank
 
     @cached_property
     def is_exact(self) -> bool:
@@ -221,6 +216,17 @@ class Linearised:
         return Residuals(values / self.residual_unit, parts, *own, self.freedom)
 
     @cached_property
+    def even_residuals(self) -> Residuals:
+        """As a fit would leave them that weighed each row by the variance that it shows."""
+        own = self.residuals
+        if np.ptp(own.variances) < 1e-9 or self.family.name == "binomial":
+            return own
+        roots = own.roots / np.sqrt(own.variances)
+        parts = self._decomposed(roots)
+        values = parts.without(own.standardised[:, None])[:, 0]
+        return own._replace(values=values, parts=parts, roots=roots, variances=np.ones(len(roots)))
+
+    @cached_property
     def residual_unit(self) -> float:
         return float(np.abs(self._weighted[1]).max()) or 1.0
 
@@ -229,10 +235,10 @@ class Linearised:
         y, sigma = self.rows.y, self.rows.sigma
         if sigma is not None and self.family.name == "gaussian":
             each = ((y - self.outputs) / sigma) ** 2 + np.log(2 * np.pi) + 2 * np.log(sigma)
-            return float(each.sum() / -2), int(self.rank)
+            return float(each.sum() / -2), self.rank
         own: Any = self.weights / self.repeats, self.repeats
         found = self.family.log_likelihood(y, self.outputs, *own)
-        return found and (found[0], found[1] + int(self.rank))
+        return found and (found[0], found[1] + self.rank)
 
     def _decomposed(self, roots: np.ndarray) -> Decomposition:
         form, slopes = self.form, self.slopes

@@ -78,7 +78,7 @@ def _of_new_labels(found: dict[str, Any], form: Form, slopes: Slopes, coverage: 
         values = found["best"][places[~found["undetermined"][places].any(axis=1)]]
         values = values if len(values) > 1 else found["best"][places]
         is_new, n = slopes.places[:, symbols[0]] >= len(form.names), len(values)
-        axes = np.linalg.qr(values - values.mean(axis=0), "r").T
+        axes = np.transpose(np.linalg.qr(values - values.mean(axis=0), "r"))
         sizes = norms(slopes.values[is_new][:, symbols] @ axes) * np.sqrt(
             np.divide(n + 1, n * n - n)
         )

@@ -6,7 +6,6 @@ Applications".
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -49,9 +48,9 @@ class Profiler:
             blocks = np.zeros(len(self.rows), np.intp), np.zeros(len(is_open), np.intp)
             found.append(self._follow(places[:, None], *blocks, parts.to_basis, factor, root))
         if parts.n_local:
-            places = np.flatnonzero(is_local).reshape(parts.n_local, -1)
+            local = np.flatnonzero(is_local).reshape(parts.n_local, -1)
             own = parts.to_basis[:, n:], np.where(is_open[:, None], 0.0, factor[:, n:])
-            found.append(self._follow(places, parts.row_blocks, parts.blocks, *own, root))
+            found.append(self._follow(local, parts.row_blocks, parts.blocks, *own, root))
         return found
 
     def _follow(
@@ -177,11 +176,11 @@ def steps_at(traces: list[Traces], place: int, roots: np.ndarray) -> np.ndarray:
     for own in traces:
         if len(at := np.flatnonzero(own["places"] == place)):
             down, up = zip(*(own[key][at[0]] for key in ("steps", "roots", "is_open")), strict=True)
-            return np.where(roots < 0, -_side(*down, np.abs(roots)), _side(*up, np.abs(roots)))
+            return np.where(roots < 0, -_side(np.abs(roots), *down), _side(np.abs(roots), *up))
     return roots
 
 
-def _side(steps: np.ndarray, roots: np.ndarray, is_open: bool, wanted: Any) -> np.ndarray:
+def _side(wanted: np.ndarray, steps: np.ndarray, roots: np.ndarray, is_open: bool) -> np.ndarray:
     order = np.argsort(steps)[: np.isfinite(steps).sum()]
     steps, roots = steps[order], roots[order]
     wall = steps[np.isinf(roots)].min(initial=np.inf)
