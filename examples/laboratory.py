@@ -12,7 +12,7 @@ assay = pd.DataFrame(
     {"compound": np.repeat(["A", "B"], 24), "dose": np.tile(np.geomspace(0.1, 100, 8).repeat(3), 2)}
 )
 true_ed50 = assay["compound"].map({"A": 2.0, "B": 7.0})
-noise = np.random.default_rng(0).normal(0, 4, len(assay))
+noise = np.random.default_rng(1).normal(0, 4, len(assay))
 assay["response"] = 5 + 95 / (1 + (assay["dose"] / true_ed50) ** 1.3) + noise
 X, response = assay[["compound", "dose"]], assay["response"]
 

@@ -187,7 +187,7 @@ class SymbolicClassifier(
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
+        tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
     def _description(self, user: str, error: type[Exception] = AttributeError) -> Description:

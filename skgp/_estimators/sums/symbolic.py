@@ -124,7 +124,7 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.string = True
+        tags.input_tags.categorical = tags.input_tags.string = True
         tags.target_tags.positive_only = self.loss in tuple(LINKED_LOSSES)
         return tags
 
