@@ -36,7 +36,7 @@ _ROWS_OF_CHOSEN, _ROWS_OF_OTHERS = 50_000, 5_000
 # The same for a loss that must be called twice for each row.
 _OPAQUE_CHOSEN, _OPAQUE_OTHERS = 1_000, 200
 # Within this many standard errors of the minimum, one linear step reaches it.
-_NEAR_MINIMUM = 0.3
+_NEAR_MINIMUM = 1.0
 # The most slopes in one round of profiling, for a formula that was found and for a given one.
 _FOUND_SLOPES, _GIVEN_SLOPES = 200_000, 20_000_000
 
