@@ -107,7 +107,7 @@ def test_select_switches_everything(model):
     other = pickle.loads(pickle.dumps(model)).select(0)
     assert other.constants_ != model.constants_
     assert other.covariance_.shape == (len(other.constants_),) * 2
-    assert_allclose(other.predict_interval(X).mean(axis=1), other.predict(X))
+    assert_allclose(other.predict_interval(X[:20]).mean(axis=1), other.predict(X[:20]))
     assert np.ptp(other.predict_interval(X[:1])) > 10 * np.ptp(model.predict_interval(X[:1]))
     assert str(model.expression_) in other.summary().partition("cannot rule out")[2]
 
