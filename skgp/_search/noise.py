@@ -53,6 +53,19 @@ def likeliest_scatter(kind: str, predictions: np.ndarray, residuals: np.ndarray)
     return min(options, key=lambda scatter: scatter.deviance(predictions, residuals))
 
 
+class Serial(NamedTuple):
+    """In this order of the rows, each error is ``alike`` times the one before, and some news."""
+
+    order: np.ndarray
+    alike: float
+
+    def news(self, residuals: np.ndarray) -> np.ndarray:
+        """Of a vector or of each row, scaled so that such noise keeps its variance."""
+        ordered = residuals[..., self.order]
+        later = (ordered[..., 1:] - self.alike * ordered[..., :-1]) / np.sqrt(1 - self.alike**2)
+        return np.concatenate([ordered[..., :1], later], axis=-1)
+
+
 def stray_variances(residuals: np.ndarray) -> tuple[np.ndarray, float]:
     """A heavy tail, as a list of exceptions: each row's variance over the rest's, and the price.
 

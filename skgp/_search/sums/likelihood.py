@@ -11,15 +11,15 @@ from ..._engine.population import FITNESS
 from ..._engine.rows import Rows
 from ..._kernels.evidence import Facts
 from ..._losses import Working
-from ..noise import Scatter, cells_of, pure_error
+from ..noise import Scatter, Serial, cells_of, pure_error
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The loss is made quadratic near the sums of one model, whose errors also show the noise.
 
-    Every kind of noise comes down to a weight for each row and to two discounts on the evidence.
-    So all the solvers see one weighted least-squares problem, the working problem.
+    Whatever the noise, solvers see only a weight for each row: one weighted least-squares problem,
+    the working problem. The rest of the noise goes into the score.
     """
 
     objective: Objective
@@ -29,7 +29,8 @@ class Likelihood:
     scatter: Scatter = field(default_factory=Scatter)
     # Each row's variance beyond that: the heavy tail.
     strays: np.ndarray | None = None
-    # The share of the rows that do not repeat their neighbours, and the error that weights hide.
+    serial: Serial | None = None
+    # The share of the rows that say something new, and the error that weights hide.
     share: float = 1.0
     hidden: float = 0.0
 

@@ -125,7 +125,7 @@ class Problem:
 
     def assess(self, models: Models, clock: Clock) -> Results:
         likelihood, facts, own = self.likelihood, self.likelihood.facts, self.likelihood.objective
-        is_plain = likelihood.is_squares and likelihood.weighted is own
+        is_plain = likelihood.is_squares and likelihood.weighted is own and not likelihood.serial
         errors, weights, sums = self._fit(models, clock, not is_plain)
         costs, has_intercept = self.costs(models, weights), models.has_intercept
         screen, is_law = self.score(likelihood.screening, errors, costs, has_intercept)
@@ -152,6 +152,11 @@ class Problem:
             is_exact = rmse <= 3 * own.rows.rounding
         is_exact &= facts.n_cells - costs[:, FITTED] >= SPARE_CELLS_IF_EXACT
         unexplained = np.maximum(errors[:, TRAINING], facts.floor) / facts.variance
+        if likelihood.serial and sums is not None:
+            residuals = likelihood.residuals(sums[:, TRAINING])
+            news = (likelihood.serial.news(residuals) ** 2).sum(axis=1) / (residuals**2).sum(axis=1)
+            errors[:, [TRAINING, LEFT_OUT]] *= news[:, None]
+            score, is_law = self.score(facts, errors, costs, has_intercept)
         score = np.where(np.isfinite(screen) & self._keep(models, weights), score, np.inf)
         is_law &= self.rules.in_linear_part(models) == 0
         sizes = self.sizes(models)

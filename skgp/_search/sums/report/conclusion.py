@@ -33,7 +33,7 @@ def concluded(
         archive = refereed(Archive(problem, Models.concatenate([models, close, *given])))
     judge, chosen = archive.problem, archive.best
     # Stray rows choose no formula, but the user's loss has them in its constants.
-    final = judge if judge.likelihood.strays is None else judge.under(strays=None)
+    final = judge if judge is problem else judge.under(strays=None, serial=None)
     finisher, best_score = finisher_of(final), archive.results.score[chosen]
 
     def refitted(own: Models, scores: np.ndarray) -> list[Any]:

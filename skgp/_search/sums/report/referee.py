@@ -3,10 +3,12 @@
 The search itself takes every row at its word, or it would never find a rare or a narrow effect.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ...._engine.population import front_of
-from ...noise import likeness, stray_variances
+from ...noise import Serial, likeness, stray_variances
 from ..archive import Archive
 from ..models import Models
 from ..problem import Problem
@@ -23,18 +25,13 @@ def refereed(archive: Archive) -> Archive:
     if archive.is_exact:
         return archive
     archive = _under(archive, strays=_strays(archive))
-    leaders = archive.leaders[archive.leaders > 0]
-    shares = [_independent_share(archive, index) for index in leaders]
-    # A long formula can chop a pattern up. So the first word goes to the leader that would be best
-    # if each error followed from the one before.
-    n, scores = archive.problem.likelihood.facts.n_cells, archive.results.score[leaders]
-    scores = scores + n * np.log([1 - alike**2 for _, alike in shares])
-    share = shares[scores.argmin()][0] if len(leaders) else 1.0
+    serial, share = _repetition(archive)
+    if serial or share < 1:
+        archive = _under(archive, serial=serial, share=share)
     for _ in range(3):
-        before, hidden = archive.problem.likelihood, _hidden_error(archive)
-        if share == before.share and hidden <= 1.1 * before.hidden:
+        if (hidden := _hidden_error(archive)) <= 1.1 * archive.problem.likelihood.hidden:
             break
-        archive = _under(archive, share=share, hidden=max(hidden, before.hidden))
+        archive = _under(archive, hidden=hidden)
     return archive
 
 
@@ -47,7 +44,7 @@ def front_of_archive(archive: Archive) -> np.ndarray:
     return np.union1d(*(firsts[front_of(results.sizes[firsts], key[firsts])] for key in keys))
 
 
-def _under(archive: Archive, **changes: np.ndarray | float | None) -> Archive:
+def _under(archive: Archive, **changes: Any) -> Archive:
     if all(value is None for value in changes.values()):
         return archive
     problem, models = archive.problem.under(**changes), archive.models
@@ -78,27 +75,44 @@ def _strays(archive: Archive) -> np.ndarray | None:
     return variances if variances.max() > 1 else None
 
 
-def _independent_share(archive: Archive, index: int) -> tuple[float, float]:
-    """In some order, rows whose features and errors are both alike say the same thing again.
+def _repetition(archive: Archive) -> tuple[Serial | None, float]:
+    """How each error follows from the one before; and the share of the rest that is not smooth.
 
-    Also returns the correlation of such neighbours.
+    A long formula can chop a pattern up. So the word goes to the leader that is best once it may
+    have correlated errors.
     """
-    problem, best = archive.problem, archive.models.take(np.array([index]))
-    codes, cells = archive.model(index).tree.codes, problem.likelihood.cells
-    if not (codes < 0).any():
-        return 1.0, 0.0
+    problem, leaders = archive.problem, archive.leaders[archive.results.sizes[archive.leaders] > 1]
+    cells, options = problem.likelihood.cells, []
     # Replicates are allowed for already. So a cell counts once, in the place of its first row.
     firsts = np.sort(np.unique(cells, return_index=True)[1])
-    residuals = np.bincount(cells, _residuals(problem, best, 0)[0]) / np.sqrt(np.bincount(cells))
-    residuals, X = residuals[cells[firsts]], problem.rows.X[firsts][:, np.unique(~codes[codes < 0])]
-    n, shares = len(X), [(1.0, 0.0)]
-    for order in (np.arange(n), *np.argsort(X[:, :_MAX_ORDERS], axis=0, kind="stable").T):
-        alike = float(likeness(residuals[order]) * likeness(X[order]).min().clip(0))
-        if alike * np.sqrt(n) > _SIGNIFICANT:
-            # However smooth the errors are, each change of their sign is news.
-            runs = np.count_nonzero(np.diff(residuals[order] > 0)) + _LEAST_ROWS
-            shares.append((min(max((1 - alike) / (1 + alike), runs / n), 1.0), alike))
-    return min(shares)
+    for index, residuals in zip(
+        leaders, _residuals(problem, archive.models.take(leaders), 0), strict=True
+    ):
+        codes = archive.model(index).tree.codes
+        residuals = (np.bincount(cells, residuals) / np.sqrt(np.bincount(cells)))[cells[firsts]]
+        serial = _likest_order(residuals, problem.rows.X[:, np.unique(~codes[codes < 0])][firsts])
+        gain = len(firsts) * np.log(1 - serial.alike**2)
+        options.append((archive.results.score[index] + gain, serial, residuals))
+    _, serial, residuals = min(options, key=lambda option: option[0], default=(0, None, cells))
+    if serial is None or not serial.alike:
+        return None, 1.0
+    is_whitened = len(firsts) == len(cells)
+    left = serial.news(residuals) if is_whitened else residuals[serial.order]
+    # However smooth the errors are, each change of their sign is news.
+    alike, runs = float(likeness(left)), np.count_nonzero(np.diff(left > 0)) + _LEAST_ROWS
+    share = max((1 - alike) / (1 + alike), runs / len(left))
+    return serial if is_whitened else None, min(share, 1.0)
+
+
+def _likest_order(residuals: np.ndarray, X: np.ndarray) -> Serial:
+    """Of the rows, or of a feature. Neighbours repeat each other only if their features do too."""
+    orders = np.arange(len(X)), *np.argsort(X[:, :_MAX_ORDERS], axis=0, kind="stable").T
+    found = [
+        Serial(o, float(likeness(residuals[o]) * likeness(X[o]).min(initial=1).clip(0)))
+        for o in orders
+    ]
+    order, alike = max(found, key=lambda serial: serial.alike)
+    return Serial(order, alike * (alike * np.sqrt(len(X)) > _SIGNIFICANT))
 
 
 def _hidden_error(archive: Archive) -> float:
