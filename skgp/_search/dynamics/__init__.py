@@ -1,0 +1,1 @@
+"""Differential equations: their trajectories, their weak form, and the choice among them."""

@@ -1,0 +1,147 @@
+"""Choose among the finalists for each hole, by the evidence of the whole system's trajectories."""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+
+import numpy as np
+
+from ..._engine.budget import Budget
+from ..._engine.trees import Tree
+from .equations import ONE, Filling, Shape, Term
+from .fitting import spread_of
+from .judging import Judge, Judged
+
+_MAX_ROUNDS, _MAX_SPARE_TERMS = 30, 24
+# The changes of terms that a round fits, of those that look best to first order.
+_N_TRIED = 8
+
+
+def chosen(judge: Judge, best: Judged, finalists: list[list[Filling]], budget: Budget) -> Judged:
+    def better(terms: Filling, is_rough: bool = False) -> bool:
+        nonlocal best
+        found = judge.judged(terms, best, is_rough)
+        is_better = found.score < best.score - 1e-6
+        best = found if is_better else best
+        return is_better
+
+    # All holes at once, since a right equation gains little beside wrong ones.
+    for rank in range(3):
+        own = [sums[min(rank, len(sums) - 1)] for sums in finalists if sums]
+        if not (rank and budget.out_of_time):
+            better(sum(own, ()), is_rough=True)
+    for _ in range(_MAX_ROUNDS):
+        before = best
+        for hole, sums in enumerate(finalists):
+            for total in sums:
+                if not budget.out_of_time:
+                    others = tuple(term for term in best.filled.terms if term.hole != hole)
+                    better(_untied(others + total), is_rough=True)
+        for _ in range(_MAX_ROUNDS):
+            moves = _exchanges(judge, best, finalists)
+            if not any(not budget.out_of_time and better(terms) for terms in moves):
+                break
+        if best is before:
+            break
+    for _ in range(_MAX_ROUNDS):
+        if not any(not budget.out_of_time and better(terms) for terms in _savings(judge, best)):
+            break
+    return best
+
+
+def _untied(terms: Filling) -> Filling:
+    """A tie needs two."""
+    ties = [term.tie for term in terms]
+    return tuple(t if ties.count(t.tie) > 1 else t._replace(tie=None) for t in terms)
+
+
+def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -> Filling:
+    """For each hole: the other equations' terms, the plainest ones, and those of its finalists."""
+    spare: list[Term] = []
+    for hole, variables in enumerate(judge.equations.holes):
+        shapes = [term.shape for term in terms] + [Shape(ONE)]
+        shapes += [Shape(Tree.node(~int(variable))) for variable in variables]
+        shapes += [term.shape for total in finalists[hole] for term in total]
+        taken, own = {term.shape.key for term in terms if term.hole == hole}, list[Term]()
+        for shape in shapes:
+            if shape.key not in taken and shape.columns <= set(variables.tolist()):
+                taken.add(shape.key)
+                own.append(Term(hole, 0.0, shape))
+        spare += own[:_MAX_SPARE_TERMS]
+    return tuple(spare)
+
+
+def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> list[Filling]:
+    """Drop a term, add one, or both. The slopes of the trajectories foretell what each gains."""
+    terms = best.filled.terms
+    spare = _spare_terms(judge, terms, finalists)
+    filled, fit = judge.restated(best, terms + spare)
+    if not np.isfinite(fit.error):
+        return []
+    # The starts and the given constants follow whatever the terms do.
+    n, normal = len(filled.values), np.nan_to_num(fit.normal, posinf=0.0, neginf=0.0)
+    own = np.arange(len(fit.parameters) - n, len(fit.parameters))
+    follows = ~fit.shooting.is_known
+    follows[own] = False
+    columns = np.append(own, -1)
+    shared = spread_of(normal[:, :-1], follows).factor.T @ normal[:, columns]
+    reduced = normal[own][:, columns] - shared[:, :-1].T @ shared
+    curvature, slope = reduced[:, :-1], reduced[:, -1]
+    ends, per_constant = [*filled.places[1:], n], judge.price_of_constant(best.fit)
+    drops = [j for j, term in enumerate(terms) if term.tie is None and not term.is_bare]
+    options = []
+    for drop, add in product([None, *drops], [None, *range(len(terms), len(filled.terms))]):
+        if drop == add or (drop is not None and add and terms[drop].hole != filled.terms[add].hole):
+            continue
+        step, is_free = np.zeros(n), np.arange(n) < len(best.filled.values)
+        if drop is not None:
+            place = filled.places[drop]
+            is_free[place : max(ends[drop], place + 1)] = False
+            step[place] = -filled.values[place]
+        if add is not None:
+            is_free[filled.places[add]] = True
+        inner = curvature[np.ix_(is_free, is_free)]
+        ridge = np.diag(1e-10 * np.abs(inner.diagonal()) + 1e-300)
+        step[is_free] = np.linalg.solve(inner + ridge, (slope - curvature @ step)[is_free])
+        kept = [j for j in range(len(terms)) if j != drop] + [add] * (add is not None)
+        price = judge.price(tuple(filled.terms[j] for j in kept), per_constant)
+        gain = judge.gain(fit, step @ (2 * slope - curvature @ step))
+        options.append((np.nan_to_num(price - gain, nan=np.inf), step, kept))
+    options.sort(key=lambda option: option[0])
+    # Correlated residuals weigh less than the slopes say, so plain drops are always tried.
+    tried = options[:_N_TRIED] + [o for o in options[_N_TRIED:] if len(o[2]) < len(terms)][:2]
+    moved = [(filled.holding(filled.values + step).terms, kept) for _, step, kept in tried]
+    return [tuple(all_terms[j] for j in kept) for all_terms, kept in moved]
+
+
+def _savings(judge: Judge, best: Judged) -> Iterator[Filling]:
+    """Tie a term that two equations share, or take its weight away, where the errors allow."""
+    terms, fit = best.filled.terms, best.fit
+    factor = fit.spread.factor[len(fit.parameters) - len(best.filled.values) :]
+    rows = [0.0 if t.is_bare else factor[j] for t, j in zip(terms, best.filled.places, strict=True)]
+    reach = np.sqrt(2 * judge.price_of_constant(fit))
+
+    def is_near(a: float, b: float, row: np.ndarray) -> bool:
+        return bool(abs(abs(a) - abs(b)) <= reach * np.linalg.norm(row))
+
+    for (i, one), (j, other) in combinations(enumerate(terms), 2):
+        is_apart = one.tie is None or one.tie != other.tie
+        is_alike = one.shape.key == other.shape.key and not (one.is_bare or other.is_bare)
+        if is_apart and is_alike and is_near(one.weight, other.weight, rows[i] - rows[j]):
+            tie = 1 + max(term.tie or 0 for term in terms)
+            members = _with_ties(terms, i) | _with_ties(terms, j)
+            yield tuple(
+                t._replace(tie=tie, shape=one.shape) if at in members else t
+                for at, t in enumerate(terms)
+            )
+    for i, one in enumerate(terms):
+        if not one.is_bare and one.shape.columns and is_near(one.weight, 1.0, rows[i]):
+            members = _with_ties(terms, i)
+            yield tuple(
+                t._replace(is_bare=True, weight=np.sign(t.weight)) if at in members else t
+                for at, t in enumerate(terms)
+            )
+
+
+def _with_ties(terms: Filling, index: int) -> set[int]:
+    tie = terms[index].tie
+    return {index} | {j for j, term in enumerate(terms) if tie is not None and term.tie == tie}

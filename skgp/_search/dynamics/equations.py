@@ -1,0 +1,153 @@
+"""Equations with holes, and the sums of terms that fill them.
+
+A state that is searched for has a rate that is one hole.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ... import _operators as op
+from ..._engine.trees import Tree
+from .system import System, substituted
+
+ONE = Tree.node(op.CONST, 1.0)
+
+
+class Shape:
+    """A term without its weight. Shapes are equal if they differ only in their free numbers."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree = codes, consts = tree
+        following = np.append(codes[1:], 0)
+        is_root = (following == op.POW) & np.isclose(6 * consts, np.rint(6 * consts), atol=1e-12)
+        depths, compared = tree.heights, np.zeros(len(codes), bool)
+        for node in np.flatnonzero(np.isin(codes, (op.LT, op.GT))):
+            earlier = np.flatnonzero(depths[:node] < depths[node])
+            compared[earlier[-1] + 1 if len(earlier) else 0 : node] = True
+        self.free = np.flatnonzero((codes == op.CONST) & (consts != 1) & ~is_root & ~compared)
+
+    def holding(self, numbers: np.ndarray) -> "Shape":
+        twin = object.__new__(Shape)
+        vars(twin).update(vars(self), tree=Tree(self.tree.codes, self.tree.consts.copy()))
+        twin.tree.consts[self.free] = numbers
+        return twin
+
+    @cached_property
+    def columns(self) -> set[int]:
+        return {~code for code in self.tree.codes.tolist() if code < 0}
+
+    @cached_property
+    def key(self) -> tuple[str, ...]:
+        """Its values at two arbitrary points, so that the spelling does not matter."""
+        n = max(self.columns, default=0) + 1
+        points = 0.3 + np.sin(np.arange(1, n + 1)[:, None] ** 2 * np.array([1.0, 1.7])) ** 2
+        tree = self.holding(np.full(len(self.free), 0.7381)).tree
+        values = System((tree,), n, ()).rates_at(points, ())[0] + np.zeros(2)
+        return tuple(f"{value:.10g}" for value in values)
+
+
+class Term(NamedTuple):
+    hole: int
+    weight: float
+    shape: Shape
+    tie: int | None = None  # terms of one tie have the same numbers, but for their signs
+    is_bare: bool = False  # its weight is 1 or -1, and no constant
+
+
+Filling = tuple[Term, ...]
+
+
+@dataclass(frozen=True)
+class Equations:
+    """The last constants of ``outer`` stand for the holes."""
+
+    outer: System
+    holes: tuple[np.ndarray, ...]  # the variables that each may use
+
+    @property
+    def n_given(self) -> int:
+        return self.outer.n_constants - len(self.holes)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether nothing is given."""
+        first = ~(self.outer.n_variables + self.n_given)
+        codes = [rate.codes.tolist() for rate in self.outer.rates]
+        return codes == [[first - hole] for hole in range(len(codes))]
+
+    def filled(self, terms: Filling) -> "Filled":
+        values: list[float] = []
+        places: list[int] = []
+        ties: dict[int, tuple[int, Shape]] = {}
+        sums: list[Tree | None] = [None] * len(self.holes)
+        base = self.outer.n_variables + self.n_given
+        for term in terms:
+            place, shape = len(values), term.shape
+            if term.tie in ties:
+                place, shape = ties[term.tie]
+            else:
+                values += [abs(term.weight)] * (not term.is_bare)
+                values += shape.tree.consts[shape.free].tolist()
+            if term.tie is not None:
+                ties[term.tie] = place, shape
+            places.append(place)
+            codes = shape.tree.codes.copy()
+            codes[shape.free] = ~(base + place + (not term.is_bare) + np.arange(len(shape.free)))
+            tree = Tree(codes, shape.tree.consts)
+            tree = tree if term.is_bare else _weighted(Tree.node(~(base + place)), tree)
+            sums[term.hole] = _plus(sums[term.hole], tree, term.weight < 0)
+        zero = Tree.node(op.CONST, 0.0)
+        by_feature = {base + hole: total or zero for hole, total in enumerate(sums)}
+        rates = tuple(substituted(rate, by_feature) for rate in self.outer.rates)
+        by_run = self.outer.is_by_run[: self.n_given] + (False,) * len(values)
+        system = System(rates, self.outer.n_variables, by_run)
+        return Filled(terms, system, np.array(values), places)
+
+
+@dataclass(frozen=True)
+class Filled:
+    """The constants of the terms follow the given ones."""
+
+    terms: Filling
+    system: System
+    values: np.ndarray
+    places: list[int]  # by term, where ``values`` has its weight and then its free numbers
+
+    def holding(self, values: np.ndarray) -> Self:
+        return replace(self, terms=tuple(self._terms_at(values)), values=values)
+
+    def _terms_at(self, values: np.ndarray) -> Iterator[Term]:
+        for term, place in zip(self.terms, self.places, strict=True):
+            inner = values[place + (not term.is_bare) :][: len(term.shape.free)]
+            size = 1.0 if term.is_bare else values[place]
+            weight = -size if term.weight < 0 else size
+            yield term._replace(weight=weight, shape=term.shape.holding(inner))
+
+
+def _weighted(weight: Tree, tree: Tree) -> Tree:
+    """The weight joins the first factor, so that the product needs no brackets."""
+    end = _end_of_first_factor(tree)
+    first, rest = (Tree(tree.codes[at], tree.consts[at]) for at in (slice(end), slice(end, None)))
+    if first.equals(ONE):
+        return Tree.joined(weight, rest)
+    return Tree.joined(weight, first, Tree.node(op.MUL), rest)
+
+
+def _plus(total: Tree | None, tree: Tree, is_negative: bool) -> Tree:
+    if total is not None:
+        return Tree.joined(total, tree, Tree.node(op.SUB if is_negative else op.ADD))
+    if not is_negative:
+        return tree
+    end = _end_of_first_factor(tree)
+    return Tree(np.insert(tree.codes, end, op.NEG), np.insert(tree.consts, end, 0.0))
+
+
+def _end_of_first_factor(tree: Tree) -> int:
+    end, heights = tree.size, tree.heights
+    while tree.codes[end - 1] in (op.MUL, op.DIV):
+        end = np.flatnonzero(heights[: end - 1] == 1)[-1] + 1
+    return end

@@ -1,0 +1,98 @@
+"""What a search for sums is asked about a hole, and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import orth
+
+from ..._engine.trees import Tree
+from .equations import Equations, Filling, Shape, Term
+from .fitting import Fit
+from .shooting import NUDGE
+from .system import System, substituted
+from .weak import WeakForm, WeakRows, at_nodes
+
+
+@dataclass(frozen=True)
+class WeakProblem:
+    """Find ``f`` such that ``apply(f(X))`` is ``target``, but for independent noise.
+
+    The noise has a variance of roughly 1. An intercept is a column like any other.
+    """
+
+    X: np.ndarray  # by node, the variables that the hole may use
+    parts: tuple[WeakRows, ...]  # one for each measured rate that holds the hole
+    others: np.ndarray  # orthonormal: how the system's other constants could move the rows
+
+    @cached_property
+    def target(self) -> np.ndarray:
+        return self._projected(np.concatenate([part.target for part in self.parts]))
+
+    def apply(self, columns: np.ndarray) -> np.ndarray:
+        """A linear map, from nodes by columns to rows by columns."""
+        return self._projected(np.vstack([part.apply(columns) for part in self.parts]))
+
+    def _projected(self, rows: np.ndarray) -> np.ndarray:
+        return rows - self.others @ (self.others.T @ rows)
+
+
+# Weights with their terms, whose features are the columns of X. The intercept's term is the number 1.
+Sum = list[tuple[float, Tree]]
+# Gives a few sums, likeliest first.
+Propose = Callable[[WeakProblem], list[Sum]]
+
+
+def proposals(
+    equations: Equations, terms: Filling, fit: Fit, weak: WeakForm, hole: int, propose: Propose
+) -> list[Filling]:
+    problem = weak_problem(equations, terms, fit, weak, hole)
+    if problem is None:
+        return []
+    moved = {j: Tree.node(~int(variable)) for j, variable in enumerate(equations.holes[hole])}
+    return [
+        tuple(Term(hole, weight, Shape(substituted(tree, moved))) for weight, tree in total)
+        for total in propose(problem)
+    ]
+
+
+def weak_problem(
+    equations: Equations, terms: Filling, fit: Fit, weak: WeakForm, hole: int
+) -> WeakProblem | None:
+    """The rates are taken as linear in the hole, about a fit. None if no measured rate holds it."""
+    runs, outer, variables = fit.shooting.runs, equations.outer, weak.variables.copy()
+    hidden = np.flatnonzero(runs.counts == 0)
+    variables[:, hidden] = at_nodes(runs, fit.path)[:, hidden]
+    parameters = fit.shooting.system.parameters(runs.n_runs)[:, : equations.n_given]
+    constants = [*fit.trial[parameters][weak.run_of].T]
+    constants += [np.zeros(len(variables)) for _ in equations.holes]
+    for term in terms:
+        shape = System((term.shape.tree,), outer.n_variables, ()).rates_at(variables.T, ())[0]
+        constants[equations.n_given + term.hole] += term.weight * shape
+    rates, own = outer.rates_at(variables.T, constants), equations.n_given + hole
+
+    def slopes(index: int) -> list[np.ndarray]:
+        nudge = NUDGE * (np.abs(constants[index]).max() or 1 / NUDGE)
+        nudged = [value + nudge * (j == index) for j, value in enumerate(constants)]
+        pairs = zip(outer.rates_at(variables.T, nudged), rates, strict=True)
+        return [(new - old) / nudge + 0 * constants[own] for new, old in pairs]
+
+    by_hole = slopes(own)
+    states = [s for s, rows in enumerate(weak.rows) if len(rows.changes) and by_hole[s].any()]
+    parts = []
+    for state in states:
+        integrals, changes, factor = weak.rows[state]
+        rest = integrals @ (rates[state] - by_hole[state] * constants[own])
+        parts.append(WeakRows(integrals @ sparse.diags(by_hole[state]), changes - rest, factor))
+    if not (parts and all(np.isfinite(part.changes).all() for part in parts)):
+        return None
+    others = [np.zeros((sum(len(part.changes) for part in parts), 1))]
+    for index in set(range(outer.n_constants)) - {own}:
+        by_run = np.eye(runs.n_runs)[weak.run_of] if outer.is_by_run[index] else 1.0
+        moves = slopes(index)
+        others.append(np.vstack([weak.rows[s].apply(moves[s][:, None] * by_run) for s in states]))
+    columns = np.nan_to_num(np.hstack(others), posinf=0.0, neginf=0.0)
+    columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
+    return WeakProblem(variables[:, equations.holes[hole]], tuple(parts), orth(columns, 1e-6))

@@ -1,0 +1,121 @@
+"""The evidence for filled equations: how their trajectories follow the data, less their price."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _operators as op
+from .equations import Equations, Filled, Filling
+from .fitting import Fit
+from .runs import Runs
+from .shooting import FINE_TOLERANCE, Shooting, piece_firsts
+from .starts import magnitudes, weak_fit
+from .system import System
+from .weak import WeakForm
+
+_PRICES = op.by_code("price", 0.0)
+# Nats, for a term's sign and its place in a sum, and for saying that it has no weight of its own.
+_TERM, _BARE = 1.5, 2.0
+# Nats. Trials that seem further behind after their first steps are not finished.
+_HOPELESS = 10.0
+
+
+class Judged(NamedTuple):
+    filled: Filled
+    fit: Fit
+    score: float  # in nats, and lower is likelier
+
+
+@dataclass
+class Judge:
+    equations: Equations
+    runs: Runs
+    weak: WeakForm
+    max_size: int
+    seen: dict[frozenset[object], Judged] = field(default_factory=dict)
+
+    def shooting(self, system: System) -> Shooting:
+        sizes, scales = magnitudes(system, self.runs, self.weak.pace)
+        tolerance = float(np.clip(1e-4 * self.weak.noise, FINE_TOLERANCE, 1e-6))
+        firsts = piece_firsts(self.runs, self.weak.pace)
+        return Shooting(system, self.runs, firsts, sizes, scales, tolerance)
+
+    def allows(self, filled: Filled) -> bool:
+        """A system needs as many measurements again as it has constants."""
+        pairs = zip(filled.system.rates, self.equations.outer.rates, strict=True)
+        is_short = all(rate.size <= max(self.max_size, outer.size) for rate, outer in pairs)
+        return is_short and 2 * len(filled.values) <= self.runs.counts.sum()
+
+    def judged(self, terms: Filling, near: Judged, is_rough: bool = False) -> Judged:
+        """Fit from the terms' own numbers, and from the rest of a system that is judged already."""
+        key = frozenset((t.hole, t.shape.key, t.tie is None, t.is_bare) for t in terms)
+        if key in self.seen:
+            return self.seen[key]
+        filled = self.equations.filled(terms)
+        if not self.allows(filled):
+            return near._replace(score=np.inf)
+        shooting = self.shooting(filled.system)
+        given = near.fit.parameters[: shooting.n_parameters - len(filled.values)]
+        options = [np.append(given, filled.values)]
+        if is_rough and self.runs.counts.all() and not self.equations.is_plain:
+            constants = options[0][filled.system.parameters(self.runs.n_runs)].mean(axis=0)
+            better, _ = weak_fit(filled.system, self.weak, constants[None], shooting.magnitudes, 15)
+            options.append(better[0, filled.system.constant_of(self.runs.n_runs)])
+        paths = near.fit.path, np.where(self.runs.counts > 0, self.weak.states, near.fit.path)
+        trials = np.array([shooting.trial(values, path) for values in options for path in paths])
+        errors, precision = shooting.errors(trials), 0.1 / self.runs.counts.sum()
+        fit = Fit(shooting, trials[errors.argmin()])
+        for n_steps in (4, 8, 25) if np.isfinite(errors.min()) else ():
+            fit = fit.improved(n_steps, precision)
+            left = self.gain(fit, float(np.sum((fit.normal[:, -1] @ fit.spread.factor) ** 2)))
+            if left < 0.1 or self.score(filled, fit) - left > near.score + _HOPELESS:
+                break
+        self.seen[key] = found = self.of(filled, fit)
+        return found
+
+    def of(self, filled: Filled, fit: Fit) -> Judged:
+        values = fit.parameters[len(fit.parameters) - len(filled.values) :]
+        return Judged(filled.holding(values), fit, self.score(filled, fit))
+
+    def score(self, filled: Filled, fit: Fit) -> float:
+        if not np.isfinite(fit.error):
+            return np.inf
+        # What one residual foretells of the next is no fresh evidence.
+        squares = fit.squares * (1 - np.maximum(fit.likeness, 0) ** 2)
+        deviance = fit.shooting.deviance(fit.shooting.error_of(squares[None]))[0]
+        return float(deviance / 2 + self.price(filled.terms, self.price_of_constant(fit)))
+
+    def gain(self, fit: Fit, fall: float) -> float:
+        """The nats that a fall in the weighted squares of ``fit.normal`` is worth."""
+        n = self.runs.counts.sum()
+        if self.runs.is_noise_known:
+            return fall / 2
+        return float(-n / 2 * np.log(max(1 - fall / n, 1e-12)))
+
+    def price_of_constant(self, fit: Fit) -> float:
+        """Its digits: the states' spread over the precision with which the data fixes them."""
+        runs, seen = self.runs, self.runs.counts > 0
+        spreads = np.nanvar(runs.y[:, seen], axis=0) * runs.precisions.sum(axis=0)[seen]
+        squares = np.maximum(fit.squares, runs.counts * runs.is_noise_known)[seen]
+        return float(np.log(runs.counts[seen] * (1 + spreads / squares)).mean() / 2)
+
+    def price(self, terms: Filling, per_constant: float) -> float:
+        """A shape is paid for once however many equations hold it, and so are tied numbers."""
+        shapes = {term.shape.key: term.shape.tree.codes for term in terms}.values()
+        per_variable = np.log(self.equations.outer.n_variables)
+        total = sum(_PRICES[own[own > 0]].sum() + per_variable * (own < 0).sum() for own in shapes)
+        untied = {~j if term.tie is None else term.tie: term for j, term in enumerate(terms)}
+        for term in untied.values():
+            weight = min(_BARE, per_constant) if term.is_bare else per_constant
+            total += weight + per_constant * len(term.shape.free)
+        return float(total + _TERM * len(terms))
+
+    def restated(self, judged: Judged, terms: Filling) -> tuple[Filled, Fit]:
+        """The same trajectories, from other terms."""
+        filled, fit = self.equations.filled(terms), judged.fit
+        own = self.shooting(filled.system)
+        shooting = replace(fit.shooting, system=own.system, magnitudes=own.magnitudes)
+        given = fit.parameters[: len(fit.parameters) - len(judged.filled.values)]
+        trial = np.concatenate([given, filled.values, fit.trial[len(fit.parameters) :]])
+        return filled, replace(fit, shooting=shooting, trial=trial)

@@ -1,0 +1,89 @@
+"""Measured trajectories."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A knot is a distinct time of a run. Knots are in order, run after run.
+
+    ``y`` has a row for each row of the user's and a column for each state, with NaN for a gap. So a
+    hidden state is a column of gaps.
+    """
+
+    times: np.ndarray
+    offsets: np.ndarray  # the first knot of each run, and the number of knots
+    inputs: np.ndarray  # by knot; the time is the last of them
+    knot_of: np.ndarray
+    y: np.ndarray
+    deviations: np.ndarray  # of each y; only their ratios within a state, unless is_noise_known
+    is_noise_known: bool
+    known_start: np.ndarray  # by state, or NaN
+
+    @property
+    def n_states(self) -> int:
+        return self.y.shape[1]
+
+    @property
+    def n_runs(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def knots(self) -> list[slice]:
+        return list(map(slice, self.offsets[:-1], self.offsets[1:]))
+
+    @cached_property
+    def run_of(self) -> np.ndarray:
+        return np.repeat(np.arange(self.n_runs), np.diff(self.offsets))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.isfinite(self.y).sum(axis=0)
+
+    @cached_property
+    def precisions(self) -> np.ndarray:
+        return self._by_knot(np.ones_like(self.y))
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        return self._by_knot(self.y) / np.where(self.precisions > 0, self.precisions, 1.0)
+
+    @cached_property
+    def pure_error(self) -> np.ndarray:
+        """By state, the weighted squares among repeated measurements."""
+        return self._by_knot((self.y - self.means[self.knot_of]) ** 2).sum(axis=0)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The typical magnitude of each state, or 0 if nothing shows it."""
+        sizes = np.sqrt(np.nansum(self.y**2, axis=0) / np.maximum(self.counts, 1))
+        return np.where(sizes > 0, sizes, np.abs(np.nan_to_num(self.known_start)))
+
+    @cached_property
+    def duration(self) -> float:
+        return float(np.mean([np.ptp(self.times[knots]) for knots in self.knots]))
+
+    def early(self, share: float) -> Self:
+        """Only the first part of each run."""
+        lengths = np.diff(self.offsets)
+        lengths = np.minimum(lengths, np.maximum(np.ceil(share * lengths).astype(int), 4))
+        is_kept = np.arange(len(self.times)) < (self.offsets[:-1] + lengths)[self.run_of]
+        rows = is_kept[self.knot_of]
+        return replace(
+            self,
+            times=self.times[is_kept],
+            offsets=np.append(0, np.cumsum(lengths)),
+            inputs=self.inputs[is_kept],
+            knot_of=(np.cumsum(is_kept) - 1)[self.knot_of[rows]],
+            y=self.y[rows],
+            deviations=self.deviations[rows],
+        )
+
+    def _by_knot(self, values: np.ndarray) -> np.ndarray:
+        sums = np.zeros((len(self.times), self.n_states))
+        np.add.at(sums, self.knot_of, np.where(np.isnan(self.y), 0.0, values / self.deviations**2))
+        return sums

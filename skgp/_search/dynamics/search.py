@@ -1,0 +1,126 @@
+"""From equations with holes and their runs to a fitted system, with a verdict on it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.stats import chi2
+
+from ..._engine.budget import Budget
+from .choosing import chosen
+from .equations import ONE, Equations, Filled, Shape, Term
+from .fitting import Fit, joined, with_noise
+from .holes import Propose, proposals
+from .judging import Judge, Judged
+from .runs import Runs
+from .starts import best_trial
+from .weak import weak_form
+
+# Nats. A system that is this little behind the best is a rival.
+_RIVAL = 3.0
+# The nodes of a found rate beyond which it is no law.
+_LONG = 40
+
+
+class Outcome(NamedTuple):
+    fit: Fit
+    reported: Fit  # with the found constants rounded
+    verdict: str
+
+
+def n_rounds(equations: Equations) -> int:
+    """A hole inside an equation is asked about again, once the rest of the equation is known."""
+    return 1 if equations.is_plain else 2
+
+
+def find(
+    equations: Equations,
+    runs: Runs,
+    propose: Propose,
+    noise: str,
+    max_size: int,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> Outcome | None:
+    """None if nothing could be integrated over the runs."""
+    weak, holes = weak_form(runs), range(len(equations.holes))
+    judge = Judge(equations, runs, weak, max_size)
+    filled = equations.filled(tuple(Term(hole, 1.0, Shape(ONE)) for hole in holes))
+    shooting = judge.shooting(filled.system)
+    if equations.is_plain:
+        trial = shooting.improved(shooting.trial(0 * filled.values, weak.states)[None], 5)[0]
+    else:
+        trial = best_trial(shooting, weak, rng)
+    best = first = judge.of(filled, Fit(shooting, trial))
+    if not np.isfinite(best.score):
+        return None
+    for _ in range(n_rounds(equations) if holes else 0):
+        about = best.filled.terms, best.fit, weak
+        finalists = [proposals(equations, *about, hole, propose) for hole in holes]
+        best = chosen(judge, best, finalists, budget)
+    # What follows each piece may still blow up over a whole run.
+    for judged in [best, *sorted(judge.seen.values(), key=lambda j: j.score)[:5], first]:
+        filled, fit = judge.restated(judged, _in_order(judged.filled))
+        fit = with_noise(joined(fit), noise)
+        if np.isfinite(fit.error):
+            return Outcome(fit, _rounded(fit, len(filled.values)), _verdict(judge, judged, fit))
+    return None
+
+
+def _in_order(filled: Filled) -> tuple[Term, ...]:
+    """Short terms first, but a sum starts with a positive term if it has one."""
+    terms = sorted(filled.terms, key=lambda t: (t.shape.tree.size, sorted(t.shape.columns)))
+    leaders = {term.hole: term for term in reversed(terms) if term.weight > 0}
+    return tuple(sorted(terms, key=lambda term: (term.hole, term is not leaders.get(term.hole))))
+
+
+def _rounded(fit: Fit, n_found: int) -> Fit:
+    """Each found constant keeps the digits that its error earns, and the others follow it."""
+    trial, factor = fit.trial.copy(), fit.spread.factor
+    is_fixed = np.zeros(len(trial), bool)
+    for j in range(len(fit.parameters) - n_found, len(fit.parameters)):
+        row, is_fixed[j] = factor[j], True
+        error = np.linalg.norm(row)
+        options = (float(f"{trial[j]:.{digits}g}") for digits in range(1, 18))
+        value = next((x for x in options if abs(x - trial[j]) <= error / 2), trial[j])
+        if error > 0:
+            along = factor @ row / error**2 * ~is_fixed
+            trial += along * (value - trial[j])
+            factor = factor - np.outer(factor @ row / error**2, row)
+        trial[j] = value
+    if not n_found:
+        return fit
+    rounded = replace(fit, trial=trial).improved(10, 1e-9, is_fixed)
+    before, after = fit.shooting.deviance(np.array([fit.error, rounded.error]))
+    return rounded if after - before <= 1 + n_found / 2 else fit
+
+
+def _verdict(judge: Judge, best: Judged, fit: Fit) -> str:
+    runs, terms = judge.runs, best.filled.terms
+    n_spare = runs.counts.sum() - len(fit.parameters) - runs.n_runs * np.isnan(runs.known_start).sum()
+    if judge.equations.is_plain and not terms:
+        return "none"
+    if fit.is_exact and n_spare > 2:
+        return "exact"
+    # Neighbouring residuals are alike, or larger than the known noise, beyond one chance in 1,000.
+    is_patterned = (fit.likeness * np.sqrt(runs.counts) > 3.1).any()
+    is_wide = runs.is_noise_known and chi2.sf(fit.error, max(n_spare, 1)) < 1e-3
+    is_long = terms and max(rate.size for rate in fit.shooting.system.rates) > _LONG
+    if is_patterned or is_wide or is_long:
+        return "approximation"
+    rivals = [other for other in judge.seen.values() if other.score < best.score + _RIVAL]
+    is_open = n_spare <= 2 or any(_differ(best.fit, other.fit) for other in rivals)
+    return "undecided" if is_open else "law"
+
+
+def _differ(one: Fit, other: Fit) -> bool:
+    """By a tenth of a rate's spread, in the box of the data and a little beyond."""
+    runs = one.shooting.runs
+    seen = np.hstack([one.path, runs.inputs])
+    shares = np.random.default_rng(0).uniform(0, 1.25, (200, seen.shape[1]))
+    points = (seen.min(axis=0) + shares * np.ptp(seen, axis=0)).T
+    rates = [
+        system.rates_at(points, fit.parameters[system.parameters(runs.n_runs)[0]])
+        for fit, system in ((one, one.shooting.system), (other, other.shooting.system))
+    ]
+    return not all(np.mean((a - b) ** 2) <= 0.01 * np.var(a) for a, b in zip(*rates, strict=True))

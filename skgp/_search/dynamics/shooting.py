@@ -1,0 +1,210 @@
+"""Fit a system's constants and starts to measured trajectories, by multiple shooting.
+
+A run is cut into pieces, each with a start of its own. The jump from one piece to the next counts
+as a residual, ``tightness`` times as precise as a measurement. With one piece a run there is none.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ..._engine.least_squares import Linearisation, levenberg_marquardt
+from ..._kernels.trajectories import MAX_ORDER, Code, Course, Work, integrate
+from .runs import Runs
+from .system import System
+
+NUDGE = 1e-6
+# Residuals below this share of a state's size are the integrator's, not the system's.
+EXACT = 1e-7
+FINE_TOLERANCE = 1e-9
+# The starts of extra pieces stop at this many, since the normal equations are dense.
+_MAX_STARTS = 450
+_STEPS_PER_TIME, _SPARE_STEPS = 20, 500
+
+
+class Shot(NamedTuple):
+    """By trial. ``products`` is by piece and state: see the kernel."""
+
+    paths: np.ndarray
+    products: np.ndarray
+    ends: np.ndarray
+    nudges: np.ndarray
+
+
+@dataclass(frozen=True)
+class Shooting:
+    """A trial is a row of values: the parameters, and then the start of each piece."""
+
+    system: System
+    runs: Runs
+    firsts: np.ndarray  # the first knot of each piece
+    sizes: np.ndarray  # of the states
+    magnitudes: np.ndarray  # of the constants, for nudging one that is near zero
+    tolerance: float = FINE_TOLERANCE
+    tightness: float = 3.0
+
+    @cached_property
+    def n_parameters(self) -> int:
+        return len(self.system.constant_of(self.runs.n_runs))
+
+    @cached_property
+    def is_opening(self) -> np.ndarray:
+        """Whether each piece is the first of its run."""
+        return np.isin(self.firsts, self.runs.offsets)
+
+    @cached_property
+    def is_known(self) -> np.ndarray:
+        """Whether each value is one that the user gave."""
+        starts = self.is_opening[:, None] & np.isfinite(self.runs.known_start)
+        return np.append(np.zeros(self.n_parameters, bool), starts)
+
+    @cached_property
+    def floors(self) -> np.ndarray:
+        """By state, the squares that an exact fit counts as."""
+        return (EXACT * self.sizes) ** 2 * self.runs.precisions.sum(axis=0)
+
+    def whole(self) -> Self:
+        return replace(self, firsts=self.runs.offsets[:-1])
+
+    def trial(self, parameters: np.ndarray, states: np.ndarray) -> np.ndarray:
+        """With starts from ``states``, which is by knot."""
+        starts, known = states[self.firsts], self.runs.known_start
+        starts = np.where(self.is_opening[:, None] & np.isfinite(known), known, starts)
+        return np.append(parameters, starts)
+
+    def shoot(self, trials: np.ndarray, has_slopes: bool = False) -> Shot:
+        code: Code = self.system.code
+        values = np.ascontiguousarray(trials[:, self._places])
+        nudges = NUDGE * np.maximum(np.abs(values), np.append(self.sizes, 0.02 * self.magnitudes))
+        n_states, n_lanes = self.runs.n_states, 1 + has_slopes * values.shape[2]
+        n_registers = self.system.n_variables + self.system.n_constants + len(code.numbers)
+        work = Work(
+            np.zeros((n_registers + len(code.steps), n_lanes)),
+            np.zeros((MAX_ORDER + 4, n_states, n_lanes)),
+            np.zeros((2, n_states, n_states)),
+        )
+        paths = np.full((len(trials), len(self.runs.times), n_states), np.nan)
+        ends = np.zeros((*values.shape[:2], n_states, n_lanes))
+        products = np.zeros((*ends.shape, n_lanes))
+        integrate(code, self._course, work, values, nudges, paths, products, ends)
+        return Shot(paths, products, ends, nudges)
+
+    def squares(self, trials: np.ndarray, shot: Shot) -> np.ndarray:
+        """By trial and state: the weighted squares of the residuals and the jumps."""
+        jumps = (self._jumps(trials, shot) ** 2).sum(axis=1) * self._jump_precisions
+        squares = shot.products[..., 0, 0].sum(axis=1) + jumps + self.runs.pure_error + self.floors
+        return np.where(np.isfinite(squares).all(axis=1, keepdims=True), squares, np.inf)
+
+    def errors(self, trials: np.ndarray) -> np.ndarray:
+        return self.error_of(self.squares(trials, self.shoot(trials)))
+
+    def deviance(self, errors: np.ndarray) -> np.ndarray:
+        """Twice the negative log-likelihood, but for a constant."""
+        return errors if self.runs.is_noise_known else self.runs.counts.sum() * np.log(errors)
+
+    def linearise(self, trials: np.ndarray, is_fixed: np.ndarray | bool = False) -> Linearisation:
+        """The normal matrix is the information: each state counts by its own noise."""
+        shot, (n, width) = self.shoot(trials, has_slopes=True), trials.shape
+        squares = self.squares(trials, shot)
+        weights = np.ones_like(squares)
+        if not self.runs.is_noise_known:
+            weights = np.where(self.runs.counts > 0, self.runs.counts / squares, 0.0)
+        n_states, n_lanes = shot.ends.shape[2:]
+        # A jump has slopes by its own piece's values, and by the next piece's start.
+        jumps = np.zeros((*shot.ends.shape[:3], n_lanes + n_states))
+        jumps[..., :n_lanes] = (shot.ends - shot.ends[..., :1]) * self._goes_on[:, None, None]
+        jumps[..., 0] = self._jumps(trials, shot)
+        jumps[:, self._goes_on, :, n_lanes:] = -np.eye(n_states)
+        jumps *= np.sqrt(weights * self._jump_precisions)[:, None, :, None]
+        local = jumps.swapaxes(2, 3) @ jumps
+        local[..., :n_lanes, :n_lanes] += np.einsum("tpsab,ts->tpab", shot.products, weights)
+        units = np.ones(local.shape[:3])
+        units[..., 1:n_lanes] = shot.nudges
+        local /= units[..., None] * units[..., None, :]
+        cells = self._cells + (width + 1) ** 2 * np.arange(n)[:, None]
+        normal = np.bincount(cells.ravel(), local.ravel(), n * (width + 1) ** 2)
+        normal = normal.reshape(n, width + 1, width + 1)[:, :width]
+        trial, value = np.nonzero(np.broadcast_to(self.is_known | is_fixed, trials.shape))
+        normal[trial, value], normal[trial, :, value] = 0.0, 0.0
+        return Linearisation(self.error_of(squares), normal, np.ones_like(trials))
+
+    def improved(
+        self,
+        trials: np.ndarray,
+        n_steps: int,
+        precision: float = 1e-4,
+        is_fixed: np.ndarray | bool = False,
+    ) -> np.ndarray:
+        return levenberg_marquardt(
+            lambda tried: self.linearise(tried, is_fixed), trials, n_steps, precision, 1e-4
+        )
+
+    def growth(self, trial: np.ndarray) -> float:
+        """The most by which a run magnifies a change of its start."""
+        shot, n = self.shoot(trial[None], has_slopes=True), self.runs.n_states
+        slopes = (shot.ends[0, ..., 1 : n + 1] - shot.ends[0, ..., :1]) / shot.nudges[0, :, None, :n]
+        most, product = 0.0, np.eye(n)
+        for own, is_opening in zip(slopes, self.is_opening, strict=True):
+            own = own * self.sizes / self.sizes[:, None]
+            product = own if is_opening else own @ product
+            most = max(most, np.abs(product).max())
+        return most
+
+    def error_of(self, squares: np.ndarray) -> np.ndarray:
+        if self.runs.is_noise_known:
+            return squares.sum(axis=1)
+        counts = self.runs.counts
+        return np.exp(np.log(squares[:, counts > 0]) @ counts[counts > 0] / counts.sum())
+
+    def _jumps(self, trials: np.ndarray, shot: Shot) -> np.ndarray:
+        starts = trials[:, self.n_parameters :].reshape(shot.ends.shape[:3])
+        return (np.roll(starts, -1, axis=1) - shot.ends[..., 0]) * self._goes_on[:, None]
+
+    @cached_property
+    def _goes_on(self) -> np.ndarray:
+        return ~np.roll(self.is_opening, -1)
+
+    @cached_property
+    def _jump_precisions(self) -> np.ndarray:
+        runs = self.runs
+        return self.tightness**2 * runs.precisions.sum(axis=0) / np.maximum(runs.counts, 1)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        """By piece, where a trial has its starts and constants."""
+        runs = self.runs
+        starts = np.arange(len(self.firsts) * runs.n_states).reshape(-1, runs.n_states)
+        constants = self.system.parameters(runs.n_runs)[runs.run_of[self.firsts]]
+        return np.hstack([self.n_parameters + starts, constants])
+
+    @cached_property
+    def _cells(self) -> np.ndarray:
+        """Where each piece's products go in the normal equations. The residual comes last."""
+        width, n_states = len(self.is_known), self.runs.n_states
+        following = np.roll(self._places[:, :n_states], -1, axis=0)
+        places = np.hstack([np.full((len(self.firsts), 1), width), self._places, following])
+        return (places[:, :, None] * (width + 1) + places[:, None, :]).ravel()
+
+    @cached_property
+    def _course(self) -> Course:
+        runs, stops = self.runs, np.append(self.firsts[1:], len(self.runs.times))
+        pieces = np.column_stack([self.firsts, stops - ~self._goes_on, stops]).astype(np.int64)
+        known = runs.times, runs.inputs, runs.means, runs.precisions
+        limits = float(self.tolerance), _STEPS_PER_TIME, _SPARE_STEPS
+        return Course(*map(np.ascontiguousarray, known), pieces, 0.1 * self.sizes, *limits)
+
+
+def piece_firsts(runs: Runs, pace: float) -> np.ndarray:
+    """Pieces in which the states move by about their range, of three knots at least."""
+    if not runs.counts.all():
+        # Nothing says where a hidden state would start a piece.
+        return runs.offsets[:-1]
+    most, firsts = _MAX_STARTS // (runs.n_states * runs.n_runs), []
+    for knots in runs.knots:
+        wanted = max(4, int(pace * np.ptp(runs.times[knots]) / 3))
+        n = max(1, min(wanted, most, (knots.stop - knots.start) // 3))
+        n = n if runs.precisions[knots].any(axis=0).all() else 1
+        firsts.append(np.linspace(knots.start, knots.stop - 1, n, endpoint=False).astype(int))
+    return np.concatenate(firsts)
