@@ -76,7 +76,7 @@ class Shooting:
 
     def shoot(self, trials: np.ndarray, has_slopes: bool = False) -> Shot:
         code: Code = self.system.code
-        values = np.ascontiguousarray(trials[:, self._places])
+        values = np.ascontiguousarray(trials[:, self.places])
         nudges = NUDGE * np.maximum(np.abs(values), np.append(self.sizes, 0.02 * self.magnitudes))
         n_states, n_lanes = self.runs.n_states, 1 + has_slopes * values.shape[2]
         n_registers = self.system.n_variables + self.system.n_constants + len(code.numbers)
@@ -172,7 +172,7 @@ class Shooting:
         return self.tightness**2 * runs.precisions.sum(axis=0) / np.maximum(runs.counts, 1)
 
     @cached_property
-    def _places(self) -> np.ndarray:
+    def places(self) -> np.ndarray:
         """By piece, where a trial has its starts and constants."""
         runs = self.runs
         starts = np.arange(len(self.firsts) * runs.n_states).reshape(-1, runs.n_states)
@@ -183,8 +183,8 @@ class Shooting:
     def _cells(self) -> np.ndarray:
         """Where each piece's products go in the normal equations. The residual comes last."""
         width, n_states = len(self.is_known), self.runs.n_states
-        following = np.roll(self._places[:, :n_states], -1, axis=0)
-        places = np.hstack([np.full((len(self.firsts), 1), width), self._places, following])
+        following = np.roll(self.places[:, :n_states], -1, axis=0)
+        places = np.hstack([np.full((len(self.firsts), 1), width), self.places, following])
         return (places[:, :, None] * (width + 1) + places[:, None, :]).ravel()
 
     @cached_property

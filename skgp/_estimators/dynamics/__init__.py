@@ -1,0 +1,1 @@
+"""DynamicsRegressor: its data, its equations, its forecasts and its report."""

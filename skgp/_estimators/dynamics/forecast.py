@@ -1,0 +1,154 @@
+"""Integrate a fitted system with SciPy."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.integrate import LSODA
+
+from ..._engine.trees import Tree
+from ..._search.dynamics.shooting import NUDGE
+from ..._search.dynamics.system import System
+from .measurements import by_time
+
+_TOLERANCE = 1e-10
+# From one time that is asked for to the next.
+_MAX_STEPS = 200_000
+
+Record = dict[str, Any]
+
+
+class Anchor(NamedTuple):
+    """A fitted point of a run. It is stored as a dict."""
+
+    time: float
+    # The states and then the constants; and the factor of their covariance.
+    values: np.ndarray
+    factor: np.ndarray
+
+
+def system_of(record: Record) -> System:
+    rates = tuple(Tree(np.array(codes), np.array(consts)) for codes, consts in record["rates"])
+    return System(rates, record["n_variables"], tuple(record["is_by_run"]))
+
+
+def used_inputs(system: System) -> list[int]:
+    """Among the inputs, and but for the time."""
+    n_states = len(system.rates)
+    return [j - n_states for j in range(n_states, system.n_variables - 1) if system.uses(j)]
+
+
+def of_run(
+    record: Record, run: Record, inputs: np.ndarray, with_variances: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The states of a fitted run at the rows of ``inputs``, and their variances if wanted."""
+    system, (course, places) = system_of(record), by_time(inputs)
+    anchors, times = [Anchor(**anchor) for anchor in run["anchors"]], course[:, -1]
+    end, is_driven = Anchor(**run["end"]), bool(used_inputs(system))
+    if not is_driven:
+        anchors.append(end)
+    elif times[0] >= end.time:
+        anchors = [end]
+        course = np.vstack([run["last_inputs"], course]) if times[0] > end.time else course
+    elif times[0] > run["first_time"]:
+        raise ValueError(
+            f"The equations depend on inputs, which X gives only from the time {times[0]:g}. Give "
+            f"the run's rows from its first time, {run['first_time']:g}, or from its last on."
+        )
+    n_states, sizes = len(system.rates), record["sizes"]
+    states, variances = np.empty((2, len(times), n_states))
+    edges = [0, *np.searchsorted(times, [anchor.time for anchor in anchors[1:]]), len(times)]
+    for j, anchor in enumerate(anchors):
+        rows, following = slice(edges[j], edges[j + 1]), anchors[j + 1 : j + 2] * is_driven
+        nudges = NUDGE * np.maximum(np.abs(anchor.values), record["magnitudes"])
+        copies = anchor.values[:, None] + nudges[:, None] * np.eye(len(nudges), len(nudges) + 1, 1)
+        copies = copies if with_variances else copies[:, :1]
+        if following:
+            reached = solved(system, copies[:, :1], anchor.time, [following[0].time], course, sizes)
+            # Other inputs than those of training lead away from the fitted points.
+            if (np.abs(reached[0, :, 0] - following[0].values[:n_states]) > 1e-2 * sizes).any():
+                rows = slice(rows.start, len(times))
+        path = solved(system, copies, anchor.time, times[rows], course, sizes)
+        states[rows] = path[..., 0]
+        if with_variances:
+            slopes = (path[..., 1:] - path[..., :1]) / nudges
+            variances[rows] = ((slopes @ anchor.factor) ** 2).sum(axis=-1)
+        if rows.stop == len(times):
+            break
+    return states[places], variances[places]
+
+
+def solved(
+    system: System,
+    copies: np.ndarray,
+    start: float,
+    times: Any,
+    course: np.ndarray,
+    sizes: np.ndarray,
+) -> np.ndarray:
+    """By time, state and copy. A copy is a column of starting states and constants.
+
+    ``course`` has the inputs at some times, with the time last. ``times`` are in order.
+    """
+    n_states, used, times = len(system.rates), used_inputs(system), np.asarray(times, float)
+    first, constants = copies[:n_states], list(copies[n_states:].squeeze(1) if copies.shape[1] == 1 else copies[n_states:])
+    knots, inputs = course[:, -1] - start, [0.0] * course.shape[1]
+    columns = np.ascontiguousarray(course.T)
+
+    def rates(elapsed: float, flat: np.ndarray) -> np.ndarray:
+        for j in used:
+            inputs[j] = np.interp(elapsed, knots, columns[j])
+        inputs[-1] = start + elapsed
+        states = flat if copies.shape[1] == 1 else flat.reshape(first.shape)
+        found = np.empty(first.shape)
+        for state, rate in enumerate(system.rates_at([*states, *inputs], constants)):
+            found[state] = rate
+        return found.ravel()
+
+    # A step must not pass over a corner of an input, or it could miss a pulse.
+    slopes = np.diff(course[:, used], axis=0) / np.diff(knots)[:, None]
+    corners = knots[np.diff(slopes, axis=0, prepend=0, append=0).any(axis=1)] if used else knots[:0]
+    floors = np.repeat(1e-3 * _TOLERANCE * sizes, first.shape[1])
+    path = np.tile(first.ravel(), (len(times), 1))
+    for sign in (1, -1):
+        rows = np.flatnonzero(sign * (times - start) > 0)[::sign]
+        if len(rows):
+            wanted = times[rows] - start
+            stops = corners[(sign * corners > 0) & (sign * corners < abs(wanted[-1]))][::sign]
+            path[rows] = _stepped(rates, first.ravel(), wanted, stops, floors, start)
+    return path.reshape(len(times), *first.shape)
+
+
+def _stepped(
+    rates: Callable[[float, np.ndarray], np.ndarray],
+    states: np.ndarray,
+    wanted: np.ndarray,
+    stops: np.ndarray,
+    floors: np.ndarray,
+    start: float,
+) -> np.ndarray:
+    path, at, done, n_steps = np.empty((len(wanted), len(states))), 0.0, 0, 0
+    distances = np.abs(wanted)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", "lsoda")
+        for stop in (*stops, wanted[-1]):
+            solver = LSODA(rates, at, states, stop, rtol=_TOLERANCE, atol=floors)
+            while solver.status == "running":
+                solver.step()
+                is_stuck = solver.status == "running" and abs(solver.t - at) <= 1e-15 * abs(at)
+                if solver.status == "failed" or is_stuck or not np.isfinite(solver.y).all():
+                    raise ValueError(
+                        f"The trajectory blows up near the time {start + at:.6g}, so it has no "
+                        f"value at {start + wanted[done]:.6g}."
+                    )
+                at, states, n_steps = solver.t, solver.y, n_steps + 1
+                if (reached := int(np.searchsorted(distances, abs(at), "right"))) > done:
+                    path[done:reached] = solver.dense_output()(wanted[done:reached]).T
+                    done, n_steps = reached, 0
+                if n_steps > _MAX_STEPS:
+                    raise ValueError(
+                        f"The trajectory stalls near the time {start + at:.6g}, after "
+                        f"{_MAX_STEPS:,} steps towards {start + wanted[done]:.6g}."
+                    )
+    return path

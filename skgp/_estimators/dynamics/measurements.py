@@ -1,0 +1,228 @@
+"""Read times, runs, inputs and states from the tables that a user holds."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
+
+from ..._search.dynamics.runs import Runs
+from ...expression._names import brief
+from ...expression._table import Table
+from ..inputs.data import holds_times
+
+
+class Layout(NamedTuple):
+    """The columns of X. It is stored as a dict."""
+
+    names: tuple[str, ...]
+    time: int
+    run: int | None
+    labels: tuple[Any, ...]  # of the runs
+
+    @property
+    def inputs(self) -> list[int]:
+        """The time is the last input."""
+        return [j for j in range(len(self.names)) if j not in (self.time, self.run)] + [self.time]
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        return tuple(self.names[j] for j in self.inputs)
+
+    def run_named(self, index: int) -> str:
+        return "The run" + ("" if self.run is None else f" {self.labels[index]!r}")
+
+
+def table_of(estimator: Any, X: Any, *, reset: bool) -> Table:
+    if sparse.issparse(X):
+        raise TypeError("Sparse data is not supported. Pass a dense array: X.toarray().")
+    table = Table(X)
+    if not table.n_rows:
+        raise ValueError("X has no rows.")
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return table
+
+
+def layout_of(table: Table, time: str | int, run: str | int | None) -> Layout:
+    names = table.names or tuple(f"x{j}" for j in range(table.n_columns))
+
+    def position(parameter: str, column: str | int) -> int:
+        if column in names:
+            return names.index(column)
+        if isinstance(column, Integral) and -len(names) <= int(column) < len(names):
+            return int(column) % len(names)
+        raise ValueError(f"{parameter}={column!r} is no column of X, which has {brief(names)}.")
+
+    at, by = position("time", time), None if run is None else position("run", run)
+    if at == by:
+        raise ValueError(f"time and run are both the column {names[at]!r}.")
+    return Layout(names, at, by, (None,) if by is None else table.labels(by))
+
+
+def runs_and_inputs(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's run, and its inputs with the time."""
+    columns = []
+    for j in layout.inputs:
+        name, values = layout.names[j], table._data[:, j]
+        if holds_times(values):
+            raise ValueError(
+                f"The column {name!r} holds dates or times. Give a number, such as the days since "
+                "the first row: rates are per unit of it."
+            )
+        if table.is_categorical(j):
+            raise ValueError(
+                f"The column {name!r} holds labels, but the time and the inputs are numbers. If it "
+                f"tells runs apart, set run={name!r}."
+            )
+        columns.append(table.numbers(j))
+        if not np.isfinite(columns[-1]).all():
+            raise ValueError(f"Input X contains NaN or infinity in {name!r}. Only y may have gaps.")
+    if layout.run is None:
+        return np.zeros(table.n_rows, int), np.column_stack(columns)
+    runs = table.indices(layout.run, dict(enumerate(layout.labels)))
+    if np.isnan(runs).any():
+        raise ValueError(f"The column {layout.names[layout.run]!r} leaves a row without a run.")
+    if unseen := [label for label in table.labels(layout.run) if label not in layout.labels]:
+        raise ValueError(
+            f"The run {unseen[0]!r} was not seen in fit, so its start is unknown. The runs are "
+            f"{brief(layout.labels)}. For a new start, use simulate."
+        )
+    return runs.astype(int), np.column_stack(columns)
+
+
+def measured_states(y: Any, n_rows: int, may_be_empty: bool = False) -> tuple[tuple[str, ...], np.ndarray, bool]:
+    """Their names, their values with NaN for gaps, and whether y is a vector."""
+    if y is None:
+        raise ValueError("DynamicsRegressor requires y to be passed, but the target y is None.")
+    held = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+    if is_vector := isinstance(held, nw.Series):
+        y = held.to_frame() if held.name else held.alias("y0").to_frame()
+    elif not isinstance(held, nw.DataFrame):
+        y = y.astype(float).filled(np.nan) if np.ma.is_masked(y) else y
+        y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
+        is_vector, y = y.ndim == 1, y.reshape(len(y), -1)
+    table = Table(y)
+    names = table.names or tuple(f"y{j}" for j in range(table.n_columns))
+    try:
+        values = table.matrix({})
+    except ValueError as error:
+        raise ValueError(f"y must hold numbers. {error}") from error
+    if len(values) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(values)}.")
+    if np.isinf(values).any():
+        raise ValueError("Input y contains infinity. Write a gap as NaN.")
+    if np.isnan(values).all(axis=0).any() and not may_be_empty:
+        name = names[np.isnan(values).all(axis=0).argmax()]
+        raise ValueError(f"Input y contains NaN alone in {name!r}. Leave a hidden state out of y.")
+    return names, values, is_vector
+
+
+def checked_deviations(sigma: Any, names: Sequence[str], y: np.ndarray) -> np.ndarray:
+    """``sigma`` for each y."""
+    if isinstance(sigma, Mapping) or hasattr(sigma, "columns"):
+        if set(given := list(getattr(sigma, "columns", sigma))) != set(names):
+            raise ValueError(f"sigma names {brief(given)}, but y has {brief(names)}.")
+        sigma = np.column_stack(np.broadcast_arrays(*(np.asarray(sigma[n]) for n in names)))
+    values = np.asarray(1.0 if sigma is None else sigma, float)
+    values = values[:, None] if values.ndim == 1 and len(names) == 1 else values
+    if values.shape not in ((), y.shape[1:], (1, y.shape[1]), y.shape):
+        raise ValueError(
+            f"sigma must be a number, one for each state, or of the shape of y, {y.shape}. "
+            f"Its shape is {values.shape}."
+        )
+    values = np.where(np.isnan(y), 1.0, values)
+    if not (np.isfinite(values) & (values > 0)).all():
+        raise ValueError("sigma must be finite and above 0 wherever y has a value.")
+    return values
+
+
+def checked_start(
+    start: Mapping[str, Any], states: Sequence[str], time: str
+) -> tuple[np.ndarray, float | None]:
+    """The value of each state or NaN, and the time if it is given."""
+    for name, value in start.items():
+        if name not in (*states, time):
+            raise ValueError(
+                f"start names {name!r}, but the states are {brief(states)} and the time is "
+                f"{time!r}. A hidden state needs an equation."
+            )
+        if not (isinstance(value, Real) and np.isfinite(float(value))):
+            raise ValueError(f"start[{name!r}] must be a finite number, not {brief(value)}.")
+    values = np.array([start.get(name, np.nan) for name in states], float)
+    return values, float(start[time]) if time in start else None
+
+
+def simulated_inputs(inputs: Any, times: Any, layout: Layout, used: list[int]) -> np.ndarray:
+    """By time, the inputs and the time. Those that no equation uses are 0."""
+    if holds_times(times):
+        raise ValueError("times holds dates or times. Give numbers, in the unit of fit.")
+    names, times = layout.input_names[:-1], np.asarray(times, float)
+    if times.ndim != 1 or not len(times):
+        raise ValueError(f"times must be a list of numbers, but has the shape {times.shape}.")
+    rows = np.column_stack([np.zeros((len(times), len(names))), times])
+    if inputs is None or isinstance(inputs, Mapping) or hasattr(inputs, "columns"):
+        given = {} if inputs is None else inputs
+        for j in used:
+            if names[j] not in getattr(given, "columns", given):
+                raise ValueError(f"The equations use {names[j]!r}, so inputs must give it.")
+            rows[:, j] = np.asarray(given[names[j]], float)
+    elif np.size(inputs) == len(times) * len(names) and len(inputs) == len(times):
+        rows[:, :-1] = np.reshape(inputs, (len(times), len(names)))
+    else:
+        raise ValueError(f"inputs needs a row for each time, with the columns {brief(names)}.")
+    if not np.isfinite(rows).all():
+        raise ValueError("times and inputs must be finite.")
+    return rows
+
+
+def by_time(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inputs at each distinct time, as the mean of its rows, and each row's place in them."""
+    times, places, counts = np.unique(inputs[:, -1], return_inverse=True, return_counts=True)
+    means = np.zeros((len(times), inputs.shape[1]))
+    np.add.at(means, places, inputs / counts[places, None])
+    means[:, -1] = times
+    return means, places
+
+
+def assembled(
+    layout: Layout,
+    run_of: np.ndarray,
+    inputs: np.ndarray,
+    y: np.ndarray,
+    deviations: np.ndarray,
+    is_noise_known: bool,
+    start: tuple[np.ndarray, float | None],
+) -> Runs:
+    """``y`` lacks the hidden states, which come last."""
+    (known, opening), parts, knot_of = start, list[np.ndarray](), np.empty(len(y), int)
+    offsets = [0]
+    for run in range(len(layout.labels)):
+        own, places = by_time(inputs[run_of == run])
+        if opening is not None and opening > own[0, -1]:
+            raise ValueError(
+                f"{layout.run_named(run)} has a row at the time {own[0, -1]:g}, before its start "
+                f"at {opening:g}."
+            )
+        if opening is not None and opening < own[0, -1]:
+            own, places = np.vstack([[*own[0, :-1], opening], own]), places + 1
+        if len(own) < 2:
+            raise ValueError(
+                f"{layout.run_named(run)} has only one time, and 1 sample shows no change. Each "
+                "run needs two times at least."
+            )
+        if np.isnan(y[run_of == run]).all():
+            raise ValueError(f"{layout.run_named(run)} has no value in y.")
+        knot_of[run_of == run] = offsets[-1] + places
+        parts.append(own)
+        offsets.append(offsets[-1] + len(own))
+    # One order of the rows, so that theirs has no say in the rounding.
+    order, knots = np.lexsort((*y.T, knot_of)), np.vstack(parts)
+    hidden = (0, 0), (0, len(known) - y.shape[1])
+    y = np.pad(y[order], hidden, constant_values=np.nan)
+    deviations = np.pad(deviations[order], hidden, constant_values=1.0)
+    course = knots[:, -1].copy(), np.array(offsets), knots, knot_of[order]
+    return Runs(*course, y, deviations, is_noise_known, known)
