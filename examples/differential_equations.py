@@ -1,38 +1,32 @@
-"""Find the equations of a predator and its prey from one trajectory.
-
-The rates come from a spline through the samples. A formula predicts one target, so
-MultiOutputRegressor fits one to each rate.
-"""
+"""Find the equations of a predator and its prey from one noisy trajectory with gaps."""
 
 import numpy as np
+import pandas as pd
 from scipy.integrate import solve_ivp
-from scipy.interpolate import make_interp_spline
-from sklearn.multioutput import MultiOutputRegressor
 
-from skgp import SymbolicRegressor
+from skgp import DynamicsRegressor
 
 
-def lotka_volterra(_, state):
-    prey, predators = state
-    return [1.1 * prey - 0.4 * prey * predators, 0.1 * prey * predators - 0.4 * predators]
+def trajectory(start, times):
+    def rates(_, state):
+        prey, predators = state
+        return [1.1 * prey - 0.4 * prey * predators, 0.1 * prey * predators - 0.4 * predators]
 
-
-def trajectory(rates, start, times):
     return solve_ivp(rates, times[[0, -1]], start, t_eval=times, rtol=1e-9, atol=1e-9).y.T
 
 
-times = np.linspace(0, 20, 200)
-states = trajectory(lotka_volterra, [10, 2], times)
-rates = make_interp_spline(times, states).derivative()(times)
+rng = np.random.default_rng(0)
+years = np.sort(rng.uniform(0, 25, 120))
+counts = trajectory([10, 2], years) + rng.normal(0, [0.3, 0.1], (120, 2))
+counts[rng.random(counts.shape) < 0.1] = np.nan
 
-search = SymbolicRegressor(
-    function_set=("add", "sub", "mul", "div"), generations=30, random_state=0
-)
-model = MultiOutputRegressor(search).fit(states, rates)
-for name, equation in zip(["x0", "x1"], model.estimators_, strict=True):
-    print(f"d{name}/dt = {equation.expression_}")
+model = DynamicsRegressor(random_state=0)
+model.fit(pd.DataFrame({"year": years}), pd.DataFrame(counts, columns=["prey", "predators"]))
+print(model.summary())
+
+low, high = model.predict_interval(pd.DataFrame({"year": [40]}), of="curve")[0, 0]
+print(f"\nPrey in year 40: {low:.2f} to {high:.2f}")
 
 # Equations that are right also hold from a start that the data never came near.
-true = trajectory(lotka_volterra, [3, 6], times)
-found = trajectory(lambda _, state: model.predict([state])[0], [3, 6], times)
-print(f"Largest error from a new start: {np.abs(found - true).max():.2g}")
+errors = model.simulate({"prey": 3, "predators": 6}, years) - trajectory([3, 6], years)
+print(f"Largest error from a new start: {np.abs(errors).max():.2g}")

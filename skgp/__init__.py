@@ -4,6 +4,7 @@ from importlib.metadata import version as _version
 
 from . import callbacks, datasets, measures, plotting, scorers
 from ._estimators.core.results import Population
+from ._estimators.dynamics.regressor import DynamicsRegressor
 from ._estimators.formula import FormulaRegressor
 from ._estimators.papers.hill_climbers import ACASSHCRegressor, SSHCRegressor
 from ._estimators.papers.population_methods import (
@@ -25,6 +26,7 @@ __version__ = _version("skgp")
 __all__ = [
     "ACASSHCRegressor",
     "DynOpEqRegressor",
+    "DynamicsRegressor",
     "Expression",
     "FormulaRegressor",
     "NSGA2Regressor",

@@ -5,6 +5,7 @@ from skgp.plotting._fit import FitDisplay
 from skgp.plotting._front import ParetoFrontDisplay
 from skgp.plotting._history import HistoryDisplay, LossSizeDisplay
 from skgp.plotting._terms import TermsDisplay
+from skgp.plotting._trajectories import TrajectoryDisplay
 from skgp.plotting._tree import ExpressionTreeDisplay
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "LossSizeDisplay",
     "ParetoFrontDisplay",
     "TermsDisplay",
+    "TrajectoryDisplay",
 ]

@@ -36,7 +36,9 @@ def finalists(problem: WeakProblem, **settings: Any) -> list[Sum]:
     lengths = np.linalg.norm(columns, axis=0)
     columns = np.nan_to_num(columns / lengths, posinf=0.0, neginf=0.0)
     codes = [shape.tree.codes for shape in shapes]
-    prices = np.array([_PRICES[c[c > 0]].sum() + (c < 0).sum() * np.log(X.shape[1] + 1) for c in codes])
+    prices = np.array(
+        [_PRICES[c[c > 0]].sum() + (c < 0).sum() * np.log(X.shape[1] + 1) for c in codes]
+    )
     prices += (2 + np.log(len(target)) / 2) * np.array([1 + len(shape.free) for shape in shapes])
     sums = []
     for members in _subsets(columns, target, prices):

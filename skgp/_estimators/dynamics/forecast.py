@@ -92,7 +92,10 @@ def solved(
     ``course`` has the inputs at some times, with the time last. ``times`` are in order.
     """
     n_states, used, times = len(system.rates), used_inputs(system), np.asarray(times, float)
-    first, constants = copies[:n_states], list(copies[n_states:].squeeze(1) if copies.shape[1] == 1 else copies[n_states:])
+    first, constants = (
+        copies[:n_states],
+        list(copies[n_states:].squeeze(1) if copies.shape[1] == 1 else copies[n_states:]),
+    )
     knots, inputs = course[:, -1] - start, [0.0] * course.shape[1]
     columns = np.ascontiguousarray(course.T)
 

@@ -94,7 +94,9 @@ def runs_and_inputs(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarra
     return runs.astype(int), np.column_stack(columns)
 
 
-def measured_states(y: Any, n_rows: int, may_be_empty: bool = False) -> tuple[tuple[str, ...], np.ndarray, bool]:
+def measured_states(
+    y: Any, n_rows: int, may_be_empty: bool = False
+) -> tuple[tuple[str, ...], np.ndarray, bool]:
     """Their names, their values with NaN for gaps, and whether y is a vector."""
     if y is None:
         raise ValueError("DynamicsRegressor requires y to be passed, but the target y is None.")
@@ -119,6 +121,14 @@ def measured_states(y: Any, n_rows: int, may_be_empty: bool = False) -> tuple[tu
         name = names[np.isnan(values).all(axis=0).argmax()]
         raise ValueError(f"Input y contains NaN alone in {name!r}. Leave a hidden state out of y.")
     return names, values, is_vector
+
+
+def like_fitted(y: Any, n_rows: int, states: Sequence[str]) -> np.ndarray:
+    """In the order of fit's states, if y has their names."""
+    names, values, _ = measured_states(y, n_rows, may_be_empty=True)
+    if len(names) != len(states):
+        raise ValueError(f"y has {len(names)} columns, but the states are {brief(states)}.")
+    return values[:, [names.index(name) for name in states]] if {*names} == {*states} else values
 
 
 def checked_deviations(sigma: Any, names: Sequence[str], y: np.ndarray) -> np.ndarray:

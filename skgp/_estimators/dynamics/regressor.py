@@ -160,7 +160,11 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         if self.generations is None and self.max_evaluations is None and self.max_time is None:
             raise ValueError("Set at least one of generations, max_evaluations and max_time.")
         budget = Budget(max_time=self.max_time and _CHOOSING * self.max_time)
-        with _all_or_nothing(self), np.errstate(all="ignore"), watching(budget.excuse, lambda: None):
+        with (
+            _all_or_nothing(self),
+            np.errstate(all="ignore"),
+            watching(budget.excuse, lambda: None),
+        ):
             table = measurements.table_of(self, X, reset=True)
             layout = measurements.layout_of(table, self.time, self.run)
             rows = measurements.runs_and_inputs(table, layout)
@@ -169,7 +173,9 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
             given = read_equations(self.equations or {}, names, layout, set(self.start or ()))
             time = layout.names[layout.time]
             start = measurements.checked_start(self.start or {}, given.states, time)
-            runs = measurements.assembled(layout, *rows, values, deviations, sigma is not None, start)
+            runs = measurements.assembled(
+                layout, *rows, values, deviations, sigma is not None, start
+            )
             rng = np.random.default_rng(_draw_seed(self.random_state))
             noise = self.noise if sigma is None else "constant"
             propose = self._proposer(given.equations, rng)
@@ -219,9 +225,9 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         float
         """
         states = self._states(X, with_variances=False)[0]
-        names, values, _ = measurements.measured_states(y, len(states), may_be_empty=True)
-        own = self._record_["states"][: states.shape[1]]
-        values = values[:, [names.index(name) for name in own]] if {*names} == {*own} else values
+        values = measurements.like_fitted(
+            y, len(states), self._record_["states"][: states.shape[1]]
+        )
         weights = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight)
         scores = [
             r2_score(true[seen], fitted[seen], sample_weight=weights[seen])
@@ -304,7 +310,10 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         """
         record = self._fitted()
         layout, states = Layout(**record["layout"]), record["states"]
-        system, run = forecast.system_of(record), None if layout.run is None else layout.names[layout.run]
+        system, run = (
+            forecast.system_of(record),
+            None if layout.run is None else layout.names[layout.run],
+        )
         if not hasattr(start, "keys"):
             if np.size(start) != len(states):
                 raise ValueError(f"start needs a value for each of {brief(states)}.")
@@ -382,7 +391,9 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
     def covariance_(self) -> np.ndarray:
         """The covariance of the constants. An undetermined one has ``inf``, and NaN with others."""
         record = self._fitted()
-        factor, is_open = (record[key][: record["n_parameters"]] for key in ("factor", "undetermined"))
+        factor, is_open = (
+            record[key][: record["n_parameters"]] for key in ("factor", "undetermined")
+        )
         covariance = factor @ factor.T
         covariance[is_open] = covariance[:, is_open] = np.nan
         covariance[is_open, is_open] = np.inf
@@ -392,7 +403,9 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
     def starts_(self) -> dict[Any, Any]:
         """The time and the states at the start; with ``run``, by label."""
         record = self._fitted()
-        return self._by_start(record["values"], [run["anchors"][0]["time"] for run in record["runs"]])
+        return self._by_start(
+            record["values"], [run["anchors"][0]["time"] for run in record["runs"]]
+        )
 
     @property
     def start_errors_(self) -> dict[Any, Any]:
@@ -420,7 +433,9 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
     @property
     def bic_(self) -> float:
         """Schwarz's criterion."""
-        return float(np.log(self._fitted()["n_values"]) * self._n_numbers() - 2 * self.log_likelihood_)
+        return float(
+            np.log(self._fitted()["n_values"]) * self._n_numbers() - 2 * self.log_likelihood_
+        )
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "equations_")
@@ -478,4 +493,6 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
     def _n_numbers(self) -> int:
         record = self._fitted()
         scatters = record["scatters"][: record["n_measured"] * (not record["is_noise_known"])]
-        return int(record["n_fitted"] + sum(max(1, 1 + 2 * (Scatter(*s).n_numbers - 1)) for s in scatters))
+        return int(
+            record["n_fitted"] + sum(max(1, 1 + 2 * (Scatter(*s).n_numbers - 1)) for s in scatters)
+        )

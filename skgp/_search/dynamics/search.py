@@ -97,7 +97,9 @@ def _rounded(fit: Fit, n_found: int) -> Fit:
 
 def _verdict(judge: Judge, best: Judged, fit: Fit) -> str:
     runs, terms = judge.runs, best.filled.terms
-    n_spare = runs.counts.sum() - len(fit.parameters) - runs.n_runs * np.isnan(runs.known_start).sum()
+    n_spare = (
+        runs.counts.sum() - len(fit.parameters) - runs.n_runs * np.isnan(runs.known_start).sum()
+    )
     if judge.equations.is_plain and not terms:
         return "none"
     if fit.is_exact and n_spare > 2:

@@ -144,7 +144,9 @@ class Shooting:
     def growth(self, trial: np.ndarray) -> float:
         """The most by which a run magnifies a change of its start."""
         shot, n = self.shoot(trial[None], has_slopes=True), self.runs.n_states
-        slopes = (shot.ends[0, ..., 1 : n + 1] - shot.ends[0, ..., :1]) / shot.nudges[0, :, None, :n]
+        slopes = (shot.ends[0, ..., 1 : n + 1] - shot.ends[0, ..., :1]) / shot.nudges[
+            0, :, None, :n
+        ]
         most, product = 0.0, np.eye(n)
         for own, is_opening in zip(slopes, self.is_opening, strict=True):
             own = own * self.sizes / self.sizes[:, None]

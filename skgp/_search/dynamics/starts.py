@@ -72,7 +72,9 @@ def weak_fit(
                 lanes[:, :k] = (lanes[:, :k] - lanes[:, k:]) / nudges[..., None]
                 lanes[:, k] = target - lanes[:, k]
                 squares = (lanes[:, k] ** 2).sum(axis=1) + 1e-3 * len(target)
-                normal += lanes[:, :k] @ lanes.swapaxes(1, 2) * (len(target) / squares)[:, None, None]
+                normal += (
+                    lanes[:, :k] @ lanes.swapaxes(1, 2) * (len(target) / squares)[:, None, None]
+                )
                 error += len(target) / n_rows * np.log(squares)
         return Linearisation(np.exp(np.nan_to_num(error, nan=np.inf)), normal, np.ones_like(values))
 

@@ -1,0 +1,17 @@
+"""scikit-learn's own checks. Their tables are no trajectories, so the equations are given."""
+
+import pytest
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from skgp import DynamicsRegressor
+
+MEANINGLESS = {}
+
+
+@pytest.mark.slow
+@parametrize_with_checks(
+    [DynamicsRegressor(equations={"y0": "a"}, generations=0, max_size=3, random_state=0)],
+    expected_failed_checks=lambda _: MEANINGLESS,
+)
+def test_check(estimator, check):
+    check(estimator)
