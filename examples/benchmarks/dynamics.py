@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 from scipy.integrate import solve_ivp
+from sympy import lambdify
 
 from skgp import DynamicsRegressor, Expression
 
@@ -31,8 +32,10 @@ def rates_at(rates, states):
 
 
 def trajectories(rates, starts):
+    function = lambdify(rates[0].feature_names, [rate.to_sympy(guards="none") for rate in rates])
+
     def slopes(_, state):
-        return rates_at(rates, state[None])[0]
+        return function(*state)
 
     settings = {"t_eval": TIMES, "method": "LSODA", "rtol": 1e-10, "atol": 1e-12}
     return np.array([solve_ivp(slopes, TIMES[[0, -1]], start, **settings).y.T for start in starts])

@@ -11,8 +11,10 @@ from skgp.callbacks import Measure
 
 PUBLIC = [getattr(skgp, name) for name in skgp.__all__]
 FITTABLE = [cls for cls in PUBLIC if isinstance(cls, type) and issubclass(cls, BaseEstimator)]
+# DynamicsRegressor takes trajectories. tests/dynamics has its checks.
+ON_ROWS = [cls for cls in FITTABLE if cls is not skgp.DynamicsRegressor]
 # Those that search for a formula. tests/measurements has the hard cases of FormulaRegressor.
-ESTIMATORS = [cls for cls in FITTABLE if "generations" in cls().get_params()]
+ESTIMATORS = [cls for cls in ON_ROWS if "generations" in cls().get_params()]
 REGRESSORS = [cls for cls in ESTIMATORS if get_tags(cls()).estimator_type == "regressor"]
 
 

@@ -6,6 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from tests.common.estimators import (
     ESTIMATORS,
     FITTABLE,
+    ON_ROWS,
     PUBLIC,
     REGRESSORS,
     crowd,
@@ -40,7 +41,7 @@ def checked(cls):
 
 
 @parametrize_with_checks(
-    [checked(cls) for cls in FITTABLE],
+    [checked(cls) for cls in ON_ROWS],
     expected_failed_checks=expected_failures,
 )
 def test_check(estimator, check):

@@ -4,6 +4,7 @@ SymbolicRegressor takes no linear operator over its rows. So it sees each test f
 at its mean state, and its terms are then weighed in the weak form itself, beside plain products.
 """
 
+from collections.abc import Iterator
 from itertools import combinations_with_replacement, islice
 from typing import Any
 
@@ -11,7 +12,6 @@ import numpy as np
 from scipy import sparse
 
 from ... import _operators as op
-from ..._engine.forms import children_of
 from ..._engine.trees import Tree
 from ..._search.dynamics.equations import ONE, Shape
 from ..._search.dynamics.holes import Sum, WeakProblem
@@ -47,10 +47,10 @@ def finalists(problem: WeakProblem, **settings: Any) -> list[Sum]:
     return sums
 
 
-def _products(n_variables: int, multiplies: bool) -> Any:
+def _products(n_variables: int, multiplies: bool) -> Iterator[Tree]:
     for degree in (1, 2, 3) if multiplies else (1,):
         for factors in combinations_with_replacement(range(n_variables), degree):
-            parts = []
+            parts: list[int] = []
             for j in dict.fromkeys(factors):
                 power = factors.count(j)
                 nodes = [~j, *[op.SQUARE] * (power > 1), *[~j, op.MUL] * (power > 2)]
@@ -72,29 +72,27 @@ def _front(problem: WeakProblem, settings: dict[str, Any]) -> list[Expression]:
 
 
 def _terms_of(expression: Expression) -> list[Tree]:
-    """The summands, without their signs and leading numbers."""
-    tree, children = Tree(expression._codes, expression._consts), children_of(expression._formula)
-    terms, pending = [], [range(tree.size)]
-    while pending:
-        nodes = list(pending.pop())
-        root = nodes[-1]
-        if tree.codes[root] in (op.ADD, op.SUB):
-            left = children[root][0]
-            pending += [range(nodes[0], left + 1), range(left + 1, root)]
-            continue
-        parent, consts = None, tree.consts.copy()
-        while tree.codes[root] in (op.MUL, op.DIV, op.NEG):
-            if tree.codes[root] == op.NEG:
-                nodes.remove(root)
-            else:
-                parent = root
-            root = children[root][0]
-        if tree.codes[root] == op.CONST:
-            consts[root] = 1.0
-            if parent is not None and tree.codes[parent] == op.MUL:
-                nodes = [node for node in nodes if node not in (root, parent)]
-        terms.append(Tree(tree.codes[nodes], consts[nodes]))
-    return terms
+    """The summands with brackets multiplied out, without their signs and weights."""
+    codes, consts = expression._codes, expression._consts
+
+    def visit(node: int, below: list[tuple[Tree, list[Tree]]]) -> tuple[Tree, list[Tree]]:
+        code, own = codes[node], Tree.node(codes[node], consts[node])
+        whole = Tree.joined(*(tree for tree, _ in below), own)
+        if code in (op.ADD, op.SUB, op.NEG):
+            terms = [term for _, terms in below for term in terms]
+        elif code == op.MUL:
+            terms = [_times(a, b) for a in below[0][1] for b in below[1][1]]
+        elif code == op.DIV:
+            terms = [Tree.joined(term, below[1][0], own) for term in below[0][1]]
+        else:
+            terms = [ONE if code == op.CONST else whole]
+        return whole, terms[: 2 * _MAX_TERMS]
+
+    return expression._formula.walk(visit)[1]
+
+
+def _times(a: Tree, b: Tree) -> Tree:
+    return b if a is ONE else a if b is ONE else Tree.joined(a, b, Tree.node(op.MUL))
 
 
 def _subsets(columns: np.ndarray, target: np.ndarray, prices: np.ndarray) -> list[list[int]]:

@@ -54,10 +54,10 @@ def read_equations(
     by_run = (*reader.constants.values(), *[False] * len(holes))
     outer = System(tuple(rates), len(reader.variables), by_run)
     _check_names(outer, states, measured, texts, started)
+    words = {name.casefold(): name for name in reader.variables if len(name) > 2}
     for name in reader.constants:
-        unused = [v for v in reader.variables if len(v) > 2]
-        if len(name) > 2 and (alike := get_close_matches(name.casefold(), unused, 1, 0.75)):
-            message = f"{name!r} was taken as a constant, but it resembles {alike[0]!r}."
+        if len(name) > 2 and (alike := get_close_matches(name.casefold(), words, 1, 0.85)):
+            message = f"{name!r} was taken as a constant, but it resembles {words[alike[0]]!r}."
             warnings.warn(message, stacklevel=3)
     return Given(Equations(outer, tuple(holes)), states, tuple(reader.constants))
 
@@ -101,6 +101,7 @@ class _Reader:
         while at < len(tokens):
             token, last = tokens[at], at
             name, following = token["name"], symbols[at + 1]
+            is_euler = name == "e" and following in ("**", "^")
             if token["call"] and token["call"] not in (*FUNCTIONS, *ALIASES):
                 last = symbols.index(")", at) if ")" in symbols[at:] else len(tokens) - 1
                 self._add_hole(token["call"], [t[0].strip() for t in tokens[at + 1 : last]])
@@ -112,9 +113,8 @@ class _Reader:
                 self._add_constant(name, True)
             elif name == self.run and name:
                 raise ValueError(f"{name!r} holds labels. For a constant by run, write a[{name}].")
-            elif name and name not in (*self.variables, *_KNOWN_WORDS):
-                if not (name == "e" and following in ("**", "^")):
-                    self._add_constant(name, False)
+            elif name and not is_euler and name not in (*self.variables, *_KNOWN_WORDS):
+                self._add_constant(name, False)
             if last > at:
                 start, stop = token.end("call" if token["call"] else "name"), tokens[last].end()
                 text = text[:start] + " " * (stop - start) + text[stop:]

@@ -97,6 +97,11 @@ def summarised(record: Record, equations: dict[str, Expression], verdict: str) -
 
 
 def doubts(record: Record) -> Iterator[str]:
+    if not record["has_converged"]:
+        yield (
+            "The fit did not reach a minimum, so its constants are unreliable. The equations may "
+            "have more constants than the data can determine."
+        )
     for state, is_open in zip(record["states"], record["open_states"], strict=True):
         if is_open:
             yield (
@@ -117,7 +122,7 @@ def _notes(record: Record) -> Iterator[str]:
             level = {
                 "constant": f"{deviation:.3g}",
                 "relative": f"{100 * deviation / scatter.top:.3g}%",
-                "power": f"up to {deviation * (1 + scatter.floor):.3g}, by the power {scatter.power:g},",
+                "power": f"up to {deviation * (1 + scatter.floor):.3g}",
             }
             levels.append(f"{level[scatter.kind]} for {spell(state)}")
         yield f"Noise: a standard deviation of {'; '.join(levels)}, from {counts}."

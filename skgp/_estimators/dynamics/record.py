@@ -74,6 +74,7 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
         "scatters": [tuple(scatter) for scatter in scatters],
         "log_likelihood": _log_likelihood(fit),
         "is_in_pieces": not shooting.is_opening.all(),
+        "has_converged": fit.is_exact or n_spare <= 0 or fit.fall < 1,
         "is_found": bool(given.equations.holes),
     }
 

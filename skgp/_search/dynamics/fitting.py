@@ -69,6 +69,11 @@ class Fit:
     def spread(self) -> Spread:
         return spread_of(self.normal[:, :-1], ~self.shooting.is_known)
 
+    @property
+    def fall(self) -> float:
+        """What a full step would still take off the weighted squares."""
+        return float(np.sum((self.normal[:, -1] @ self.spread.factor) ** 2))
+
     def improved(self, n_steps: int, precision: float, is_fixed: np.ndarray | bool = False) -> Self:
         trial = self.shooting.improved(self.trial[None], n_steps, precision, is_fixed)[0]
         return replace(self, trial=trial)

@@ -39,7 +39,7 @@ class WeakProblem:
         return rows - self.others @ (self.others.T @ rows)
 
 
-# Weights with their terms, whose features are the columns of X. The intercept's term is the number 1.
+# Weights with their terms, over the columns of X. The intercept's term is the number 1.
 Sum = list[tuple[float, Tree]]
 # Gives a few sums, likeliest first.
 Propose = Callable[[WeakProblem], list[Sum]]

@@ -68,7 +68,7 @@ class Judge:
         fit = Fit(shooting, trials[errors.argmin()])
         for n_steps in (4, 8, 25) if np.isfinite(errors.min()) else ():
             fit = fit.improved(n_steps, precision)
-            left = self.gain(fit, float(np.sum((fit.normal[:, -1] @ fit.spread.factor) ** 2)))
+            left = self.gain(fit, fit.fall)
             if left < 0.1 or self.score(filled, fit) - left > near.score + _HOPELESS:
                 break
         self.seen[key] = found = self.of(filled, fit)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ..._engine.least_squares import Linearisation, levenberg_marquardt
-from ..._kernels.trajectories import MAX_ORDER, Code, Course, Work, integrate
+from ..._kernels.trajectories import MAX_ORDER, Course, Work, integrate
 from .runs import Runs
 from .system import System
 
@@ -75,7 +75,7 @@ class Shooting:
         return np.append(parameters, starts)
 
     def shoot(self, trials: np.ndarray, has_slopes: bool = False) -> Shot:
-        code: Code = self.system.code
+        code = self.system.code
         values = np.ascontiguousarray(trials[:, self.places])
         nudges = NUDGE * np.maximum(np.abs(values), np.append(self.sizes, 0.02 * self.magnitudes))
         n_states, n_lanes = self.runs.n_states, 1 + has_slopes * values.shape[2]

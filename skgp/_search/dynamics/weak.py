@@ -6,6 +6,7 @@ second. That is exact for any times and gaps. See Messenger and Bortz, Weak SIND
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -122,7 +123,7 @@ def _rows(
         # Half the smoother's width loses little of what the values say.
         n_blocks = max(int(len(seen) / max(width / 2, least, 1)), min(len(seen), 16))
         blocks = np.array_split(seen, n_blocks) if n_blocks else []
-        for before, after in zip(blocks, blocks[1:], strict=False):
+        for before, after in pairwise(blocks):
             share = np.zeros(after[-1] + 1 - before[0])
             for block, sign in ((before, -1), (after, 1)):
                 share[block - before[0]] = sign * precisions[block] / precisions[block].sum()
