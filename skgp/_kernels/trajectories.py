@@ -19,6 +19,7 @@ from .operators import scalar
 MAX_ORDER = 6
 # So many steps from one time to the next are taken as a sign of stiffness.
 _STIFF_AFTER = 12
+_LOGARITHMS = op.LOGARITHMS
 
 
 class Code(NamedTuple):
@@ -75,7 +76,7 @@ def _rates(
         else:
             for lane in range(n_lanes):
                 x, y = registers[a, lane], registers[b, lane]
-                if y == 0.0 and (operator == op.DIV or operator == op.LOG):
+                if y == 0.0 and (operator == op.DIV or operator in _LOGARITHMS):
                     registers[to, lane] = 1.0 if operator == op.DIV else 0.0
                 else:
                     registers[to, lane] = scalar(operator, x, y)

@@ -11,6 +11,7 @@ from skgp._engine.trees import Tree
 from skgp._search.dynamics.judging import Judge
 from skgp._search.dynamics.search import find
 from skgp._search.dynamics.shooting import Shooting
+from skgp._search.dynamics.smoothing import smoothed
 from skgp._search.dynamics.weak import weak_form
 from tests.dynamics.systems import SIR, epidemic, prepared, sir, solved
 
@@ -50,6 +51,14 @@ def test_the_normal_equations_of_pieces_hold_the_slope_of_the_deviance():
     slopes = -2 * shooting.linearise(trial[None]).normal[0, :, -1]
     assert len(shooting.firsts) > 1
     assert_allclose(slopes * trial, (up - down) / 2e-5, rtol=1e-2, atol=1e-2)
+
+
+@pytest.mark.parametrize("period", [4.5, 60])
+def test_a_wave_is_not_smoothed_away(period):
+    times = np.arange(150.0)
+    wave = np.sin(2 * np.pi * times / period)
+    y = wave + np.random.default_rng(0).normal(0, 0.05, 150)
+    assert np.std(smoothed(times, y, np.ones(150), times).values - wave) < 0.1
 
 
 def test_the_weak_form_holds_for_uneven_times_and_gaps():

@@ -116,6 +116,7 @@ def test_relative_noise_is_recognised():
     assert model.constants_["k"] == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_chaotic_run_is_fitted_and_forecast():
     def lorenz(_, x):
         return [10 * (x[1] - x[0]), x[0] * (28 - x[2]) - x[1], x[0] * x[1] - 8 / 3 * x[2]]
@@ -130,6 +131,7 @@ def test_a_chaotic_run_is_fitted_and_forecast():
     assert_allclose(model.predict(times[-10:, None]), true[-10:], atol=1.5)
 
 
+@pytest.mark.slow
 def test_a_stiff_system_is_fitted_and_simulated():
     def robertson(_, x):
         a, b, c = 0.04 * x[0], 1e4 * x[1] * x[2], 3e7 * x[1] ** 2
@@ -165,6 +167,7 @@ def test_a_pickle_names_only_public_classes(fitted):
     assert_array_equal(pickle.loads(stored).predict_interval(X), fitted.predict_interval(X))
 
 
+@pytest.mark.slow
 def test_a_grid_search_judges_forecasts():
     grid = {"equations": [{"S": "-b*S", "I": "b*S - g*I"}, SIR]}
     search = GridSearchCV(given(None), grid, cv=TimeSeriesSplit(2), refit=False).fit(*epidemic())

@@ -101,7 +101,7 @@ def _subsets(columns: np.ndarray, target: np.ndarray, prices: np.ndarray) -> lis
     scores = {beam[0]: n / 2 * np.log(target @ target + 1e-300)}
     leaders = []
     for _ in range(min(_MAX_TERMS, n // 2)):
-        grown = {}
+        grown: dict[frozenset[int], float] = {}
         for members in beam:
             basis = np.linalg.qr(columns[:, sorted(members)])[0]
             rest, left = (own - basis @ (basis.T @ own) for own in (columns, target))

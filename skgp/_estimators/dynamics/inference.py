@@ -13,7 +13,7 @@ from ..._search.dynamics.system import System
 from ..._search.noise import Scatter
 from ...expression import Expression
 from ...expression._names import spell
-from ..uncertainty.summary import Summary, _rounded
+from ..uncertainty.summary import Block, Summary, _rounded
 from .forecast import Record
 
 _VERDICTS = {
@@ -92,7 +92,7 @@ def summarised(record: Record, equations: dict[str, Expression], verdict: str) -
     lines = [f"d({spell(state)})/d({time}) = {rate}" for state, rate in equations.items()]
     rows = zip(record["names"], record["values"], standard_errors(record), strict=True)
     table = [(name, *_rounded(value, error)) for name, value, error in rows if error]
-    tables = [[("constant", "value", "standard error"), *table]] * bool(table)
+    tables: list[Block] = [[("constant", "value", "standard error"), *table]] * bool(table)
     return Summary.of([_VERDICTS[verdict], "", *lines], [*tables, *_notes(record), *doubts(record)])
 
 

@@ -47,8 +47,12 @@ def table_of(estimator: Any, X: Any, *, reset: bool) -> Table:
     return table
 
 
+def _names(table: Table, letter: str) -> tuple[str, ...]:
+    return tuple(map(str, table.names or (f"{letter}{j}" for j in range(table.n_columns))))
+
+
 def layout_of(table: Table, time: str | int, run: str | int | None) -> Layout:
-    names = table.names or tuple(f"x{j}" for j in range(table.n_columns))
+    names = _names(table, "x")
 
     def position(parameter: str, column: str | int) -> int:
         if column in names:
@@ -108,7 +112,7 @@ def measured_states(
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
         is_vector, y = y.ndim == 1, y.reshape(len(y), -1)
     table = Table(y)
-    names = table.names or tuple(f"y{j}" for j in range(table.n_columns))
+    names = _names(table, "y")
     try:
         values = table.matrix({})
     except ValueError as error:

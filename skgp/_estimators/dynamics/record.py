@@ -137,7 +137,7 @@ def _runs(fit: Fit, factor: np.ndarray, has_time: bool) -> list[Record]:
 
 def _narrowed(factor: np.ndarray) -> np.ndarray:
     """Of the same covariance, and no wider than it is tall."""
-    return np.linalg.qr(factor.T, mode="r").T if factor.shape[1] > len(factor) else factor
+    return np.linalg.qr(factor.T)[1].T if factor.shape[1] > len(factor) else factor
 
 
 def _open_states(fit: Fit) -> np.ndarray:

@@ -186,7 +186,7 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
                     "run: the trajectories blow up or stall. Check their signs, and the start."
                 )
             record = recorded(outcome, given, layout, start[1] is not None)
-            self._record_ = record | {"is_vector": is_vector}
+            self._record_: forecast.Record = record | {"is_vector": is_vector}
             self.equations_ = written(outcome.reported, given, layout)
             self.verdict_ = outcome.verdict
         for doubt in inference.doubts(record):

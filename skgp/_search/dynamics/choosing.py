@@ -120,7 +120,7 @@ def _savings(judge: Judge, best: Judged) -> Iterator[Filling]:
     rows = [0.0 if t.is_bare else factor[j] for t, j in zip(terms, best.filled.places, strict=True)]
     reach = np.sqrt(2 * judge.price_of_constant(fit))
 
-    def is_near(a: float, b: float, row: np.ndarray) -> bool:
+    def is_near(a: float, b: float, row: np.ndarray | float) -> bool:
         return bool(abs(abs(a) - abs(b)) <= reach * np.linalg.norm(row))
 
     for (i, one), (j, other) in combinations(enumerate(terms), 2):

@@ -193,9 +193,9 @@ class Shooting:
     def _course(self) -> Course:
         runs, stops = self.runs, np.append(self.firsts[1:], len(self.runs.times))
         pieces = np.column_stack([self.firsts, stops - ~self._goes_on, stops]).astype(np.int64)
-        known = runs.times, runs.inputs, runs.means, runs.precisions
+        known = runs.times, np.ascontiguousarray(runs.inputs), runs.means, runs.precisions
         limits = float(self.tolerance), _STEPS_PER_TIME, _SPARE_STEPS
-        return Course(*map(np.ascontiguousarray, known), pieces, 0.1 * self.sizes, *limits)
+        return Course(*known, pieces, 0.1 * self.sizes, *limits)
 
 
 def piece_firsts(runs: Runs, pace: float) -> np.ndarray:

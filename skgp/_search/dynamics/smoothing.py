@@ -35,11 +35,14 @@ def smoothed(times: np.ndarray, y: np.ndarray, precisions: np.ndarray, at: np.nd
         differences = differences[1:] - differences[:-1]
     fit = lower_bands(basis.T @ sparse.diags(weights) @ basis, _DEGREE)
     roughness, right = lower_bands(differences.T @ differences, _DEGREE), basis.T @ (weights * y)
-    options = []
+    options: list[tuple[float, float, float, np.ndarray]] = []
     for penalty in _PENALTIES:
         factor = cholesky_banded(fit + penalty * roughness, lower=True, check_finite=False)
         found = cho_solve_banded((factor, True), right, check_finite=False)
-        squares = weights @ (y - basis @ found) ** 2 + penalty * (np.diff(found, order) ** 2).sum()
+        residuals = np.sqrt(weights) * (y - basis @ found)
+        if options and _hold_a_wave(residuals):
+            continue
+        squares = residuals @ residuals + penalty * (np.diff(found, order) ** 2).sum()
         volume = 2 * np.log(factor[0]).sum() - differences.shape[0] * np.log(penalty)
         options.append(((n - order) * np.log(squares + 1e-300) + volume, penalty, squares, found))
     _, penalty, squares, found = min(options, key=lambda option: option[0])
@@ -55,6 +58,12 @@ def lower_bands(matrix: sparse.spmatrix, n_below: int) -> np.ndarray:
     for below in range(min(n_below + 1, matrix.shape[0])):
         bands[below, : matrix.shape[0] - below] = matrix.diagonal(-below)
     return bands
+
+
+def _hold_a_wave(residuals: np.ndarray) -> bool:
+    """The likelihood takes a wave of few values a period for noise, but noise has no rhythm."""
+    limit = max(0.5, 3 / np.sqrt(len(residuals))) * (residuals @ residuals)
+    return bool(residuals[1:] @ residuals[:-1] > limit or residuals[2:] @ residuals[:-2] < -limit)
 
 
 def _knots(times: np.ndarray) -> np.ndarray:

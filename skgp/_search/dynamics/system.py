@@ -1,6 +1,6 @@
 """The right-hand sides of a system, as functions of its states, inputs and constants."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -58,7 +58,7 @@ class System:
         table = np.array(list(steps), np.int64).reshape(-1, 3)
         return Code(table, np.array(numbers, float), np.array(stack, np.int64))
 
-    def rates_at(self, variables: Sequence[Any], constants: Sequence[Any]) -> list[Any]:
+    def rates_at(self, variables: Iterable[Any], constants: Iterable[Any]) -> list[Any]:
         """In plain NumPy, for values that broadcast against each other."""
         registers = [*variables, *constants, *self.code.numbers]
         for function, arguments in self._calls:
