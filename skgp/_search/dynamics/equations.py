@@ -149,5 +149,8 @@ def _plus(total: Tree | None, tree: Tree, is_negative: bool) -> Tree:
 def _end_of_first_factor(tree: Tree) -> int:
     end, heights = tree.size, tree.heights
     while tree.codes[end - 1] in (op.MUL, op.DIV):
+        # A whole power is a product too, and stays in one piece.
+        if op.SQUARE in tree.codes[:end] and len({*tree.codes[:end]} - {op.MUL, op.SQUARE}) == 1:
+            break
         end = np.flatnonzero(heights[: end - 1] == 1)[-1] + 1
     return end

@@ -43,15 +43,16 @@ def find(
     rng: np.random.Generator,
 ) -> Outcome | None:
     """None if nothing could be integrated over the runs."""
-    weak, holes = weak_form(runs), range(len(equations.holes))
-    judge = Judge(equations, runs, weak, max_size)
-    filled = equations.filled(tuple(Term(hole, 1.0, Shape(ONE)) for hole in holes))
-    shooting = judge.shooting(filled.system)
-    if equations.is_plain:
-        trial = shooting.improved(shooting.trial(0 * filled.values, weak.states)[None], 5)[0]
-    else:
-        trial = best_trial(shooting, weak, rng)
-    best = first = judge.of(filled, Fit(shooting, trial))
+    judge, holes = Judge(equations, runs, weak_form(runs), max_size), range(len(equations.holes))
+    best = _with_constant_holes(judge, rng)
+    # Few values a period look like noise to any smoother. Only the equations can tell them apart.
+    left = np.nanvar(runs.y - judge.weak.states[runs.knot_of], axis=0) if runs.counts.all() else 0
+    if not holes and runs.counts.all() and (left > np.nanvar(runs.y, axis=0) / 4).any():
+        close = replace(judge, weak=weak_form(runs, is_close=True))
+        # Its pieces are shorter, which alone explains a little.
+        if (other := _with_constant_holes(close, rng)).fit.error < best.fit.error / 4:
+            judge, best = close, other
+    first, weak = best, judge.weak
     if not np.isfinite(best.score):
         return None
     for _ in range(n_rounds(equations) if holes else 0):
@@ -65,6 +66,17 @@ def find(
         if np.isfinite(fit.error):
             return Outcome(fit, _rounded(fit, len(filled.values)), _verdict(judge, judged, fit))
     return None
+
+
+def _with_constant_holes(judge: Judge, rng: np.random.Generator) -> Judged:
+    equations, weak = judge.equations, judge.weak
+    filled = equations.filled(tuple(Term(j, 1.0, Shape(ONE)) for j in range(len(equations.holes))))
+    shooting = judge.shooting(filled.system)
+    if equations.is_plain:
+        trial = shooting.improved(shooting.trial(0 * filled.values, weak.states)[None], 5)[0]
+    else:
+        trial = best_trial(shooting, weak, rng)
+    return judge.of(filled, Fit(shooting, trial))
 
 
 def _in_order(filled: Filled) -> tuple[Term, ...]:

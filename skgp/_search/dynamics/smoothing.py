@@ -13,6 +13,8 @@ from scipy.ndimage import uniform_filter1d
 
 _DEGREE, _MAX_SPANS = 5, 2_000
 _PENALTIES = 10.0 ** np.arange(-7, 9.1, 0.5)
+# The penalty of a close curve, which passes all but through the values.
+_CLOSE = 1e-4
 
 
 class Smooth(NamedTuple):
@@ -21,7 +23,9 @@ class Smooth(NamedTuple):
     width: float  # the number of neighbouring values that the curve averages, roughly
 
 
-def smoothed(times: np.ndarray, y: np.ndarray, precisions: np.ndarray, at: np.ndarray) -> Smooth:
+def smoothed(
+    times: np.ndarray, y: np.ndarray, precisions: np.ndarray, at: np.ndarray, is_close: bool = False
+) -> Smooth:
     """The times are distinct and in order. Beyond them the curve is level."""
     n = len(times)
     if n < 5:
@@ -36,7 +40,7 @@ def smoothed(times: np.ndarray, y: np.ndarray, precisions: np.ndarray, at: np.nd
     fit = lower_bands(basis.T @ sparse.diags(weights) @ basis, _DEGREE)
     roughness, right = lower_bands(differences.T @ differences, _DEGREE), basis.T @ (weights * y)
     options: list[tuple[float, float, float, np.ndarray]] = []
-    for penalty in _PENALTIES:
+    for penalty in [_CLOSE] if is_close else _PENALTIES:
         factor = cholesky_banded(fit + penalty * roughness, lower=True, check_finite=False)
         found = cho_solve_banded((factor, True), right, check_finite=False)
         residuals = np.sqrt(weights) * (y - basis @ found)

@@ -66,7 +66,7 @@ def at_nodes(runs: Runs, by_knot: np.ndarray) -> np.ndarray:
     return np.delete(both, 2 * runs.offsets[1:] - 1, axis=0)
 
 
-def weak_form(runs: Runs) -> WeakForm:
+def weak_form(runs: Runs, is_close: bool = False) -> WeakForm:
     inputs, node_of = at_nodes(runs, runs.inputs), 2 * np.arange(len(runs.times)) - runs.run_of
     run_of = np.repeat(np.arange(runs.n_runs), 2 * np.diff(runs.offsets) - 1)
     states = np.full((len(inputs), runs.n_states), np.nan)
@@ -80,7 +80,7 @@ def weak_form(runs: Runs) -> WeakForm:
                 nodes = slice(node_of[knots.start], node_of[knots.stop - 1] + 1)
                 known = runs.times[seen], runs.means[seen, state], runs.precisions[seen, state]
                 states[nodes, state], variance, widths[run, state] = smoothed(
-                    *known, inputs[nodes, -1]
+                    *known, inputs[nodes, -1], is_close
                 )
                 variances[state] += variance * len(seen) / runs.counts[state]
     spreads = np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), runs.sizes)
