@@ -13,7 +13,8 @@ from ..._search.dynamics.system import System
 from ..._search.noise import Scatter
 from ...expression import Expression
 from ...expression._names import spell
-from ..uncertainty.summary import Block, Summary, _rounded
+from ..uncertainty.page import Block, Summary
+from ..uncertainty.summary import _rounded
 from .forecast import Record
 
 _VERDICTS = {
@@ -93,7 +94,7 @@ def summarised(record: Record, equations: dict[str, Expression], verdict: str) -
     rows = zip(record["names"], record["values"], standard_errors(record), strict=True)
     table = [(name, *_rounded(value, error)) for name, value, error in rows if error]
     tables: list[Block] = [[("constant", "value", "standard error"), *table]] * bool(table)
-    return Summary.of([_VERDICTS[verdict], "", *lines], [*tables, *_notes(record), *doubts(record)])
+    return Summary.of(lines, [*tables, *_notes(record), *doubts(record)], _VERDICTS[verdict])
 
 
 def doubts(record: Record) -> Iterator[str]:

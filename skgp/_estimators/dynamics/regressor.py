@@ -23,7 +23,7 @@ from ...expression._names import brief
 from ..core.fitting import _all_or_nothing, _draw_seed
 from ..core.parameters import NONE, RULES, Rule, check_parameters, instance, one_of, several, whole
 from ..core.storage import StorageMixin
-from ..uncertainty.summary import Summary
+from ..uncertainty.page import Summary
 from . import forecast, inference, measurements
 from .finalists import finalists
 from .given_equations import read_equations
