@@ -54,6 +54,7 @@ def test_a_hidden_state_that_the_data_does_not_determine_is_reported():
     assert len(caught) == 1
     assert model.start_errors_["R"] == np.inf > model.start_errors_["S"]
     assert "hidden state 'R'" in model.summary()
+    assert model.summary().startswith("These equations leave only noise.")
 
 
 def test_runs_inputs_gaps_and_constants_by_run():

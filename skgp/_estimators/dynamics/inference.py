@@ -94,7 +94,7 @@ def summarised(record: Record, equations: dict[str, Expression], verdict: str) -
     rows = zip(record["names"], record["values"], standard_errors(record), strict=True)
     table = [(name, *_rounded(value, error)) for name, value, error in rows if error]
     tables: list[Block] = [[("constant", "value", "standard error"), *table]] * bool(table)
-    return Summary.of(lines, [*tables, *_notes(record), *doubts(record)], _VERDICTS[verdict])
+    return Summary.of(lines, [*tables, *_notes(record), *doubts(record)], [_VERDICTS[verdict]])
 
 
 def doubts(record: Record) -> Iterator[str]:
