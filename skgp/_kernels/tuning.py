@@ -38,9 +38,8 @@ class Task(NamedTuple):
     features: np.ndarray
     # Empty for no interval guard.
     box: np.ndarray
-    # Unless it is empty, row i of a problem is ``band[i]`` times the values from ``starts[i]`` on.
-    band: np.ndarray
-    starts: np.ndarray
+    # Unless it is empty, the rows of a problem see this matrix times a term's values.
+    mixing: np.ndarray
     # The address of a C function that applies a user's primitive.
     primitive: int
     # The weight of every term, or 0 to fit them.
@@ -135,10 +134,9 @@ def _is_bounded(task: Task, bounds: np.ndarray, term: int) -> bool:
 def _add_column(task: Task, bench: Bench, column: int, roots: int, slot: int, n: int) -> int:
     """Put a column, as the rows see it and less its part along ``n`` others, in the basis."""
     fit, spare = 8 * bench.basis.shape[1], bench.basis[len(bench.basis) - 3]
-    for row in range(len(task.band)):
-        own = column + 8 * task.starts[row]
-        spare[row] = dot(address_of(task.band[row]), own, 8 * task.band.shape[1])
-    column = address_of(spare) if len(task.band) else column
+    for row in range(len(task.mixing)):
+        spare[row] = dot(address_of(task.mixing[row]), column, 8 * task.mixing.shape[1])
+    column = address_of(spare) if len(task.mixing) else column
     orthogonalise(column, roots, address_of(bench.basis), slot, n, fit, fit, bench.r)
     return address_of(bench.basis[slot])
 

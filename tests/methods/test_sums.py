@@ -24,7 +24,7 @@ from skgp._search.sums.archive import N_RIVALS, Archive
 from skgp._search.sums.constraints.rules import Rules
 from skgp._search.sums.likelihood import Likelihood
 from skgp._search.sums.models import Skeleton, SumModel, as_written, summands_of
-from skgp._search.sums.points import Averaging, Points
+from skgp._search.sums.points import Points
 from skgp._search.sums.probes import make_probes
 from skgp._search.sums.problem import Problem
 from skgp._search.sums.proposers.mutation import Effort, Mutation
@@ -386,7 +386,7 @@ def test_rows_that_average_over_points_are_fitted_and_tuned_as_those_averages():
     for row, start in enumerate(starts):
         matrix[row, start : start + 7] = band[row]
     rows = Rows(X[starts], matrix @ (3 * np.exp(-0.8 * X[:, 2]) + 2))
-    averaged = replace(problem(rows), points=Points(Engine(), X, X[:0], Averaging(band, starts)))
+    averaged = replace(problem(rows), points=Points(Engine(), X, X[:0], matrix))
     fit = averaged.fitter.fit(
         averaged.tuned(sums(["exp(-0.6*x2)", "x0/x0"], intercept=False), 20), untimed
     )

@@ -90,7 +90,7 @@ def observing(
         )
 
     try:
-        with watching(run.budget.excuse, lambda: _announce_compilation(estimator.verbose)):
+        with watching(run.budget.excuse, lambda: announce_compilation(estimator.verbose)):
             yield observe
     finally:
         if bar is not None:
@@ -106,7 +106,7 @@ def _status(run: Run) -> str:
     return f"{status}: {brief_text(run.vocabulary.expression(run.model().tree), _FORMULA_WIDTH)}"
 
 
-def _announce_compilation(verbose: int) -> None:
+def announce_compilation(verbose: int) -> None:
     """A silent wait looks like a hang to someone who is watching. Logs and pipes stay clean."""
     is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if verbose or (is_watched and parent_process() is None):

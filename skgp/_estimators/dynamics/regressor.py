@@ -11,21 +11,26 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
+from tqdm.auto import tqdm
 
 from ..._engine.budget import Budget
+from ..._engine.variation import Breeder
 from ..._kernels.jit import watching
 from ..._operators import CODES
 from ..._search.dynamics.equations import Equations
+from ..._search.dynamics.finalists import finalists
 from ..._search.dynamics.holes import Propose, Sum, WeakProblem
 from ..._search.dynamics.search import find, n_rounds
 from ..._search.noise import Scatter
+from ..._search.sums.schedule import Turn
 from ...expression._names import brief
+from ..core.alphabet import make_alphabet
 from ..core.fitting import _all_or_nothing, _draw_seed
+from ..core.hooks import announce_compilation
 from ..core.parameters import NONE, RULES, Rule, check_parameters, instance, one_of, several, whole
 from ..core.storage import StorageMixin
 from ..uncertainty.page import Summary
 from . import forecast, inference, measurements
-from .finalists import finalists
 from .given_equations import read_equations
 from .measurements import Layout
 from .record import recorded, written
@@ -77,7 +82,7 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
     max_size : int, default=64
         The most nodes in a rate that is searched for.
     generations : int or None, default=30
-        The generations of the search for each rate or hole.
+        The most generations of the search for each rate or hole. It ends once it stops gaining.
     max_evaluations : int or None, default=None
         The formulas that those searches evaluate between them.
     max_time : float or None, default=None
@@ -85,7 +90,7 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
     random_state : int, RandomState, Generator or None, default=None
         An int makes fits repeat.
     verbose : int, default=0
-        Above 0, the searches print their progress.
+        From 1, show a progress bar.
 
     Attributes
     ----------
@@ -163,7 +168,8 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         with (
             _all_or_nothing(self),
             np.errstate(all="ignore"),
-            watching(budget.excuse, lambda: None),
+            watching(budget.excuse, lambda: announce_compilation(self.verbose)),
+            tqdm(desc="Rates searched", disable=not self.verbose) as progress,
         ):
             table = measurements.table_of(self, X, reset=True)
             layout = measurements.layout_of(table, self.time, self.run)
@@ -178,7 +184,7 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
             )
             rng = np.random.default_rng(_draw_seed(self.random_state))
             noise = self.noise if sigma is None else "constant"
-            propose = self._proposer(given.equations, rng)
+            propose = self._proposer(given.equations, rng, progress)
             outcome = find(given.equations, runs, propose, noise, self.max_size, budget, rng)
             if outcome is None:
                 raise ValueError(
@@ -447,20 +453,25 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         tags.regressor_tags.poor_score = True
         return tags
 
-    def _proposer(self, equations: Equations, rng: np.random.Generator) -> Propose:
+    def _proposer(self, equations: Equations, rng: np.random.Generator, progress: tqdm) -> Propose:
         n_searches = max(1, len(equations.holes) * n_rounds(equations))
 
+        progress.reset(n_searches)
+
         def propose(problem: WeakProblem) -> list[Sum]:
-            return finalists(
-                problem,
-                function_set=self.function_set,
-                max_size=self.max_size,
-                generations=self.generations,
-                max_evaluations=self.max_evaluations and max(1, self.max_evaluations // n_searches),
-                max_time=self.max_time and _SEARCHING * self.max_time / n_searches,
-                random_state=int(rng.integers(2**31)),
-                verbose=self.verbose,
-            )
+            evaluations = self.max_evaluations and max(1, self.max_evaluations // n_searches)
+            own = Budget(evaluations, self.max_time and _SEARCHING * self.max_time / n_searches)
+            alphabet = make_alphabet(self.function_set, problem.X.shape[1], (-1.0, 1.0))
+            turn = Turn(Breeder(rng.integers(2**63, size=1, dtype=np.uint64), alphabet), own)
+            with watching(own.excuse, lambda: None):
+                found = finalists(
+                    problem,
+                    self.max_size,
+                    np.inf if self.generations is None else self.generations,
+                    turn,
+                )
+            progress.update()
+            return found
 
         return propose
 

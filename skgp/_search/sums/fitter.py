@@ -169,7 +169,7 @@ class Fitter:
             )
             with points.primitives() as primitive:
                 data = terms.codes, terms.consts, terms.offsets, owners, points.features, box
-                task = Task(*data, *points.bands, primitive, weight, most, *stop)
+                task = Task(*data, points.padded_mixing, primitive, weight, most, *stop)
                 own = has_intercept[part]
                 tune(task, bench, problems, own.astype(np.int64), ends[part.start :], own)
 
@@ -184,6 +184,11 @@ class Fitter:
         low, high = np.array(self.likelihood.rows.limits) / self.likelihood.rows.unit
         return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
+    @property
+    def _centre(self) -> float:
+        """Once it is mixed, the constant 1 need not be constant."""
+        return self.likelihood.rows.mean if self.points.mixing is None else 0.0
+
     @cached_property
     def _shared(self) -> Problems:
         return self._problems(self.likelihood.working, np.array([False, True]))
@@ -191,9 +196,9 @@ class Fitter:
     def _problems(self, working: Working, has_intercept: np.ndarray) -> Problems:
         """With an intercept, the mean is taken off the target so that it costs no digits."""
         rows, probes = self.likelihood.rows, (len(self.points.probes), self.band)
-        targets = (working.target - rows.mean * has_intercept[:, None]) / rows.unit
+        targets = (working.target - self._centre * has_intercept[:, None]) / rows.unit
         problems = make_problems(working.weights, targets, *probes, self.likelihood.counts)
-        problems.bands[:] -= rows.mean / rows.unit * has_intercept[:, None]
+        problems.bands[:] -= self._centre / rows.unit * has_intercept[:, None]
         return problems
 
     def _solved(
@@ -203,5 +208,5 @@ class Fitter:
         members = np.column_stack([ones, models.members])
         fits = fit_linear(problems, own, outputs, members, None, sums, self.points.engine)
         fits.weights[:] *= rows.unit
-        fits.weights[:, 0] += rows.mean * models.has_intercept
+        fits.weights[:, 0] += self._centre * models.has_intercept
         return fits

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ... import _operators as op
 from ..._engine.budget import Clock
@@ -24,43 +22,39 @@ _ONES = Trees.pack([ONE])
 _PRIMITIVE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
-class Averaging(NamedTuple):
-    """Row ``i`` of a problem sees ``band[i]`` times a term's values from point ``starts[i]`` on."""
-
-    band: np.ndarray
-    starts: np.ndarray
-
-
 @dataclass(frozen=True, eq=False)
 class Points:
-    """The rows' own features, unless there is an ``averaging``. Probes take no part in a fit."""
+    """The rows' own features, unless there is a ``mixing``. Probes take no part in a fit."""
 
     engine: Engine
     X: np.ndarray
     probes: np.ndarray
-    averaging: Averaging | None = None
+    # A matrix that turns a term's values on ``X`` into what the rows see, as a weak form does.
+    mixing: np.ndarray | None = None
 
     def outputs(self, terms: Trees, clock: Clock) -> np.ndarray:
         """Of each term and last of the constant 1: on the padded rows, then the padded probes."""
         terms = Trees.concatenate([terms, _ONES])
         outputs = self.engine.run(terms, self._extended, KEEP_OUTPUTS, clock).outputs
-        if self.averaging is None:
+        if self.mixing is None:
             return outputs
-        seen = (self._matrix @ outputs[:, : self._matrix.shape[1]].T).T
-        return np.ascontiguousarray(np.hstack([seen, outputs[:, padded_length(len(self.X)) :]]))
+        seen = np.zeros((len(outputs), padded_length(len(self.mixing))))
+        seen[:, : len(self.mixing)] = outputs[:, : len(self.X)] @ self.mixing.T
+        return seen
 
     @cached_property
     def features(self) -> np.ndarray:
-        """A row for each, and last one of ones. A band may run on into the padding."""
-        length = padded_length(len(self.X)) + self.bands.band.shape[1]
-        features = aligned(self.X.shape[1] + 1, length)
+        """A row for each, and last one of ones."""
+        features = aligned(self.X.shape[1] + 1, length := padded_length(len(self.X)))
         features[:-1], features[-1] = self.X[np.arange(length) % len(self.X)].T, 1.0
         return features
 
     @cached_property
-    def bands(self) -> Averaging:
-        band, starts = self.averaging or (np.empty((0, 0)), np.empty(0, np.int64))
-        return Averaging(np.pad(band, ((0, 0), (0, -band.shape[1] % padded_length(1)))), starts)
+    def padded_mixing(self) -> np.ndarray:
+        mixing = self.X[:0, :0] if self.mixing is None else self.mixing
+        padded = np.zeros((len(mixing), self.features.shape[1]))
+        padded[:, : mixing.shape[1]] = mixing
+        return padded
 
     @contextmanager
     def primitives(self) -> Iterator[int]:
@@ -91,11 +85,3 @@ class Points:
             X[np.arange(padded_length(len(X))) % max(1, len(X))] for X in (self.X, self.probes)
         ]
         return Rows(X := np.concatenate(padded), np.zeros(len(X)))
-
-    @cached_property
-    def _matrix(self) -> sparse.csr_matrix:
-        assert self.averaging is not None
-        band, starts = self.averaging
-        rows, places = np.nonzero(band)
-        shape = padded_length(len(band)), len(self.X)
-        return sparse.csr_matrix((band[rows, places], (rows, starts[rows] + places)), shape)

@@ -43,6 +43,8 @@ class Score:
             costs[:, AS_APPROXIMATION] += PRIOR.per_fold * np.log(
                 np.fmax(reach / PRIOR.free_reach, 1)
             )
+        if not self.rules.allows_approximations:
+            costs[models.n_terms > 0, AS_APPROXIMATION] = np.inf
         if self.rules.units is not None:
             costs[:, DIMENSIONAL] += self.rules.units.has_dimension * models.has_intercept
         return costs

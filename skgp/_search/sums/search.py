@@ -18,7 +18,7 @@ from .labels.search import LabelSearch
 from .likelihood import Likelihood
 from .linear import Column, linear_column
 from .models import TERM_NODES, Models, Skeleton, SumModel, as_written
-from .points import Averaging, Points
+from .points import Points
 from .probes import make_probes
 from .problem import Problem
 from .proposers.starts import monomials
@@ -56,8 +56,6 @@ class SumSearch(Strategy):
     structure: Structure | None = None
     # A linear part that is ready; or whether to fit one.
     linear: Column | bool = True
-    # If the rows are weighted means over other points: those, and how.
-    averaged: tuple[np.ndarray, Averaging] | None = None
 
     state_version: ClassVar[int] = 3
     weighs_evidence: ClassVar[bool] = True
@@ -233,10 +231,6 @@ class SumSearch(Strategy):
     def _problem(self) -> Problem:
         objective, rules, engine, X = self.objective, self.rules, self.engine, self.objective.rows.X
         likelihood, probes = Likelihood.of(objective), make_probes(X)
-        if self.averaged is not None:
-            return Problem(
-                Points(engine, self.averaged[0], probes, self.averaged[1]), likelihood, Score(rules)
-            )
         column = (
             linear_column(likelihood.untilted, rules, rules.features)
             if self.linear is True

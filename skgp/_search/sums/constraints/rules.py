@@ -30,6 +30,7 @@ class Rules:
     intercept: bool | None
     link: int | None = None
     most_terms: int = 100
+    allows_approximations: bool = True
     # The nodes beyond ``max_size`` that a linear part may have. That is the last column.
     room_for_linear: int = 0
     linear: LinearPart | None = None

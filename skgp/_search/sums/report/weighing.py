@@ -46,7 +46,7 @@ def shrunk(model: SumModel, problem: Problem, n_rows: int) -> SumModel:
     shrinks towards the best constant too, if it explains little more than its price, which is
     about what the luckiest useless formula of its complexity would explain.
     """
-    if model.linear_place is not None or problem.points.averaging:
+    if model.linear_place is not None:
         return model
     rows, rules, has_intercept = problem.rows, problem.rules, model.intercept is not None
     parts = _contributions(model, rows, problem.engine) / rows.unit

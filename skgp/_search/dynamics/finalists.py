@@ -1,0 +1,127 @@
+"""The search for sums, on the weak form of a rate."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement, islice
+
+import numpy as np
+from scipy import sparse
+
+from ..._engine.budget import OutOfTime, untimed
+from ..._engine.objective import Objective
+from ..._engine.programs import Engine
+from ..._engine.rows import Rows
+from ..._engine.trees import Tree
+from ..sums.algebra.rewriting import Style
+from ..sums.algebra.tidying import Tidier
+from ..sums.archive import Archive
+from ..sums.constraints.rules import Rules
+from ..sums.likelihood import Likelihood
+from ..sums.models import Models, Skeleton
+from ..sums.points import ONE, Points
+from ..sums.problem import Problem
+from ..sums.proposers.mutation import FOR_LAWS, Mutation
+from ..sums.proposers.pruning import Pruning
+from ..sums.proposers.screening import promising
+from ..sums.proposers.shapes import Shapes
+from ..sums.proposers.starts import products_of_powers
+from ..sums.report.conclusion import RULED_OUT, rivals_of
+from ..sums.schedule import Proposer, Schedule, Turn
+from ..sums.score import Score
+from .holes import Sum, WeakProblem
+
+_MAX_PRODUCTS, _MAX_TERMS, _N_FINALISTS, _PATIENCE = 120, 8, 8, 8
+# Smoothing and quadrature leave errors of their own, so a closer fit than this share of the noise
+# shows nothing.
+_LEAST_ERROR = 0.03
+
+
+def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) -> list[Sum]:
+    """The likeliest sums, and the best of some shorter sizes."""
+    problem, rates = _problems(weak, max_size, turn)
+    tidier, last_gain = Tidier(problem.rules.codes, weak.X, ()), 0
+    team = [Products(problem.rules), Mutation(problem, FOR_LAWS), Pruning(tidier)]
+    archive, schedule = Archive.of(problem), Schedule([*team, LocalShapes(rates, tidier)])
+    generation = 0
+    with suppress(OutOfTime):
+        while generation < min(generations, 2 * last_gain + _PATIENCE) and not turn.budget.spent:
+            generation += 1
+            last_gain = generation if schedule.advance(archive, turn) > 2 else last_gain
+    rivals = rivals_of(archive, _N_FINALISTS, 3 * RULED_OUT)
+    sums = []
+    for index in list(dict.fromkeys([*rivals[:4], *archive.leaders[:-5:-1], *rivals]))[
+        :_N_FINALISTS
+    ]:
+        model = archive.model(index)
+        # Equations can share a term only once its brackets are multiplied out.
+        apart = problem.packed([model.skeleton, *tidier.split(model, Style.EXPANDED)])
+        results = problem.assess(apart, untimed)
+        best = len(apart) - 1 if results.score[-1] < results.score[0] + 2 * RULED_OUT else 0
+        model = problem.model(apart[best], results.weights[best], 0.0)
+        sums.append([*zip(model.weights.tolist(), model.terms, strict=True)])
+        sums[-1] += [] if model.intercept is None else [(model.intercept, ONE)]
+    return sums
+
+
+def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Rows | None]:
+    """The weak problem; and each test function's mean rate at its mean state, if there are some."""
+    integrals = sparse.vstack([part.integrals for part in weak.parts])
+    areas, masses = (np.asarray(own.sum(axis=1)).ravel() for own in (integrals, abs(integrals)))
+    X, n = abs(integrals) @ weak.X / np.maximum(masses, 1e-300)[:, None], len(weak.target)
+    box = np.column_stack([weak.X.min(axis=0), weak.X.max(axis=0)])
+    rules = Rules(turn.breeder.alphabet._replace(n_features=len(box)), box, n, max_size, None)
+    rules = replace(rules, most_terms=_MAX_TERMS, allows_approximations=False)
+    rows = Rows(X, weak.target, sigma=np.full(n, _LEAST_ERROR))
+    points = Points(Engine((), box), weak.X, X[:0], weak.apply(np.eye(len(weak.X))))
+    problem = Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)
+    is_clear = np.abs(areas) > masses / 2
+    rates = np.concatenate([part.changes for part in weak.parts]) / areas
+    return problem, Rows(X[is_clear], rates[is_clear]) if is_clear.sum() > 4 else None
+
+
+class Products(Proposer):
+    """A good model with each plain product of the variables added, or put in a term's place."""
+
+    shares = 0.25, 0.25
+
+    def __init__(self, rules: Rules) -> None:
+        n = len(rules.box)
+        factors = (
+            own for degree in (1, 2, 3) for own in combinations_with_replacement(range(n), degree)
+        )
+        powers = [np.bincount(own, minlength=n) * 1.0 for own in islice(factors, _MAX_PRODUCTS)]
+        self.products: list[Tree] = products_of_powers(np.arange(n), powers, rules)
+
+    def propose(self, archive: Archive, turn: Turn) -> Models:
+        rng, problem = turn.rng(), archive.problem
+        terms, has_intercept = archive.models[rng.choice([archive.best, *archive.leaders[-3:]])]
+        kept = [terms, *([*terms[:j], *terms[j + 1 :]] for j in range(len(terms)))]
+        has_intercept ^= rng.random() < 0.3
+        variants = problem.packed(
+            [Skeleton([*own, new], has_intercept) for own in kept for new in self.products]
+        )
+        turn.count(len(variants) / 200, len(problem.rows))
+        return promising(archive, turn, variants, np.zeros(len(variants)), 24, 4)
+
+
+@dataclass
+class LocalShapes(Proposer):
+    """Shapes need a value at each point, which the mean rates give roughly."""
+
+    rates: Rows | None
+    tidier: Tidier
+
+    shares = 0.3, 0.3
+
+    def suits(self, archive: Archive) -> bool:
+        return self.rates is not None and Shapes().suits(archive)
+
+    def propose(self, archive: Archive, turn: Turn) -> Models:
+        assert self.rates is not None
+        whole = archive.problem
+        local = Archive(
+            whole.derived(self.rates, whole.rules),
+            archive.models.take(np.append(0, archive.leaders)),
+        )
+        found = Shapes(self.tidier).propose(local, turn)
+        return whole.tuned(found, 6)
