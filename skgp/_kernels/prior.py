@@ -55,10 +55,13 @@ class Prior(NamedTuple):
     free_reach: float = 30.0
     per_fold: float = 2.0
 
-    # A linear part in many features pays this for each row.
+    # A linear part in many features is long to read, so it pays a fee as a law, and for each row.
+    linear_part: float = 3.0
     reading: float = 0.01
     # The claim that replicates share an error of their own, beside that of each row.
-    shared_error: float = 6.0
+    shared_error: float = 12.0
+    # The claim that each error follows from the one before.
+    serial_error: float = 6.0
 
 
 PRIOR = Prior()

@@ -35,22 +35,40 @@ class Scatter(NamedTuple):
 
     def deviance(self, predictions: np.ndarray, residuals: np.ndarray) -> float:
         """Of Gaussian residuals at their best common scale, with the price of its own numbers."""
-        sizes, n = self.sizes(predictions), len(residuals)
-        errors = np.abs(residuals) / sizes
-        largest = max(errors.max(), 1e-300)
-        spread = np.log(max(np.mean((errors / largest) ** 2), 1e-300)) + 2 * np.log(largest)
-        return float(n * spread + 2 * np.log(sizes).sum() + self.n_numbers * np.log(n))
+        return float(_deviances([self], predictions, residuals)[0])
 
 
 def likeliest_scatter(kind: str, predictions: np.ndarray, residuals: np.ndarray) -> Scatter:
     """``kind`` is that of the parameter ``noise``. Residuals come times the roots of weights."""
-    top = float(np.abs(predictions).max()) or 1.0
+    sizes = np.sort(np.abs(predictions))
+    top = float(sizes[-1]) or 1.0
     options = [Scatter()] * (kind in ("auto", "constant"))
     options += [Scatter(1.0, 0.0, top)] * (kind != "constant")
     if kind in ("auto", "power"):
-        levels = [0.0, *np.quantile(np.abs(predictions) / top, _FLOOR_QUANTILES).tolist()]
+        levels = [0.0, *(float(sizes[int(q * len(sizes))]) / top for q in _FLOOR_QUANTILES)]
         options += [Scatter(p, level**p, top) for p, level in product(_POWERS, levels)]
-    return min(options, key=lambda scatter: scatter.deviance(predictions, residuals))
+    return options[
+        int(np.nan_to_num(_deviances(options, predictions, residuals), nan=np.inf).argmin())
+    ]
+
+
+def _deviances(
+    options: list[Scatter], predictions: np.ndarray, residuals: np.ndarray
+) -> np.ndarray:
+    powers, floors, tops = np.array(options).T[:, :, None]
+    sizes, n = floors + (np.abs(predictions) / tops) ** powers, len(residuals)
+    least = sizes.min(axis=1, keepdims=True, initial=1.0, where=sizes > 0)
+    sizes = np.maximum(sizes, np.maximum(least, 1e-100))
+    errors = np.abs(residuals) / sizes
+    largest = np.maximum(errors.max(axis=1, keepdims=True), 1e-300)
+    spread = np.log(np.maximum(((errors / largest) ** 2).mean(axis=1), 1e-300)) + 2 * np.log(
+        largest[:, 0]
+    )
+    return (
+        n * spread
+        + 2 * np.log(sizes).sum(axis=1)
+        + np.log(n) * np.array([own.n_numbers for own in options])
+    )
 
 
 class Serial(NamedTuple):

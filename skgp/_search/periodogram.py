@@ -7,8 +7,8 @@ _OVERSAMPLING, _MAX_CYCLES = 8, 1 << 14
 
 def resolved_cycles(x: np.ndarray) -> int:
     """The most cycles over the range of x that its closer values can follow."""
-    gaps = np.diff(np.unique(x))
-    return int(min(np.ptp(x) / np.quantile(gaps, 0.1) / 2, _MAX_CYCLES)) + 1 if len(gaps) else 1
+    gaps = np.sort(np.diff(np.unique(x)))
+    return int(min(gaps.sum() / gaps[len(gaps) // 10] / 2, _MAX_CYCLES)) + 1 if len(gaps) else 1
 
 
 def strongest_waves(

@@ -51,8 +51,8 @@ class Strategy(ABC):
     budget: Budget
     breeder: Breeder
 
-    # The last generation that made progress, if the method keeps track. ``patience`` reads it.
-    last_gain: int | None = field(init=False, default=None)
+    # The last generation that made progress. ``patience`` reads it.
+    last_gain: int = field(init=False, default=0)
 
     # Raise it when ``state`` changes its layout. Older pickles then go through ``restart``.
     state_version: ClassVar[int] = 1

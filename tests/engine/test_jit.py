@@ -53,5 +53,5 @@ def test_compiling_is_announced_once_to_someone_who_watches(where, monkeypatch):
         monkeypatch.setitem(sys.modules, "ipykernel", sys)
     hooks._say_once.cache_clear()
     for _ in range(2):
-        hooks._announce_compilation(where == "verbose")
+        hooks.announce_compilation(where == "verbose")
     assert stream.getvalue().count("Compiling") == (where != "pipe")

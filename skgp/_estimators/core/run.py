@@ -133,7 +133,7 @@ class Run:
             return "max_evaluations"
         if self.generations is not None and self.generation >= self.generations:
             return "generations"
-        last_gain = max(self.strategy.last_gain or 0, self._resumed_at)
+        last_gain = max(self.strategy.last_gain, self._resumed_at)
         if self.patience and self.generation - last_gain >= self.patience(
             last_gain, self.strategy.free_size
         ):

@@ -32,13 +32,16 @@ from .stored import PLAIN, Description, plain_form
 _MISFIT_CHANCE = 0.01
 _OUTLIERS_KEPT = 10
 # Past these, a sample stands for the rows: for a search's own model, and for the rest of its front.
-_ROWS_OF_CHOSEN, _ROWS_OF_OTHERS = 50_000, 5_000
+_ROWS_OF_CHOSEN, _ROWS_OF_OTHERS = 50_000, 2_000
 # The same for a loss that must be called twice for each row.
 _OPAQUE_CHOSEN, _OPAQUE_OTHERS = 1_000, 200
 # Within this many standard errors of the minimum, one linear step reaches it.
 _NEAR_MINIMUM = 1.0
+# A found formula with more constants than these gets only that step unless it is chosen, and fewer
+# slopes for its profiles.
+_FEW = 4
 # The most slopes in one round of profiling, for a formula that was found and for a given one.
-_FOUND_SLOPES, _GIVEN_SLOPES = 200_000, 20_000_000
+_FOUND_SLOPES, _GIVEN_SLOPES = 30_000, 20_000_000
 
 
 def describe(
@@ -116,7 +119,11 @@ def _best_fit(fit: Linearised, is_chosen: bool) -> tuple[Linearised, np.ndarray,
     form, family = fit.form, fit.family
     if fit.is_exact or fit.freedom < 1 or family.loss.is_opaque:
         return fit, fit.values, fit.outputs
-    if family.has_profile and fit.way_to_minimum < _NEAR_MINIMUM and not is_chosen:
+    if (
+        family.has_profile
+        and (fit.way_to_minimum < _NEAR_MINIMUM or len(fit.values) > _FEW)
+        and not is_chosen
+    ):
         return fit, fit.values + fit.step, fit.outputs + fit.slopes.times(fit.step[:, None])[:, 0]
     if _is_linear(fit) and not family.scatter.power:
         values = fit.values + fit.step
@@ -303,7 +310,9 @@ def _traces(found: Description, fit: Linearised, is_wanted: bool) -> list[Traces
         return []
     n_trials = 2 * (parts.n_shared + parts.n_local)
     n_slopes = n_trials * len(rows) * (parts.n_shared + parts.n_local)
-    is_cheap = n_slopes <= (_FOUND_SLOPES if found["is_found"] else _GIVEN_SLOPES)
+    is_cheap = n_slopes * max(1, len(form.symbols) // _FEW * found["is_found"]) <= (
+        _FOUND_SLOPES if found["is_found"] else _GIVEN_SLOPES
+    )
     if not (is_wanted and is_cheap and fit.family.has_profile):
         return None
     if not fit.family.knows_scatter and fit.family.scatter.power:

@@ -1,6 +1,7 @@
 """An archive of the best few models of each size."""
 
 from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,18 @@ class Archive:
         """The members that score better than all smaller ones."""
         score = self.results.score
         return np.flatnonzero(score <= np.minimum.accumulate(score))
+
+    def lineages(self) -> list["Archive"]:
+        """The members without a linear part, and any with one. Each kind has its own leaders."""
+        has_linear, found = self.rules.in_linear_part(self.models) > 0, []
+        for members in (~has_linear, has_linear) if has_linear.any() else ():
+            found.append(own := copy(self))
+            kept = np.flatnonzero(members | (np.arange(len(members)) == 0))
+            own._content = (
+                self.models.only(kept),
+                Results(*(column[kept] for column in self.results)),
+            )
+        return found or [self]
 
     def model(self, index: int) -> Any:
         weights, score = self.results.weights[index], float(self.results.score[index])

@@ -220,7 +220,7 @@ class ClassSearch(Strategy):
 
     def _report(self) -> Report:
         model, rows, before = self._best(), self.objective.rows, self.model()
-        tree, self.last_gain = model.tree, max(search.last_gain or 0 for search in self.searches)
+        tree, self.last_gain = model.tree, max(search.last_gain for search in self.searches)
         loss = self.objective.loss(rows.y, self._outputs(tree).T, rows.weights)
         sizes = self.pattern.rules.tree_sizes(Trees.pack([tree]))
         self._reported = model, loss

@@ -106,7 +106,9 @@ class Design:
             sizes <= rules.max_size + rules.room_for_linear
         )
         n_kept = np.flatnonzero(is_wanted).max(initial=-1) + 1
-        if n_kept < 2:
+        # Where it does not beat the mean, its left-out values can only mislead.
+        spread = shares @ ((working.target - shares @ working.target) / unit) ** 2
+        if n_kept < 2 or not error < spread:
             return None
         kept, dropped = np.sort(order[:n_kept]), order[n_kept:]
         if len(dropped) and rules.directions is None:
@@ -120,7 +122,7 @@ class Design:
             value - loss.origin(y, found.left_out, self.rows.weights, working)
         )
         reading = PRIOR.reading * len(design) * float(np.nan_to_num(share, nan=1.0).clip(0, 1))
-        prices = max(found.occam, 0) / 2 + reading, np.log(n_kept) + reading
+        prices = max(found.occam, 0) / 2 + PRIOR.linear_part + reading, np.log(n_kept) + reading
         part = LinearPart(~len(rules.box), features[kept], slopes, prices)
         return Column(part, self.rows.X[:, part.features] @ slopes + found.left_out - found.fitted)
 

@@ -1,7 +1,7 @@
 """Weighted sums of terms: one with its weights, and many at a time without."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -156,6 +156,8 @@ class Models:
     terms: Trees
     members: np.ndarray
     has_intercept: np.ndarray
+    # What has been worked out about them, and depends on no constant.
+    memory: dict[str, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, skeletons: Sequence[Skeleton], width: int) -> Self:
@@ -196,7 +198,7 @@ class Models:
 
     @cached_property
     def n_terms(self) -> np.ndarray:
-        return self.total(np.ones(len(self.terms)))
+        return np.count_nonzero(self.members >= 0, axis=1)
 
     def only(self, chosen: np.ndarray) -> "Models":
         """The chosen models, which go on sharing their terms."""

@@ -19,6 +19,8 @@ _ROWS_PER_STEP = 400
 _OWN_STEPS, _SMALL_STEPS = 1.5, 4.0
 # What a proposer's record keeps from one of its turns to the next.
 _MEMORY = 0.7
+# Formulas with a linear part get this share of the turns, unless they are this far behind.
+_P_LINEAR, _CLOSE = 0.25, 30.0
 _CREDIT, _GAIN, _WORK = range(3)
 
 
@@ -64,20 +66,24 @@ class Schedule:
         self.record = np.array(record) if is_known else np.zeros((3, len(proposers)))
 
     def advance(self, archive: Archive, turn: Turn) -> float:
-        """Spend the work of a generation, and return what the best score has gained."""
-        start, record = archive.results.score.min(), self.record
+        """Spend the work of a generation, and return what the best scores have gained."""
+        record, gained = self.record, 0.0
         # Whoever is in debt from a long turn waits until it is paid off.
         work = _OWN_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
-        record[_CREDIT] += work * self._shares(archive)
+        record[_CREDIT] += work * self._shares(archive.lineages()[0])
         for own, proposer in zip(record.T, self.proposers, strict=True):
             while own[_CREDIT] > 0 and proposer.suits(archive) and not turn.budget.spent:
-                before, turn.work = archive.results.score.min(), turn.work + 0.1
-                started = turn.work - 0.1
-                archive.offer(proposer.propose(archive, turn), turn.budget.check_time)
-                gain, work = before - archive.results.score.min(), turn.work - started
+                parents, started = _parents(archive, turn), turn.work
+                before = _lowest(archive)
+                archive.offer(proposer.propose(parents, turn), turn.budget.check_time)
+                gain, work = (
+                    np.nan_to_num((before - _lowest(archive)).max(), posinf=0.0),
+                    max(turn.work - started, 0.1),
+                )
                 own *= 1, _MEMORY, _MEMORY
-                own += -work, np.sqrt(gain) if 0 < gain < np.inf else 0.0, work
-        return start - archive.results.score.min()
+                own += -work, np.sqrt(max(gain, 0)), work
+                gained += gain
+        return gained
 
     def _shares(self, archive: Archive) -> np.ndarray:
         is_law = archive.results.is_law[archive.best] or archive.unexplained < PRIOR.near_a_law
@@ -85,3 +91,16 @@ class Schedule:
         earned = shares * self.record[_GAIN] / (self.record[_WORK] + 1)
         earned = earned if earned.any() else shares
         return np.nan_to_num(shares / shares.sum() + earned / earned.sum()) / 2
+
+
+def _parents(archive: Archive, turn: Turn) -> Archive:
+    """A linear part gives a head start, so formulas without one get most of the turns."""
+    plain, *linear = archive.lineages()
+    is_close = linear and linear[0].results.score.min() < plain.results.score.min() + _CLOSE
+    return linear[0] if is_close and turn.breeder.uniform(1)[0] < _P_LINEAR else plain
+
+
+def _lowest(archive: Archive) -> np.ndarray:
+    """The best score, and the best without a linear part."""
+    score = archive.results.score
+    return np.array([score.min(), score[archive.rules.in_linear_part(archive.models) == 0].min()])

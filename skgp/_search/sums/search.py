@@ -83,10 +83,8 @@ class SumSearch(Strategy):
 
     @property
     def free_size(self) -> int:
-        archive = self.archive
-        return int(
-            (archive.results.sizes - archive.rules.in_linear_part(archive.models))[archive.best]
-        )
+        plain = self.archive.lineages()[0]
+        return int(plain.results.sizes[plain.best])
 
     def start(self) -> Report:
         report = self.restart(Trees.pack([]))
@@ -127,10 +125,16 @@ class SumSearch(Strategy):
     def advance(self, generation: int) -> Report:
         turn, before = Turn(self.breeder, self.budget), self.archive.models[self.archive.best]
         self._gained += np.nan_to_num(self.schedule.advance(self.archive, turn))
+        if (linear := self.archive.rules.linear) and rebases_at(generation):
+            self._stack(Tree.node(linear.code))
         if self.archive.is_exact and self._is_exact_on_all(self.archive.model(self.archive.best)):
             for _ in range(_SHORTENING):
                 self.schedule.advance(self.archive, turn)
-        elif rebases_at(generation) or self._gained > _PROGRESS * 10 or turn.found:
+        elif (
+            turn.found
+            or self._gained > _PROGRESS * (1 + generation)
+            or (rebases_at(generation) and not self.objective.loss.is_squares)
+        ):
             self._reweigh(turn.found, rebases_at(generation))
         after = self.archive.models[self.archive.best]
         if self._gained > _PROGRESS or sum(t.size for t in after.terms) > sum(
@@ -274,6 +278,12 @@ class SumSearch(Strategy):
         return [
             problem.with_tuned(self.skeletons_of(seed), _SEED_STEPS, True) for seed in self.seeds
         ]
+
+    def _stack(self, linear: Tree) -> None:
+        """Offer the best formulas that lack the linear part, with it."""
+        plain = self.archive.lineages()[0]
+        stacked = [Skeleton([linear, *plain.models[i].terms], True) for i in plain.leaders[-4:]]
+        self.archive.offer(self.archive.problem.packed(stacked), self.budget.check_time)
 
     def _reweigh(self, found: list[Models], rebases: bool = True) -> None:
         problem = self.archive.problem

@@ -107,17 +107,23 @@ class Rules:
         return trees.sizes + np.diff(np.append(0, np.cumsum(extra))[trees.offsets])
 
     def sizes(self, models: Models) -> np.ndarray:
-        sizes = (
-            models.total(self.tree_sizes(models.terms) + TERM_NODES) + 2 * models.has_intercept - 1
-        )
+        sizes = self._counts(models)[0] + 2 * models.has_intercept - 1
         return np.maximum(sizes, 1) + (self.link is not None) * (sizes > 1)
 
     def in_linear_part(self, models: Models) -> np.ndarray:
         """The nodes that each model has there, beyond one."""
-        if self.linear is None or self.extra_nodes is None:
-            return np.zeros(len(models), np.int64)
-        uses = np.append(0, np.cumsum(models.terms.codes == self.linear.code))[models.terms.offsets]
-        return models.total(np.diff(uses)) * self.extra_nodes[-1]
+        return self._counts(models)[1]
+
+    def _counts(self, models: Models) -> np.ndarray:
+        """The nodes of each model's terms, and those of its linear part. Models remember them."""
+        if models.memory.get("rules") is not self:
+            sizes, terms = self.tree_sizes(models.terms), models.terms
+            is_linear = terms.codes[terms.offsets[1:] - 1] == (
+                self.linear.code if self.linear else op.FIRST_PRIMITIVE
+            )
+            counts = np.column_stack([sizes + TERM_NODES, (sizes - terms.sizes) * is_linear])
+            models.memory.update(rules=self, counts=models.total(1.0 * counts).astype(np.int64).T)
+        return models.memory["counts"]
 
     def spare_nodes(self, models: Models) -> np.ndarray:
         room = np.minimum(self.in_linear_part(models), self.room_for_linear)
@@ -126,7 +132,8 @@ class Rules:
     def admit(self, models: Models) -> np.ndarray:
         """Whether each model keeps the constraints that its weights have no say in."""
         fits = (self.spare_nodes(models) >= 0) & (models.n_terms <= self.max_terms)
-        return fits & (models.total(self.faults(models.terms)) == 0)
+        faults = self.faults(models.terms)
+        return fits & (models.total(faults) == 0) if faults.any() else fits
 
     def faults(self, terms: Trees) -> np.ndarray:
         """For each term, how often its columns meet where they may not."""

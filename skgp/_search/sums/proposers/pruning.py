@@ -33,7 +33,7 @@ class Pruning(Proposer):
     def propose(self, archive: Archive, turn: Turn) -> Models:
         rng, problem = turn.rng(), archive.problem
         is_best = archive.is_exact or rng.random() < 0.5
-        index = archive.best if is_best else rng.choice(archive.leaders[1:])
+        index = archive.best if is_best or not archive.best else rng.choice(archive.leaders[1:])
         model, is_close = (
             archive.model(index),
             archive.results.unexplained[index] < PRIOR.near_a_law,

@@ -24,8 +24,10 @@ def waves(variable: Tree, x: np.ndarray, pulls: np.ndarray) -> Iterator[Tree]:
         return
     for frequency in strongest_waves(x, pulls, _PEAKS, len(x) // 2) / np.ptp(x):
         phase = (np.angle(pulls @ np.exp(-1j * frequency * x)) + np.pi / 2) % np.pi
-        parts = frequency + np.zeros(1), Trees.pack([variable]), op.MUL, phase + np.zeros(1)
-        yield Trees.compose(*parts, op.ADD, op.SIN)[0]
+        after = Tree(
+            np.array([op.MUL, op.CONST, op.ADD, op.SIN], np.int32), np.array([0, phase, 0, 0])
+        )
+        yield Tree.joined(Tree.node(op.CONST, frequency), variable, after)
 
 
 class Waves(Proposer):
@@ -39,32 +41,36 @@ class Waves(Proposer):
     def propose(self, archive: Archive, turn: Turn) -> Models:
         problem, rng, skeletons = archive.problem, turn.rng(), []
         rows, features = problem.rows, [Tree.node(~j) for j in problem.rules.features]
-        turn.count(1, len(rows))
-        for number in range(_TRIES):
-            parent = archive.models[archive.best if number == 0 else rng.choice(archive.leaders)]
-            terms, factor = list(parent.terms), ONE
-            if number and rng.random() < 0.7:
-                takes_term = terms and rng.random() < 0.4
-                factor = (
-                    terms.pop(rng.integers(len(terms))) if takes_term else _one_of(features, rng)
-                )
-            variable = _one_of(features, rng)
-            if number > _TRIES // 2 and len(features) > 1:
-                variable = Tree.joined(variable, _one_of(features, rng), _TIMES)
-            sums = problem.fitter.refit(
-                problem.packed([Skeleton(terms, True)]), untimed, False
-            ).sums
-            x, levels = problem.points.outputs(Trees.pack([variable, factor]), untimed)[
-                :2, : len(rows)
-            ]
-            assert sums is not None
-            for wave in waves(
-                variable, x, (rows.y - sums[0, 0]) / rows.unit * rows.weights * levels
-            ):
+        turn.count(1.5, len(rows))
+        tries = [_drawn(archive, features, number, rng) for number in range(_TRIES)]
+        parents = problem.packed([Skeleton(terms, True) for terms, *_ in tries])
+        residuals = (
+            rows.y - np.asarray(problem.fitter.refit(parents, untimed, False).sums)[:, 0]
+        ) / rows.unit
+        trees = Trees.pack([tree for _, *pair in tries for tree in pair])
+        outputs = problem.points.outputs(trees, untimed)[:-1, : len(rows)].reshape(_TRIES, 2, -1)
+        for (terms, variable, factor), left, (x, levels) in zip(
+            tries, residuals, outputs, strict=True
+        ):
+            for wave in waves(variable, x, left * rows.weights * levels):
                 term = wave if factor is ONE else Tree.joined(factor, wave, _TIMES)
                 skeletons += [Skeleton([*terms, term], has) for has in (False, True)]
         variants = problem.packed(skeletons)
         return promising(archive, turn, variants, np.arange(len(variants)) // 4, 4, _TRIES)
+
+
+def _drawn(
+    archive: Archive, features: list[Tree], number: int, rng: np.random.Generator
+) -> tuple[list[Tree], Tree, Tree]:
+    """The terms that stay, the wave's variable, and its factor. The first try is the plainest."""
+    terms = list(archive.models[rng.choice(archive.leaders) if number else archive.best].terms)
+    factor, variable = ONE, _one_of(features, rng)
+    if number and rng.random() < 0.7:
+        takes_term = terms and rng.random() < 0.4
+        factor = terms.pop(rng.integers(len(terms))) if takes_term else _one_of(features, rng)
+    if number > _TRIES // 2 and len(features) > 1:
+        variable = Tree.joined(variable, _one_of(features, rng), _TIMES)
+    return terms, variable, factor
 
 
 def _one_of(trees: list[Tree], rng: np.random.Generator) -> Tree:

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from ...._engine.population import front_of
+from ...._kernels.prior import PRIOR
 from ...noise import Serial, likeness, stray_variances
 from ..archive import Archive
 from ..models import Models
 from ..problem import Problem
 
-# Neighbours' errors are alike from this many standard errors of their correlation.
-_SIGNIFICANT = 3.0
 _MAX_ORDERS = 4
+# The share by which a longer formula must lower the squared error to be listed.
+_WORTH_LISTING = 0.05
 # Enough for a formula that explains most of the target to beat a constant.
 _LEAST_ROWS = 8
 
@@ -36,11 +37,14 @@ def refereed(archive: Archive) -> Archive:
 
 
 def front_of_archive(archive: Archive) -> np.ndarray:
-    """The likeliest member of each size, if it beats all smaller ones in error or in score."""
+    """The likeliest of each size, if it clearly beats all smaller ones in error or in score."""
     results = archive.results
     order = np.lexsort((results.score, results.sizes))
     firsts = order[np.diff(results.sizes[order], prepend=0) > 0]
-    keys = results.unexplained, results.score
+    keys = (
+        np.ceil(np.log(results.unexplained) / _WORTH_LISTING),
+        np.ceil((results.score - results.score.min()) / 2),
+    )
     return np.union1d(*(firsts[front_of(results.sizes[firsts], key[firsts])] for key in keys))
 
 
@@ -91,7 +95,8 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float]:
         codes = archive.model(index).tree.codes
         residuals = (np.bincount(cells, residuals) / np.sqrt(np.bincount(cells)))[cells[firsts]]
         serial = _likest_order(residuals, problem.rows.X[:, np.unique(~codes[codes < 0])][firsts])
-        gain = len(firsts) * np.log(1 - serial.alike**2)
+        gain = min(len(firsts) * np.log(1 - serial.alike**2) + 2 * PRIOR.serial_error, 0)
+        serial = serial._replace(alike=serial.alike * (gain < 0))
         options.append((archive.results.score[index] + gain, serial, residuals))
     _, serial, residuals = min(options, key=lambda option: option[0], default=(0, None, cells))
     if serial is None or not serial.alike:
@@ -111,8 +116,7 @@ def _likest_order(residuals: np.ndarray, X: np.ndarray) -> Serial:
         Serial(o, float(likeness(residuals[o]) * likeness(X[o]).min(initial=1).clip(0)))
         for o in orders
     ]
-    order, alike = max(found, key=lambda serial: serial.alike)
-    return Serial(order, alike * (alike * np.sqrt(len(X)) > _SIGNIFICANT))
+    return max([Serial(orders[0], 0.0), *found], key=lambda serial: serial.alike)
 
 
 def _hidden_error(archive: Archive) -> float:
