@@ -151,3 +151,20 @@ def add_up(members: np.ndarray, per_term: np.ndarray, totals: np.ndarray) -> Non
             if term >= 0:
                 for column in range(per_term.shape[1]):
                     totals[model, column] += per_term[term, column]
+
+
+@kernel
+def count_nodes(
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    extra: np.ndarray,
+    members: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """For each model: its terms' nodes, with each column's ``extra``; and the last column's."""
+    for model in range(len(members)):
+        for term in members[model]:
+            for node in range(offsets[term], offsets[term + 1] if term >= 0 else 0):
+                own = extra[~codes[node]] if codes[node] < 0 else 0
+                counts[0, model] += 1 + own
+                counts[1, model] += own * (~codes[node] == len(extra) - 1)

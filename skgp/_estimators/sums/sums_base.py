@@ -16,6 +16,7 @@ from ..._search.strategy import Strategy
 from ..._search.sums.constraints.domain import guarded_box
 from ..._search.sums.constraints.rules import Rules
 from ..._search.sums.sampling import telling_sample
+from ..._search.sums.schedule import PLAIN_SIZE
 from ..._search.sums.search import SumSearch
 from ...expression import Expression, Primitive
 from ..core.base import BaseSearch
@@ -39,9 +40,8 @@ from ..inputs.notes import column_notes
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
 MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
-# Under patience="auto": the share of ``generations`` that a search waits at the least. A
-# formula of more than this size may be hiding a shorter one, and makes it wait in proportion.
-_LEAST_WAIT, _PLAIN_SIZE = 0.1, 12
+# Under patience="auto": the share of ``generations`` that a search waits at the least.
+_LEAST_WAIT = 0.1
 
 
 @estimator(
@@ -176,7 +176,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         if self.generations is None or self.max_time or self.max_evaluations:
             return None
         least = max(_LEAST_WAIT * self.generations, _LEAST_WAIT * BaseSearch.generations)
-        return lambda last_gain, size: max(least * max(size / _PLAIN_SIZE, 1), last_gain)
+        return lambda last_gain, size: max(least * max(size / PLAIN_SIZE, 1), last_gain)
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         rows, settings = split.training, self._search_settings(split)

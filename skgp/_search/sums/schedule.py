@@ -21,6 +21,8 @@ _OWN_STEPS, _SMALL_STEPS = 1.5, 4.0
 _MEMORY = 0.7
 # Formulas with a linear part get this share of the turns, unless they are this far behind.
 _P_LINEAR, _CLOSE = 0.25, 30.0
+# A formula of more nodes than these may be hiding a shorter one.
+PLAIN_SIZE = 12
 _CREDIT, _GAIN, _WORK = range(3)
 
 
@@ -48,6 +50,8 @@ class Proposer(ABC):
 
     # Its part of the work before any has gained: among approximations, and among laws.
     shares: ClassVar[tuple[float, float]]
+    # A close fit that is long may hide a short law. The second share grows as its size to this power.
+    hope: ClassVar[float] = 0.0
 
     def suits(self, archive: Archive) -> bool:
         return not archive.is_exact
@@ -72,9 +76,10 @@ class Schedule:
         work = _OWN_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
         record[_CREDIT] += work * self._shares(archive.lineages()[0])
         for own, proposer in zip(record.T, self.proposers, strict=True):
-            while own[_CREDIT] > 0 and proposer.suits(archive) and not turn.budget.spent:
-                parents, started = _parents(archive, turn), turn.work
-                before = _lowest(archive)
+            while own[_CREDIT] > 0 and not turn.budget.spent:
+                parents, started, before = _parents(archive, turn), turn.work, _lowest(archive)
+                if not proposer.suits(parents):
+                    break
                 archive.offer(proposer.propose(parents, turn), turn.budget.check_time)
                 gain, work = (
                     np.nan_to_num((before - _lowest(archive)).max(), posinf=0.0),
@@ -88,6 +93,8 @@ class Schedule:
     def _shares(self, archive: Archive) -> np.ndarray:
         is_law = archive.results.is_law[archive.best] or archive.unexplained < PRIOR.near_a_law
         shares = np.array([p.shares[int(is_law)] * p.suits(archive) for p in self.proposers])
+        length = max(archive.results.sizes[archive.best] / PLAIN_SIZE, 1) if is_law else 1
+        shares = shares * length ** np.array([p.hope for p in self.proposers])
         earned = shares * self.record[_GAIN] / (self.record[_WORK] + 1)
         earned = earned if earned.any() else shares
         return np.nan_to_num(shares / shares.sum() + earned / earned.sum()) / 2

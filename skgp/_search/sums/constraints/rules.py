@@ -8,6 +8,7 @@ import numpy as np
 
 from .... import _operators as op
 from ...._engine.trees import Tree, Trees
+from ...._kernels.pricing import count_nodes
 from ...._kernels.slopes import PROVED, REFUTED
 from ...._kernels.trees import Alphabet
 from ..models import TERM_NODES, LinearPart, Models, Skeleton
@@ -117,13 +118,18 @@ class Rules:
     def _counts(self, models: Models) -> np.ndarray:
         """The nodes of each model's terms, and those of its linear part. Models remember them."""
         if models.memory.get("rules") is not self:
-            sizes, terms = self.tree_sizes(models.terms), models.terms
-            is_linear = terms.codes[terms.offsets[1:] - 1] == (
-                self.linear.code if self.linear else op.FIRST_PRIMITIVE
-            )
-            counts = np.column_stack([sizes + TERM_NODES, (sizes - terms.sizes) * is_linear])
-            models.memory.update(rules=self, counts=models.total(1.0 * counts).astype(np.int64).T)
+            terms, counts = models.terms, np.zeros((2, len(models)), np.int64)
+            count_nodes(terms.codes, terms.offsets, self._extra_nodes, models.members, counts)
+            counts[0] += TERM_NODES * models.n_terms
+            counts[1] *= self.linear is not None
+            models.memory.update(rules=self, counts=counts)
         return models.memory["counts"]
+
+    @cached_property
+    def _extra_nodes(self) -> np.ndarray:
+        return np.zeros(len(self.box), np.int64) + (
+            0 if self.extra_nodes is None else self.extra_nodes
+        )
 
     def spare_nodes(self, models: Models) -> np.ndarray:
         room = np.minimum(self.in_linear_part(models), self.room_for_linear)

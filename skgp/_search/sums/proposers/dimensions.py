@@ -45,7 +45,7 @@ def cancelling_powers(dimensions: np.ndarray) -> Iterator[np.ndarray]:
 
 @dataclass
 class Dimensions(Detour):
-    shares = 0.4, 0.4
+    shares, hope = (0.4, 0.4), 1.0
 
     def __post_init__(self) -> None:
         rules = self.problem.rules

@@ -79,7 +79,7 @@ class Detour(Proposer):
 class Scouts(Detour):
     """The target, or its reciprocal, square or logarithm; perhaps over a product of powers."""
 
-    shares = 0.15, 0.25
+    shares, hope = (0.1, 0.1), 2.0
 
     def view(self, problem: Problem, rng: np.random.Generator) -> View:
         rules, rows = problem.rules, problem.likelihood.objective.rows

@@ -25,7 +25,7 @@ _N_COFACTORS = 4
 
 @dataclass
 class SingleIndex(Detour):
-    shares = 0.2, 0.2
+    shares, hope = (0.2, 0.2), 1.0
 
     def __post_init__(self) -> None:
         rows = self.problem.likelihood.objective.rows

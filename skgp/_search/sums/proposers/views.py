@@ -73,7 +73,12 @@ class View:
             rules = Rules(rules.alphabet, rows.box, len(rows), rules.max_size, None, units=pure)
             engine = Engine(engine.primitives, rows.box)
         if is_short:
-            rules = replace(rules, max_size=min(_MAX_SIZE, rules.max_size), most_terms=_MAX_TERMS)
+            rules = replace(
+                rules,
+                max_size=min(_MAX_SIZE, rules.max_size),
+                most_terms=_MAX_TERMS,
+                allows_approximations=False,
+            )
         return whole.derived(rows, rules, engine)
 
     def lifted(self, found: Archive, whole: Problem, tidier: Tidier, turn: Turn) -> Models:
