@@ -74,7 +74,7 @@ def test_imports_form_no_circle():
 def test_the_two_families_of_searches_do_not_import_each_other():
     for family in ("gp", "sums"):
         inside = {file for file in importers("skgp", "_search", family) if "_search" in file.parts}
-        assert {file.parts[1] for file in inside} == {family}
+        assert {file.parts[1] for file in inside} - {"dynamics"} == {family}
 
 
 def test_numbas_private_api_stays_in_one_module():

@@ -9,6 +9,8 @@ import numpy as np
 _POWERS = 0.25, 0.5, 0.75, 1.0, 1.5
 # A floor is tried as high as the power is at these quantiles of the predictions.
 _FLOOR_QUANTILES = 0.02, 0.15, 0.5
+# Each of the two is picked from these, beside being fitted.
+_FOR_A_POWER = 3.0
 
 
 class Scatter(NamedTuple):
@@ -56,6 +58,7 @@ def _deviances(
     options: list[Scatter], predictions: np.ndarray, residuals: np.ndarray
 ) -> np.ndarray:
     powers, floors, tops = np.array(options).T[:, :, None]
+    numbers = np.array([own.n_numbers for own in options])
     sizes, n = floors + (np.abs(predictions) / tops) ** powers, len(residuals)
     least = sizes.min(axis=1, keepdims=True, initial=1.0, where=sizes > 0)
     sizes = np.maximum(sizes, np.maximum(least, 1e-100))
@@ -67,7 +70,7 @@ def _deviances(
     return (
         n * spread
         + 2 * np.log(sizes).sum(axis=1)
-        + np.log(n) * np.array([own.n_numbers for own in options])
+        + (np.log(n) + _FOR_A_POWER * (numbers > 1)) * numbers
     )
 
 

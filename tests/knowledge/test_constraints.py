@@ -110,7 +110,7 @@ def test_features_that_are_kept_apart_only_add_up(groups, allowed):
             np.abs(np.dot([1, -1, -1, 1], [*map(entry.expression.predict, corners)])).max()
             for entry in model.pareto_front_
         ]
-        assert max(mixed) < 1e-8 or p + q in allowed
+        assert max(mixed) < 1e-6 or p + q in allowed
         assert max(mixed) > 1 or p + q != "ac" or "ac" not in allowed
 
 

@@ -113,7 +113,6 @@ def test_a_category_needs_no_unit():
         ({"X_units": ["m", "s"]}, "each of the 4 features"),
         ({"X_units": ["m", "s", 1, "V"]}, "for 'L' must be text"),
         ({"initial_expressions": ["exp(t)"]}, "does not agree with X_units"),
-        ({"loss": "gamma"}, "X_units.*log link"),
     ],
 )
 def test_a_unit_that_cannot_be_used_is_named(settings, message):

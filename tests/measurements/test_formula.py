@@ -103,11 +103,12 @@ def test_a_fast_wave_is_found_in_a_long_uneven_series():
 
 def test_known_sigma_is_absolute_and_weights_are_relative():
     sigma = 1 + x
+    y = decay(x, 120, 1.7, 8) + np.random.default_rng(0).normal(0, sigma)
     for absolute, given in (True, {"sigma": sigma}), (False, {"sample_weight": 7 / sigma**2}):
         expected, covariance = reference(
             decay, x, y, (120, 1.7, 8), sigma=sigma, absolute_sigma=absolute
         )
-        model = fit(**given)
+        model = fit(y=y, **given)
         assert_allclose(values(model), expected, rtol=1e-6)
         assert_allclose(model.covariance_, covariance, rtol=1e-4)
         assert_allclose(list(model.standard_errors_.values()), covariance.diagonal() ** 0.5, 1e-4)

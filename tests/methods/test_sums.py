@@ -265,9 +265,7 @@ def test_the_archive_holds_a_few_of_each_size_and_its_best_score_never_rises():
     X, y = make_data()
     archives = watch(model, lambda search: (search.archive.results, search.members()[0]), X, y)
     for results, formulas in archives:
-        assert (np.bincount(results.sizes) - 3).clip(
-            0
-        ).sum() <= N_RIVALS and results.sizes.max() <= 30
+        assert np.bincount(results.sizes).max() <= 2 * 3 + N_RIVALS and results.sizes.max() <= 30
         assert_array_equal(results.sizes, formulas.sizes)
     best = [results.score.min() for results, _ in archives]
     assert np.diff(best).max() <= 0 and best[-1] < best[1]

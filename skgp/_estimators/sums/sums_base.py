@@ -13,10 +13,10 @@ from ..._engine.rows import Rows
 from ..._engine.trees import CLIPPING_NODES
 from ..._losses import Loss, Squared
 from ..._search.strategy import Strategy
+from ..._search.sums.archive import PLAIN_SIZE
 from ..._search.sums.constraints.domain import guarded_box
 from ..._search.sums.constraints.rules import Rules
 from ..._search.sums.sampling import telling_sample
-from ..._search.sums.schedule import PLAIN_SIZE
 from ..._search.sums.search import SumSearch
 from ...expression import Expression, Primitive
 from ..core.base import BaseSearch

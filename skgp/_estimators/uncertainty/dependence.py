@@ -34,7 +34,9 @@ def sandwiched(parts: Decomposition, pulls: np.ndarray, spread: np.ndarray) -> n
     Among the constants of many labels only the diagonal is taken, which keeps them in blocks.
     """
     n = parts.n_shared
-    sizes, axes = np.linalg.eigh(pulls[:, :n].T @ spread[:, :n])
+    sizes, axes = np.linalg.eigh(
+        np.nan_to_num(pulls[:, :n].T @ spread[:, :n], posinf=0.0, neginf=0.0)
+    )
     shared = parts.to_basis[:, :n] @ (axes * np.sqrt(np.maximum(sizes, 0.0)))
     if not parts.n_local:
         return shared

@@ -17,6 +17,8 @@ _EVERY_SIZE, _ONE_SIZE = 64, 0.05
 _ALIKE = 1e-4
 # So many of the best stay whatever their size, since they are each other's rivals.
 N_RIVALS = 10
+# A formula of more nodes than these may be hiding a shorter one.
+PLAIN_SIZE = 12
 
 
 class Archive:
@@ -51,6 +53,11 @@ class Archive:
     @property
     def is_exact(self) -> bool:
         return bool(self.results.is_exact[self.best])
+
+    @property
+    def is_solved(self) -> bool:
+        """Whether the best is exact, and too short to be hiding a shorter law."""
+        return self.is_exact and self.results.sizes[self.best] <= 2 * PLAIN_SIZE
 
     @property
     def leaders(self) -> np.ndarray:

@@ -13,6 +13,8 @@ from ..._kernels.evidence import Facts
 from ..._losses import Working
 from ..noise import Scatter, Serial, cells_of, pure_error
 
+_CELL_STEPS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
@@ -95,10 +97,22 @@ class Likelihood:
         """For errors as ``error_of`` gives them."""
         if self.objective.loss.is_squares:
             return self.screening
-        facts, residuals = self._facts_of(self.weighted.rows), self.residuals(self.near)
-        roots, error = np.sqrt(self.weighted.rows.weights), self._shares(self._fitness[0])
-        within = pure_error(self.cells, residuals / roots, roots**2) / (residuals @ residuals)
-        return facts._replace(pure=float(np.nan_to_num(within * error * facts.variance)))
+        rows, loss, sums = self.weighted.rows, self.weighted.loss, self.near
+        facts = self._facts_of(rows)
+        if facts.n_cells == len(rows):
+            return facts
+        # The pure error is that of the best constant for each cell.
+        for _ in range(1 if loss.is_opaque else _CELL_STEPS):
+            weights, target = loss.working(rows.y, sums, rows.weights)
+            steps = np.bincount(self.cells, weights * (target - sums)) / np.bincount(
+                self.cells, weights
+            )
+            sums = (
+                sums
+                + (steps if loss.power == 2 or loss.is_opaque else steps.clip(-2, 2))[self.cells]
+            )
+        least = self.weighted.judge(loss.link.to_prediction(sums)[None])[0, FITNESS]
+        return facts._replace(pure=float(np.nan_to_num(self._shares(least) * facts.variance)))
 
     @cached_property
     def screening(self) -> Facts:

@@ -121,7 +121,7 @@ class Problem:
         errors, weights, _ = self.fitter.fit(models, clock)
         costs, rmse = self.costs(models, weights), np.sqrt(errors[:, TRAINING]) * self.rows.unit
         score = self.score(self.likelihood.screening, errors, costs, models.has_intercept)[0]
-        return np.where(self.rules.keep_slopes(models, weights, True), score, np.inf), rmse
+        return np.where(self._keep(models, weights, True), score, np.inf), rmse
 
     def assess(self, models: Models, clock: Clock) -> Results:
         likelihood, facts, own = self.likelihood, self.likelihood.facts, self.likelihood.objective
@@ -169,6 +169,6 @@ class Problem:
         low, high = self.rows.limits
         return self.score.costs(models, weights[:, 1:] / (high - low or 1.0))
 
-    def _keep(self, models: Models, weights: np.ndarray) -> np.ndarray:
+    def _keep(self, models: Models, weights: np.ndarray, is_screen: bool = False) -> np.ndarray:
         """Whether each model keeps the constraints that its numbers have a say in."""
         return self.rules.keep_slopes(models, weights)

@@ -10,7 +10,7 @@ import numpy as np
 from ..._engine.budget import Budget
 from ..._engine.variation import Breeder
 from ..._kernels.prior import PRIOR
-from .archive import Archive
+from .archive import PLAIN_SIZE, Archive
 from .models import Models
 
 # A step of mutation takes twice as long on this many rows as on a few.
@@ -21,8 +21,6 @@ _OWN_STEPS, _SMALL_STEPS = 1.5, 4.0
 _MEMORY = 0.7
 # Formulas with a linear part get this share of the turns, unless they are this far behind.
 _P_LINEAR, _CLOSE = 0.25, 30.0
-# A formula of more nodes than these may be hiding a shorter one.
-PLAIN_SIZE = 12
 _CREDIT, _GAIN, _WORK = range(3)
 
 
@@ -54,7 +52,7 @@ class Proposer(ABC):
     hope: ClassVar[float] = 0.0
 
     def suits(self, archive: Archive) -> bool:
-        return not archive.is_exact
+        return not archive.is_solved
 
     @abstractmethod
     def propose(self, archive: Archive, turn: Turn) -> Models:

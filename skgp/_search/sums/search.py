@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._engine.budget import untimed
+from ..._engine.population import LOSS
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..._engine.variation import Breeder
@@ -32,7 +34,7 @@ from .schedule import Proposer, Schedule, Turn
 from .score import Score
 from .structure import Structure
 
-# Generations in which an archive that has become exact looks for a shorter way to say it.
+# Idle generations after which an exact archive stops looking for a shorter way to say it.
 _SHORTENING = 2
 # The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.3
@@ -128,8 +130,9 @@ class SumSearch(Strategy):
         if (linear := self.archive.rules.linear) and rebases_at(generation):
             self._stack(Tree.node(linear.code))
         if self.archive.is_exact and self._is_exact_on_all(self.archive.model(self.archive.best)):
-            for _ in range(_SHORTENING):
-                self.schedule.advance(self.archive, turn)
+            n_idle = 0
+            while n_idle < _SHORTENING * (1 if self.archive.is_solved else 3):
+                n_idle = 0 if self.schedule.advance(self.archive, turn) > _PROGRESS else n_idle + 1
         elif (
             turn.found
             or self._gained > _PROGRESS * (1 + generation)
@@ -159,7 +162,7 @@ class SumSearch(Strategy):
         return [self.archive.model(index) for index in front_of_archive(self.archive)]
 
     def members(self) -> tuple[Trees, np.ndarray]:
-        losses = self.archive.results.loss
+        losses = self._losses()
         return Trees.pack([self.archive.model(i).tree for i in range(len(losses))]), losses
 
     def is_exact(self, report: Report) -> bool:
@@ -298,6 +301,28 @@ class SumSearch(Strategy):
                 anchor,
             )
 
+    def _losses(self) -> np.ndarray:
+        """Of the members as they would predict. The search sees a linear part with rows left out."""
+        archive, linear, losses = (
+            self.archive,
+            self.archive.rules.linear,
+            self.archive.results.loss.copy(),
+        )
+        if linear and len(chosen := np.flatnonzero(archive.rules.in_linear_part(archive.models))):
+            models, objective = archive.models.take(chosen), archive.problem.likelihood.objective
+            X, weights = objective.rows.X, archive.results.weights[chosen]
+            outputs = archive.problem.points.outputs(models.terms, untimed)[:-1, : len(X)]
+            outputs[models.terms.codes[models.terms.offsets[:-1]] == linear.code] = (
+                X[:, linear.features] @ linear.weights
+            )
+            outputs *= weights[:, 1:][models.members >= 0, None]
+            sums = (
+                np.add.reduceat(outputs, np.cumsum(models.n_terms) - models.n_terms)
+                + weights[:, :1]
+            )
+            losses[chosen] = objective.judge(objective.loss.link.to_prediction(sums))[:, LOSS]
+        return losses
+
     def _on_all(self, model: Any) -> np.ndarray:
         if self._confirmed[0] is not model:
             trees = Trees.pack([model.tree.clipped(self.objective.limits)])
@@ -313,12 +338,12 @@ class SumSearch(Strategy):
 
     def _report(self) -> Report:
         results, best, before = self.archive.results, self.archive.best, self._reported
-        self._reported = model = self.archive.model(best)
+        self._reported, losses = (model := self.archive.model(best)), self._losses()
         return Report(
             sizes=results.sizes,
-            losses=results.loss,
+            losses=losses,
             best_size=int(results.sizes[best]),
-            best_loss=results.loss[best],
+            best_loss=losses[best],
             best_fitness=results.fitness[best],
             update=None if before and before.tree.equals(model.tree) else model.tree,
         )

@@ -111,7 +111,9 @@ class Algebra:
     def _real_power(self, base: Sum, exponent: float) -> Sum:
         """Of the absolute value, so it may go to each factor only where that is never negative."""
         coefficient, monomial = self.as_product(base)
-        if all(self._sign(atom) > 0 for atom, _ in monomial):
+        if (exponent % 2 == 0 and 0 < abs(exponent) <= 8) or all(
+            self._sign(atom) > 0 for atom, _ in monomial
+        ):
             return self.power({monomial: abs(coefficient)}, exponent)
         if len(monomial) == 1 and monomial[0][1] * exponent % 1:
             return self.power({monomial: abs(coefficient)}, exponent)

@@ -65,7 +65,7 @@ class Detour(Proposer):
         # Classes have no exact law for a view to show.
         objective = archive.problem.likelihood.objective
         has_law = objective.loss.ideal(objective.rows.y) is not None
-        return has_law and self.has_views() and not archive.is_exact
+        return has_law and self.has_views() and not archive.is_solved
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         whole, rng = archive.problem, turn.rng()

@@ -42,7 +42,7 @@ class Shapes(Proposer):
     def suits(self, archive: Archive) -> bool:
         rules = archive.rules
         return (
-            not archive.is_exact and rules.allow(op.CONST, op.ADD, op.MUL) and rules.max_terms > 1
+            not archive.is_solved and rules.allow(op.CONST, op.ADD, op.MUL) and rules.max_terms > 1
         )
 
     def propose(self, archive: Archive, turn: Turn) -> Models:

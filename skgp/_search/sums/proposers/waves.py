@@ -36,7 +36,7 @@ class Waves(Proposer):
     shares = 0.04, 0.05
 
     def suits(self, archive: Archive) -> bool:
-        return not archive.is_exact and archive.rules.allow(op.CONST, op.ADD, op.MUL, op.SIN)
+        return not archive.is_solved and archive.rules.allow(op.CONST, op.ADD, op.MUL, op.SIN)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         problem, rng, skeletons = archive.problem, turn.rng(), []

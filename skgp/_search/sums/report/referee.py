@@ -14,7 +14,7 @@ from ..archive import Archive
 from ..models import Models
 from ..problem import Problem
 
-_MAX_ORDERS = 4
+_MAX_ORDERS, _CLIFF = 4, 30.0
 # The share by which a longer formula must lower the squared error to be listed.
 _WORTH_LISTING = 0.05
 # Enough for a formula that explains most of the target to beat a constant.
@@ -28,7 +28,10 @@ def refereed(archive: Archive) -> Archive:
     archive = _under(archive, strays=_strays(archive))
     serial, share = _repetition(archive)
     if serial or share < 1:
-        archive = _under(archive, serial=serial, share=share)
+        hidden = _instrument_error(archive)
+        archive = _under(
+            archive, **{"hidden": hidden} if hidden else {"serial": serial, "share": share}
+        )
     for _ in range(3):
         if (hidden := _hidden_error(archive)) <= 1.1 * archive.problem.likelihood.hidden:
             break
@@ -45,7 +48,8 @@ def front_of_archive(archive: Archive) -> np.ndarray:
         np.ceil(np.log(results.unexplained) / _WORTH_LISTING),
         np.ceil((results.score - results.score.min()) / 2),
     )
-    return np.union1d(*(firsts[front_of(results.sizes[firsts], key[firsts])] for key in keys))
+    fronts = [firsts[front_of(results.sizes[firsts], key[firsts])] for key in keys]
+    return np.union1d(np.concatenate(fronts), results.loss.argmin())
 
 
 def _under(archive: Archive, **changes: Any) -> Archive:
@@ -107,6 +111,21 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float]:
     alike, runs = float(likeness(left)), np.count_nonzero(np.diff(left > 0)) + _LEAST_ROWS
     share = max((1 - alike) / (1 + alike), runs / len(left))
     return serial if is_whitened else None, min(share, 1.0)
+
+
+def _instrument_error(archive: Archive) -> float:
+    """A small, smooth error that a law leaves comes from the instrument or from a difference.
+
+    Ever longer formulas shrink it, and none of them is the law. So it gets no more say than a few
+    rows would. A law shows itself by a cliff in the error.
+    """
+    left = archive.results.unexplained[archive.leaders]
+    laws = left[1:][(left[1:] < PRIOR.near_a_law / 5) & (left[:-1] > _CLIFF * left[1:])]
+    return (
+        float(laws[0]) * archive.problem.likelihood.facts.n_cells / _LEAST_ROWS
+        if len(laws)
+        else 0.0
+    )
 
 
 def _likest_order(residuals: np.ndarray, X: np.ndarray) -> Serial:
