@@ -36,19 +36,24 @@ _WEIGHTS = Rule(
         'A factor on the weights of each class\'s rows. "balanced" gives every class the same '
         "total. The probabilities are then those of the reweighted rows.",
     ),
-    max_size=("int", "The most nodes in each formula, weights included."),
+    max_size=(
+        '"auto" or int',
+        'The most nodes in each formula, weights included. "auto" is 64, and up to 1,000 where a '
+        "linear part in many features earns them.",
+    ),
 )
 class SymbolicClassifier(
     UncertaintyMixin, ClassifierMixin, TermsMixin, BaseClassSums, InformedSums
 ):
     """Find a short formula for the log-odds of a class.
 
-    It runs the search of :class:`SymbolicRegressor` under the log loss. ``classes_`` has the
-    sorted labels. With two, ``expression_`` is the log-odds of ``classes_[1]``. With more,
+    It runs the search of :class:`SymbolicRegressor` under the log loss, in which a ridge-penalised
+    logistic regression competes as one term. ``classes_`` has the sorted labels. With two,
+    ``expression_`` is the log-odds of ``classes_[1]``, as is a template, and ``constants_``,
+    ``standard_errors_`` and the intervals take the found form as given. With more,
     ``expressions_`` takes its place: a tuple with a formula for each class, whose softmax gives
-    the probabilities. A record of ``pareto_front_`` then has such a tuple as its ``expression``,
-    and their total as its ``size``. With two classes, ``constants_``, ``standard_errors_`` and the
-    intervals take the found form as given.
+    the probabilities. A record of ``pareto_front_`` or ``rivals_`` then has such a tuple as its
+    ``expression``, and their total as its ``size``.
 
     Examples
     --------

@@ -28,8 +28,9 @@ from .verdict import verdict_of
     loss=(
         '{"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma"} or callable',
         'What to minimise. "poisson", for counts and rates, and "gamma", for positive amounts, are '
-        "mean deviances under a log link, so the formula is ``exp(...)``. A callable is "
-        "``loss(y_true, y_pred, sample_weight) -> float``, and its weights have a mean of 1.",
+        "mean deviances under a log link, so the formula is ``exp(...)``, unless it is a template. "
+        "A callable is ``loss(y_true, y_pred, sample_weight) -> float``, and its weights have a "
+        "mean of 1.",
     ),
     linear_scaling=("bool", "False allows no intercept, unless ``fit_intercept`` is True."),
     fit_intercept=(
@@ -41,11 +42,12 @@ from .verdict import verdict_of
         "The unit of the target. ``constant_units_`` then has that of each of ``constants_``.",
     ),
     noise=(
-        '{"auto", "constant", "relative"}',
-        'Whether the scatter is the same everywhere, or in proportion to the prediction. "auto" '
-        "takes the one that describes the data more briefly, and ``noise_`` says which. Relative "
-        "noise needs the RMSE as loss, a target of one sign, and no ``sigma``. The losses "
-        '"poisson" and "gamma" bring their own noise, and ``noise_`` is then their name.',
+        '{"auto", "constant", "relative", "power"}',
+        "Whether the scatter is the same everywhere, in proportion to the prediction, or a floor "
+        'plus a power of its magnitude. "auto" takes the one that describes the data most briefly, '
+        'and ``noise_`` says which. "relative" and "power" need the RMSE as loss and no ``sigma``, '
+        'and "relative" a target without zeros. The losses "poisson" and "gamma" bring their own '
+        "noise, and ``noise_`` is then their name.",
     ),
 )
 class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSums, Regression):
@@ -53,7 +55,12 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
 
     A model is a weighted sum of small trees. Its weights come from least squares, its inner
     constants from Levenberg-Marquardt, and it is judged by how briefly it describes the data.
-    Each record of ``pareto_front_`` also has a ``probability``: its share of the evidence.
+    A ridge regression on all the features competes as one more term, and a constant may take a
+    value for each label of a category.
+
+    ``verdict_`` is "exact", "law", "undecided", "approximation" or "none", and :meth:`summary`
+    opens with it. ``rivals_`` lists the likeliest formulas of distinct form. Its records, and
+    those of ``pareto_front_``, have a ``probability``: a share of the evidence within that list.
     ``constants_``, ``standard_errors_`` and ``covariance_`` take the found form as given.
 
     Examples
@@ -101,10 +108,11 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         y : array-like of shape (n_samples,)
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row. Only their ratios matter, and rows of weight zero are dropped.
+            The weight of each row: a count, a precision or a sampling weight, as the data shows.
+            Rows of weight zero are dropped.
         sigma : float or array-like of shape (n_samples,), default=None
             The standard deviation of each ``y``, or one for all. The noise is then known, and
-            each row's weight is divided by its square.
+            each row's weight is divided by its square. The losses "poisson" and "gamma" refuse it.
         X_val, y_val : array-like, default=None
             Validation data, in place of ``validation_fraction``. In a pipeline ``X_val`` needs
             ``transform_input=["X_val"]``, or it skips the earlier steps.

@@ -40,7 +40,11 @@ _MAX_CODES = 10
         'What ``y`` holds. "auto" takes for classes: text, a categorical type, two whole values, '
         "and integers that count from 0 or 1 through at most ten values.",
     ),
-    max_size=("int", "The most nodes in the formula whose terms become the columns."),
+    max_size=(
+        '"auto" or int',
+        'The most nodes in the formula whose terms become the columns. "auto" is 64, and up to '
+        "1,000 where a linear part in many features earns them.",
+    ),
 )
 class SymbolicTransformer(TransformerMixin, BaseClassSums):
     """Make features for a linear model from the terms of a symbolic search.
