@@ -171,4 +171,10 @@ class Problem:
 
     def _keep(self, models: Models, weights: np.ndarray, is_screen: bool = False) -> np.ndarray:
         """Whether each model keeps the constraints that its numbers have a say in."""
-        return self.rules.keep_slopes(models, weights)
+        kept = self.rules.keep_slopes(models, weights, is_screen)
+        if self.rules.linear is None:
+            return kept
+        # Beside its own features, a negative weight would turn its left-out errors into a leak.
+        is_linear = models.terms.codes[models.terms.offsets[:-1]] == self.rules.linear.code
+        is_linear = np.append(is_linear, False)[models.members]
+        return np.asarray(kept & ~(is_linear & (weights[:, 1:] <= 0)).any(axis=1))

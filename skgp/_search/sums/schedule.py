@@ -48,7 +48,7 @@ class Proposer(ABC):
 
     # Its part of the work before any has gained: among approximations, and among laws.
     shares: ClassVar[tuple[float, float]]
-    # A close fit that is long may hide a short law. The second share grows as its size to this power.
+    # A long, close fit may hide a short law. The second share grows as its size to this power.
     hope: ClassVar[float] = 0.0
 
     def suits(self, archive: Archive) -> bool:

@@ -302,7 +302,7 @@ class SumSearch(Strategy):
             )
 
     def _losses(self) -> np.ndarray:
-        """Of the members as they would predict. The search sees a linear part with rows left out."""
+        """Of the members as they predict. The search sees a linear part with rows left out."""
         archive, linear, losses = (
             self.archive,
             self.archive.rules.linear,

@@ -89,7 +89,9 @@ class StructuredProblem(Problem):
         costs[:, FITTED] += len(self.structure.names)
         return costs
 
-    def _keep(self, models: Models, weights: np.ndarray) -> np.ndarray:
+    def _keep(self, models: Models, weights: np.ndarray, is_screen: bool = False) -> np.ndarray:
+        if is_screen:
+            return np.ones(len(models), bool)
         wholes = self.structure.wholes(models)[0]
         return np.array(
             [self.rules.keeps(with_signs_folded(whole), True) for whole in wholes], bool
