@@ -37,8 +37,12 @@ class Linearised:
     @cached_property
     def _at_values(self) -> tuple[np.ndarray, Slopes]:
         outputs, slopes = slopes_of(self.form, self.rows.X, self.values)
-        finite = np.where(np.isfinite(slopes.values), slopes.values, 0.0)
-        return np.where(np.isfinite(outputs), outputs, self.rows.y), slopes._replace(values=finite)
+        values, places = np.where(np.isfinite(slopes.values), slopes.values, 0.0), slopes.places
+        if places is not None:
+            # A row without a label reads a typical value, which is not fitted.
+            is_seen, firsts = places < len(self.form.names), [s.start for s in self.form.spans]
+            values, places = values * is_seen, np.where(is_seen, places, firsts)
+        return np.where(np.isfinite(outputs), outputs, self.rows.y), Slopes(values, places)
 
     @property
     def outputs(self) -> np.ndarray:
@@ -250,9 +254,5 @@ class Linearised:
             map(np.transpose, by_column.values()), key=np.size, default=np.empty((0, 0), int)
         )
         local = local if local.size > _DENSE_LABELS else local[:0]
-        values, places = slopes.values * roots[:, None], slopes.places
-        if places is not None:
-            # A row without a label reads a typical value, which is not fitted.
-            is_seen, firsts = places < len(form.names), [span.start for span in form.spans]
-            values, places = values * is_seen, np.where(is_seen, places, firsts)
-        return decomposed_by_label(Slopes(values, places), len(form.names), local)
+        weighted = slopes._replace(values=slopes.values * roots[:, None])
+        return decomposed_by_label(weighted, len(form.names), local)
