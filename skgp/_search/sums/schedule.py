@@ -71,8 +71,7 @@ class Schedule:
         """Spend the work of a generation, and return what the best scores have gained."""
         record, gained = self.record, 0.0
         # Whoever is in debt from a long turn waits until it is paid off.
-        work = _OWN_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
-        record[_CREDIT] += work * self._shares(archive.lineages()[0])
+        record[_CREDIT] += work_of_a_generation(archive) * self._shares(archive.lineages()[0])
         for own, proposer in zip(record.T, self.proposers, strict=True):
             while own[_CREDIT] > 0 and not turn.budget.spent:
                 parents, started, before = _parents(archive, turn), turn.work, _lowest(archive)
@@ -96,6 +95,10 @@ class Schedule:
         earned = shares * self.record[_GAIN] / (self.record[_WORK] + 1)
         earned = earned if earned.any() else shares
         return np.nan_to_num(shares / shares.sum() + earned / earned.sum()) / 2
+
+
+def work_of_a_generation(archive: Archive) -> float:
+    return _OWN_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
 
 
 def _parents(archive: Archive, turn: Turn) -> Archive:

@@ -13,13 +13,13 @@ from ..algebra.tidying import Tidier
 from ..archive import Archive
 from ..models import Models, SumModel, as_written, substituted
 from ..problem import Problem
-from ..schedule import Proposer, Schedule, Turn
+from ..schedule import Proposer, Schedule, Turn, work_of_a_generation
 from ..structure import Filling, Structure
 
 # The sums that a turn puts into the structure, and the steps that then fit all their numbers.
 _OFFERS, _STEPS = 20, 8
-# The chance that the structure is made linear about a rival, which may lie in another valley.
-_P_RIVAL = 0.2
+# The chance that the structure is made linear about the best, and then about each next best.
+_P_BEST = 0.5
 # A row tells nothing of a hole where the formula's slope by it is this share of the largest.
 _FLAT = 1e-6
 
@@ -43,7 +43,9 @@ class Holes(Proposer):
             turn.rng(),
             list(self.structure.holes.values())[self.hole],
         )
-        index = rng.choice(archive.leaders) if rng.random() < _P_RIVAL else archive.best
+        # One hole's term may only earn its price once another hole has its own.
+        ranked = np.argsort(archive.results.score, kind="stable")
+        index = ranked[min(rng.geometric(_P_BEST), len(ranked)) - 1]
         base, places = (
             Filling.of(archive.models[index]),
             [Tree.node(~j) for j in range(whole.rows.X.shape[1])],
@@ -62,13 +64,13 @@ class Holes(Proposer):
         )
         # Each proposer has its chance of a turn, since no schedule lasts from one to the next.
         schedule = Schedule(team, rng.uniform(-3, 0, len(team)) * np.array([[1], [0], [0]]))
-        schedule.advance(found, turn)
-        turn.found.clear()
+        schedule.advance(found, Turn(turn.breeder, turn.budget))
         fillings = [
             put(self.structure, self.tidier, base, self.hole, m)
             for m in _offers(found, columns, rng)
         ]
-        turn.count(2, len(whole.rows))
+        # A generation for each hole, so that patience runs out no sooner than in a free search.
+        turn.count(work_of_a_generation(archive) / len(self.structure.holes))
         return whole.tuned(
             whole.packed([filling.skeleton for filling in (base, *fillings)]), _STEPS
         )
