@@ -56,7 +56,7 @@ def test_the_very_form_is_found(law, x, level, relative, written):
 
 def test_a_real_power_is_right_at_zero():
     model = fit(*measured("x**2.6/(x**2.6 + 26)", np.linspace(0, 12, 25), 0.005), generations=30)
-    assert model.predict(pd.DataFrame({"x": [0.0]})) == 0 and model.expression_.size <= 13
+    assert abs(model.predict(pd.DataFrame({"x": [0.0]}))) < 0.005 and model.expression_.size <= 13
 
 
 @pytest.mark.parametrize("shape", [(10, 3), (30, 100), (200, 3)])

@@ -21,7 +21,7 @@ from .proposers.team import all_proposers
 from .report.finishing import Finisher
 from .schedule import Proposer
 from .score import Score
-from .search import SumSearch
+from .search import SumSearch, rebases_at
 from .structure import Filling, Structure
 from .templated import StructuredProblem, StructureFinisher
 
@@ -45,6 +45,14 @@ class TemplateSearch(SumSearch):
                 "A warm start needs the template of the last fit. Set warm_start=False."
             )
         return super().resume(state)
+
+    def advance(self, generation: int) -> Report:
+        # A constant that fled to infinity while a hole was wrong has no slope to come back by.
+        if self.structure.names and rebases_at(generation) and self.last_gain < generation - 1:
+            parts = Filling.of(self.archive.models[self.archive.best]).parts
+            afresh = self._fitted_afresh(self.archive.problem, dict(enumerate(parts)), 0)
+            self.archive.offer(afresh, self.budget.check_time)
+        return super().advance(generation)
 
     def finisher(self, problem: Problem) -> Finisher:
         return StructureFinisher(problem, self.tidier, self.training, self.budget)
