@@ -124,7 +124,7 @@ n_evaluations_ : int
 validation_indices_ : ndarray of int
     The rows that ``validation_fraction`` held out.
 stop_reason_ : str
-    The parameter that ended the run, or "exact", "callback" or "interrupt".
+    The parameter that ended the run, or "exact", "converged", "callback" or "interrupt".
 n_features_in_ : int
     The number of features seen in ``fit``.
 feature_names_in_ : ndarray of str

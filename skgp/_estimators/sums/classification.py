@@ -47,7 +47,7 @@ class BaseClassSums(BaseSums):
         y : array-like of shape (n_samples,)
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
-            The weight of each row. Only their ratios matter, and rows of weight zero are dropped.
+            The weight of each row. Whole numbers may be counts. Rows of weight zero are dropped.
         X_val, y_val : array-like, default=None
             Validation data, in place of ``validation_fraction``. In a pipeline ``X_val`` needs
             ``transform_input=["X_val"]``, or it skips the earlier steps.

@@ -36,7 +36,8 @@ def verdict_of(model: Any, leaves_structure: bool, run: Run) -> str:
     sizes = getattr(model, "scatter", Scatter()).sizes(own)
     noise = np.sqrt(np.mean(((y - own[: len(y)]) / unit / sizes[: len(y)]) ** 2))
     bearable = np.minimum(_OF_THE_NOISE * noise * sizes, _OF_THE_SIGNAL * np.std(own / unit))
-    agree = np.mean(((of_rivals - own) / unit / (bearable + 1e-9)) ** 2, axis=1) <= 1
+    gaps = ((of_rivals - own) / unit / (bearable + 1e-9)) ** 2
+    agree = gaps.reshape(len(gaps), -1, len(y)).mean(axis=2).max(axis=1) <= 1
     weights = np.array([record.probability for _, record in run.rivals])
     weights **= 1 if is_constant else _TRUST
     if weights[~agree].sum() > _OF_WEIGHT * weights.sum():
@@ -45,14 +46,14 @@ def verdict_of(model: Any, leaves_structure: bool, run: Run) -> str:
 
 
 def _trial_rows(run: Run) -> tuple[np.ndarray, np.ndarray]:
-    """Some training rows with their targets, and then those rows stretched."""
+    """Some training rows with their targets, and then those rows stretched up, and towards zero."""
     rows, encoding = run.training, run.vocabulary.encoding
     chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS]
     X, low = rows.X[chosen], np.nan_to_num(np.fmin.reduce(rows.X[chosen]))
-    stretched = low + (X - low) * _STRETCH
+    trials = np.array([X, low + (X - low) * _STRETCH, np.where(low > 0, X / _STRETCH, X)])
     labelled = list(encoding.categories) if encoding else []
-    stretched[:, labelled] = X[:, labelled]
-    return np.vstack([X, stretched]), rows.y[chosen]
+    trials[:, :, labelled] = X[:, labelled]
+    return np.vstack(trials), rows.y[chosen]
 
 
 def _outputs(model: Any, X: np.ndarray, run: Run) -> np.ndarray:

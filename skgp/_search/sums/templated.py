@@ -13,7 +13,7 @@ from ..._engine.least_squares import padded_length
 from ..._engine.objective import Objective
 from ..._engine.polish import polish
 from ..._engine.trees import Tree, Trees
-from ..._kernels.pricing import FITTED
+from ..._kernels.pricing import DIMENSIONAL, FITTED
 from ..._kernels.regression import EXCESS, LEFT_OUT, N_ERRORS, TRAINING
 from .fitter import Fit
 from .models import Models, Skeleton
@@ -87,6 +87,8 @@ class StructuredProblem(Problem):
     def costs(self, models: Models, weights: np.ndarray) -> np.ndarray:
         costs = self.of_parts.priced(models.terms)[0][models.members[:, 1:]].sum(axis=1)
         costs[:, FITTED] += len(self.structure.names)
+        # Named constants take up any dimension for nothing, so one in a hole must cost no more.
+        costs[:, DIMENSIONAL] *= not self.structure.names
         return costs
 
     def _keep(self, models: Models, weights: np.ndarray, is_screen: bool = False) -> np.ndarray:

@@ -95,6 +95,7 @@ class Holes(Proposer):
             whole.rules.for_columns(columns),
             max_size=whole.rules.max_size - self.structure.size + 3,
         )
+        rules = replace(rules, units=None) if self.structure.names else rules
         box = whole.engine.box
         return whole.derived(
             own, rules, Engine(whole.engine.primitives, None if box is None else box[columns])
