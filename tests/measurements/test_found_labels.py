@@ -1,0 +1,49 @@
+"""The search gives a constant a value for each label where the evidence pays for it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.measurements.draws import fit, in_most_draws
+
+HEIGHTS = pd.Series([3, 5, 8, 4.2, 6.5], index=list("ABCDE"))
+TABLE = pd.DataFrame({"t": np.tile(np.linspace(0, 8, 12), 5), "g": np.repeat(HEIGHTS.index, 12)})
+DECAYS = HEIGHTS[TABLE["g"]].to_numpy() * np.exp(-0.45 * TABLE["t"].to_numpy())
+
+
+@pytest.mark.slow
+@in_most_draws
+def test_five_decays_share_one_rate(rng):
+    model = fit(TABLE, DECAYS + rng.normal(0, 0.08, 60))
+    assert_allclose(model.predict(TABLE), DECAYS, atol=0.25)
+    by_label = [value for name, value in model.constants_.items() if "[" in name]
+    assert len(by_label) == 5 and len(model.constants_) == 6
+    curves = model.predict(TABLE).reshape(5, 12)
+    assert_allclose(curves / curves[:, :1], np.tile(curves[0] / curves[0, 0], (5, 1)))
+    with pytest.warns(UserWarning, match="unseen label"):
+        unseen = model.predict(pd.DataFrame({"t": [0.0], "g": ["F"]}))
+    assert 4 < unseen[0] < 6.5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n_labels", [30, 60])
+@in_most_draws
+def test_ids_earn_no_constants(rng, n_labels):
+    table = TABLE.assign(g=[f"S{label}" for label in rng.permutation(60) % n_labels])
+    y = 5 * np.exp(-0.45 * table["t"]) + rng.normal(0, 0.08, 60)
+    model = fit(table, y, generations=5)
+    assert_allclose(model.predict(table.assign(g="S0")), model.predict(table))
+    assert model.score(table, y) > 0.98
+
+
+@pytest.mark.slow
+@in_most_draws
+def test_a_template_takes_constants_by_label(rng):
+    table = TABLE.assign(g=np.repeat(range(5), 12))
+    model = fit(table, DECAYS + rng.normal(0, 0.08, 60), template="a[g]*f(t)", generations=2)
+    heights = np.array([model.constants_[f"a[{label}]"] for label in range(5)])
+    # The hole may hold any share of the common factor.
+    assert_allclose(heights / heights.mean(), HEIGHTS / HEIGHTS.mean(), rtol=0.1)
+    assert_allclose(model.predict(table), np.repeat(heights, 12) * model.parts_["f"].predict(table))
+    assert_allclose(model.predict(table), DECAYS, atol=0.25)
