@@ -21,6 +21,7 @@ def test_two_groups_differ_by_their_means(n_each, noise):
     assert model.verdict_ != "none"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cls", [SymbolicRegressor, SymbolicClassifier])
 def test_counts_as_weights_equal_repeated_rows(cls):
     arms, outcomes = np.repeat([0.0, 1, 2], 2)[:, None], np.tile([0.0, 1], 3)
@@ -71,7 +72,8 @@ def test_three_repeated_points_are_not_exact():
     assert model.verdict_ not in ("exact", "law")
 
 
-@pytest.mark.parametrize("period", [7, pytest.param(2.2, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("period", [7, 2.2])
 @in_most_draws
 def test_a_wave_of_many_cycles_is_found_up_to_the_sampling_limit(rng, period):
     days = np.arange(4000.0)
