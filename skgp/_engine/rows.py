@@ -53,7 +53,8 @@ class Rows:
         self.weights = np.ones(len(y)) if weights is None else weights / weights.max()
         self.weights /= self.weights.sum()
         self.limits = float(y.min()), float(y.max())
-        self.mean = float(y[0] + (self.weights * (y - y[0])).sum())
+        heaviest = y[self.weights.argmax()]
+        self.mean = float(heaviest + (self.weights * (y - heaviest)).sum())
         farthest = max(self.limits[1] - self.mean, self.mean - self.limits[0])
         # Kernels see the target over this power of two, so that its squares cannot overflow.
         self.unit = float(np.ldexp(0.5, np.frexp(farthest)[1]))

@@ -25,6 +25,8 @@ from .models import Models, Skeleton, SumModel
 from .points import Points
 from .score import Score
 
+_ROUGHLY = 1e3
+
 
 class Results(NamedTuple):
     """A row per model. ``score`` ranks them; ``screen`` is the same under the working problem."""
@@ -139,6 +141,8 @@ class Problem:
                 .reshape(-1, 2)
                 .T
             )
+            # Weights from the noise can leave rows no say, and exact is said of them all.
+            is_exact &= loss <= _ROUGHLY * own.rows.rounding
         else:
             predictions = own.loss.link.to_prediction(sums)
             fitted, left_out = (likelihood.weighted.judge(predictions[:, kind]) for kind in (0, 1))
