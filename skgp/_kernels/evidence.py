@@ -25,6 +25,8 @@ class Facts(NamedTuple):
     # The error of the best constant, and that constant's square.
     variance: float
     level: float
+    # That error without the weights of the noise, which would shrink it to the smallest rows'.
+    extent: float
     # Where only rounding is left; and where the target's own last digit makes a hit cheap.
     floor: float
     resolution: float
@@ -81,7 +83,7 @@ def score_models(
         training = max(error[TRAINING], facts.resolution)
         growth, unexplained = max(error[LEFT_OUT], facts.resolution) / training, training / variance
         inflation = sqrt(growth) * n / max(n - k, 0.5)
-        wildness = 0.0 if is_exact else PRIOR.wildness * error[EXCESS] / variance / sqrt(n)
+        wildness = 0.0 if is_exact else PRIOR.wildness * error[EXCESS] / facts.extent / sqrt(n)
         wildness = wildness if wildness < 1 else 1.0
 
         # The noise against which a number is measured, of a row or else of a cell.

@@ -151,12 +151,14 @@ class Likelihood:
         level, n_cells = (rows.mean / rows.unit) ** 2, self.cells.max() + 1.0
         floor = 1e-25 * rows.variance + 1e-30 * level + 1e-300
         known = 0.0 if rows.sigma is None else float(rows.weights @ (rows.sigma / rows.unit) ** 2)
+        spread = (self.untilted.rows if self.objective.loss.is_squares else rows).spread
         return Facts(
             n_rows=float(self.counts.sum()),
             n_cells=float(n_cells),
             share=self.share,
             variance=rows.variance or 1.0,
             level=level,
+            extent=(spread / rows.unit) ** 2 or 1.0,
             floor=floor,
             resolution=max(floor, (0.01 * _last_digit(rows.y) / rows.unit) ** 2),
             pure=pure_error(self.cells, rows.centred, rows.weights) if n_cells < len(rows) else 0.0,

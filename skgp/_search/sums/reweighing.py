@@ -72,9 +72,7 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
                 + scatter.deviance(fitted, errors * np.sqrt(rows.weights))
             )
             model = trial.model(models[index], results.weights[index], score)
-            if np.isfinite(score) and (
-                results.is_law[index] or kind != "auto" or not scatter.power
-            ):
+            if np.isfinite(score):
                 options.append(
                     (score, Anchor(model.sum, scatter), ((rows.y - left_out) / rows.unit) ** 2)
                 )

@@ -95,7 +95,7 @@ class Scouts(Detour):
 class Logarithms(Detour):
     """For a target of one sign, the exponential of a long sum. It goes on from the best such."""
 
-    shares = 0.15, 0.0
+    shares = 0.15, 0.03
 
     def has_views(self) -> bool:
         low, high = self.problem.likelihood.objective.rows.limits
@@ -109,6 +109,8 @@ class Logarithms(Detour):
         products = [m.terms[0] for m in models if len(m.terms) == 1 and m.linear_place is None][:4]
         logs = [SumModel([Tree.joined(t, Tree.node(op.LOG))], np.ones(1), None) for t in products]
         starts = [self.tidier.split(log)[:1] or [as_written(log.sum)] for log in logs]
+        # A log-linear model, whose effects may each be too small to be found alone.
+        starts += [[Skeleton([Tree.node(~j) for j in problem.rules.features], True)]]
         found = Archive.of(problem, [start._replace(has_intercept=True) for (start,) in starts])
         found = climbed(found, turn, [Mutation(problem), Pieces(problem)], _STEPS // 2)
         return view.lifted(found, whole, self.tidier, turn)
