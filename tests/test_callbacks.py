@@ -225,6 +225,7 @@ def test_a_foreign_estimator_is_refused():
         LogisticRegression().set_callbacks(Bloat()).fit(X, y > 3)
 
 
+@pytest.mark.slow
 def test_a_grid_search_on_two_processes_keeps_the_histories_apart():
     gp = small(SecondChanceRegressor, weighted_fitness=True, validation_fraction=0.2)
     pipeline = Pipeline([("impute", SimpleImputer()), ("gp", gp.set_callbacks(*all_measures()))])

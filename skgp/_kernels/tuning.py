@@ -166,7 +166,7 @@ def _mark(task: Task, bench: Bench, start: int, stop: int) -> int:
             top -= 1
             mask |= bench.stack[top, 0]
         for p in range(k * (task.owners[node] >= 0)):
-            mask |= np.int64(task.owners[node] == bench.firsts[p]) << p
+            mask |= int(task.owners[node] == bench.firsts[p]) << p
         bench.masks[node - start] = bench.stack[top, 0] = mask
         top += 1
     return k

@@ -36,6 +36,7 @@ def finder(cls):
     return small(cls, generations=2, **crowd(cls))
 
 
+@pytest.mark.slow
 def test_halving_with_generations_as_the_resource(model):
     grid = {"loss": ["rmse", "mae"], "clip": [False, True]}
     resources = {"resource": "generations", "min_resources": 1, "max_resources": 4, "factor": 2}

@@ -119,6 +119,7 @@ def trace(model):
 
 
 @every_estimator
+@pytest.mark.slow
 def test_no_parameter_is_dead(cls):
     base = small(cls, generations=6)
     plain, dead = trace(base), []

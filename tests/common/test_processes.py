@@ -64,6 +64,7 @@ def two_workers():
 
 
 @every_estimator
+@pytest.mark.slow
 def test_lambdas_work_in_a_parallel_search(cls, two_workers):
     functions = ["add", "mul", skgp.Primitive("wave", lambda x: np.sin(2 * x), 1)]
     model = small(cls, generations=1, function_set=functions, n_jobs=-1)

@@ -355,6 +355,7 @@ def test_a_pickle_is_public_numbered_and_holds_no_rows(monkeypatch):
         pickle.loads(data)
 
 
+@pytest.mark.slow
 def test_scikit_learns_checks_pass_with_a_given_formula():
     model = FormulaRegressor(formula="a*exp(b*x0)")
     with warnings.catch_warnings(action="ignore"):

@@ -19,7 +19,7 @@ def find_categories(
 ) -> dict[int, tuple[Label, ...]]:
     """``wanted`` is ``categorical_features``. What a template has in brackets is one too."""
     given = labelled_columns(
-        template, tuple(table.names or map("x{}".format, range(table.n_columns)))
+        template, tuple(map(str, table.names or (f"x{j}" for j in range(table.n_columns))))
     )
     if isinstance(wanted, str):
         columns = [j for j in range(table.n_columns) if table.is_categorical(j) and j not in given]

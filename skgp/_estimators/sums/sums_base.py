@@ -175,7 +175,7 @@ class BaseSums(ExplainMixin, BaseSearch):
             return None if patience is None else lambda last_gain, size: patience
         if self.generations is None or self.max_time or self.max_evaluations:
             return None
-        least = max(_LEAST_WAIT * self.generations, _LEAST_WAIT * BaseSearch.generations)
+        least = _LEAST_WAIT * max(self.generations, BaseSearch.generations or 0)
         return lambda last_gain, size: max(least * max(size / PLAIN_SIZE, 1), last_gain)
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:

@@ -53,7 +53,7 @@ def _trial_rows(run: Run) -> tuple[np.ndarray, np.ndarray]:
     trials = np.array([X, low + (X - low) * _STRETCH, np.where(low > 0, X / _STRETCH, X)])
     labelled = list(encoding.categories) if encoding else []
     trials[:, :, labelled] = X[:, labelled]
-    return np.vstack(trials), rows.y[chosen]
+    return trials.reshape(-1, X.shape[1]), rows.y[chosen]
 
 
 def _outputs(model: Any, X: np.ndarray, run: Run) -> np.ndarray:

@@ -70,7 +70,7 @@ def _least_squares(
             part = table(rows) * np.sqrt(weights[rows])
             part[failed] = 0.0
             factors.append(np.linalg.qr(part.T, mode="r"))
-        whole = np.linalg.qr(np.vstack(factors), mode="r").T
+        whole = np.transpose(np.linalg.qr(np.vstack(factors), mode="r"))
         whole, weights = whole * np.sqrt(whole.shape[1] / weights.sum()), np.ones(whole.shape[1])
     columns = np.zeros((len(whole) - 1, padded_length(len(weights))))
     columns[:, : len(weights)] = whole[:-1]

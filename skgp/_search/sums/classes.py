@@ -89,7 +89,7 @@ class ClassSearch(Strategy):
                 search.rebase(loss_of(number, self._outputs(forest)))
                 self._lend(
                     search,
-                    [term for own in sums[:number] + sums[number + 1 :] for term in own.terms],
+                    [term for own in (*sums[:number], *sums[number + 1 :]) for term in own.terms],
                 )
             search.advance(generation)
         return self._report()

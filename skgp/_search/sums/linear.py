@@ -84,7 +84,8 @@ class Design:
         occam = len(design) * np.log(max(residual @ target, 1e-300) / max(errors[best], 1e-300))
         return Ridge(
             unit * design.T @ (basis @ (overlaps / (strengths + penalty))),
-            *(working.target - unit * own / roots for own in (residual, left_out[:, best])),
+            working.target - unit * residual / roots,
+            working.target - unit * left_out[:, best] / roots,
             penalty,
             float(np.clip(occam, -len(design), 0) + np.log1p(strengths / max(penalty, 1e-9)).sum()),
         )

@@ -62,7 +62,9 @@ class Points:
         length, raised = self.features.shape[1], list[BaseException]()
 
         def vector(address: int, moves: int = -1) -> np.ndarray:
-            return np.frombuffer((ctypes.c_double * (length if moves else 1)).from_address(address))
+            return np.frombuffer(
+                memoryview((ctypes.c_double * (length if moves else 1)).from_address(address))
+            )
 
         def call(code: int, out: int, arguments: int) -> None:
             places = np.reshape(

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -69,9 +70,12 @@ class Rules:
         none, units, interactions = np.zeros(len(self.box), np.int64), self.units, self.interactions
         size = self.tree_sizes(Trees.pack([linear.sum]))[0]
         added = {"extra_prices": 0.0, "tests": False, "directions": 1.0}
+        own: dict[str, Any] = {
+            n: np.append(a, v) for n, v in added.items() if (a := getattr(self, n)) is not None
+        }
         return replace(
             self,
-            **{n: np.append(a, v) for n, v in added.items() if (a := getattr(self, n)) is not None},
+            **own,
             linear=linear,
             box=np.vstack([self.box, ends]),
             # Its own weight goes into those of its features.

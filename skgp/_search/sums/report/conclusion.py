@@ -31,6 +31,12 @@ def concluded(
         # Rivals are compared at their best.
         close = problem.tuned(models.take(rivals_of(archive, 2 * N_RIVALS, 2 * RULED_OUT)), _STEPS)
         archive = refereed(Archive(problem, Models.concatenate([models, close, *given])))
+    # A linear part is for effects too small to name. Where a law predicts as well, there are none.
+    plain = archive.lineages()[0]
+    if plain.results.is_law[plain.best] and (
+        plain.results.fitness[plain.best] < archive.results.fitness[archive.best]
+    ):
+        archive = plain
     judge, chosen = archive.problem, archive.best
     # Stray rows choose no formula, but the user's loss has them in its constants.
     final = judge if judge is problem else judge.under(strays=None, serial=None)

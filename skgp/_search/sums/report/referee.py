@@ -102,8 +102,10 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float]:
         gain = min(len(firsts) * np.log(1 - serial.alike**2) + 2 * PRIOR.serial_error, 0)
         serial = serial._replace(alike=serial.alike * (gain < 0))
         options.append((archive.results.score[index] + gain, serial, residuals))
-    _, serial, residuals = min(options, key=lambda option: option[0], default=(0, None, cells))
-    if serial is None or not serial.alike:
+    if not options:
+        return None, 1.0
+    _, serial, residuals = min(options, key=lambda option: option[0])
+    if not serial.alike:
         return None, 1.0
     is_whitened = len(firsts) == len(cells)
     left = serial.news(residuals) if is_whitened else residuals[serial.order]

@@ -54,7 +54,7 @@ def shrunk(model: SumModel, problem: Problem, n_rows: int) -> SumModel:
     centres = np.einsum("tr,r->t", parts, rows.weights) * has_intercept
     parts -= centres[:, None]
     error = np.average(residuals**2, weights=rows.weights)
-    n_rows = n_rows * problem.likelihood.facts.n_rows // len(rows)
+    n_rows = int(n_rows * problem.likelihood.facts.n_rows // len(rows))
     noise = error / max(1, n_rows - len(parts) - has_intercept)
     ridge = np.full(len(parts), 2 * np.log(len(rules.features)) * noise)
     overlaps = np.einsum("ar,br->ab", parts * rows.weights, parts) + np.diag(ridge)
