@@ -26,6 +26,8 @@ from ..structure import Structure, with_signs_folded
 from .pooling import Pooled, tree_of
 
 _N_BASES, _PASSES, _GENERATIONS = 5, 2, 5
+# Fewer formulas are tried where their rows times their nodes would come to more than this.
+_WORK = 200_000
 # The precision of a constant that the user has freed, as a share of the one that the data suggests.
 _UNPOOLED = 1e-9
 
@@ -46,19 +48,21 @@ class LabelSearch:
     def findings(self, archive: Archive) -> list[Finding]:
         """Each has for its score how far it is behind the archive's best."""
         problem, shapes = archive.problem, self._without_tests(archive)
-        found = self._pooled(problem, shapes, archive)
+        size = archive.results.sizes[archive.best]
+        n_bases = int(np.clip(_WORK // (len(problem.rows) * size), 1, _N_BASES))
+        found = self._pooled(problem, n_bases, shapes, archive)
         if not (
             found and (self.given or found[0].judged[0] < archive.results.score.min() + RULED_OUT)
         ):
             return []
         with suppress(OutOfTime):
-            for _ in range(_PASSES):
+            for _ in range(min(_PASSES, n_bases - (not self.given))):
                 problem = self._with_noise_of(found[0])
-                found = [replace(own, problem=problem).fitted() for own in found[:_N_BASES]]
+                found = [replace(own, problem=problem).fitted() for own in found[:n_bases]]
                 shapes = self._searched_again(found[0], shapes)
-                found = _distinct(found + self._pooled(problem, shapes))
+                found = _distinct(found + self._pooled(problem, n_bases, shapes))
         to_beat = found[0].problem.assess(archive.models, untimed).score.min()
-        close = [own for own in found[:_N_BASES] if own.judged[0] <= found[0].judged[0] + RULED_OUT]
+        close = [own for own in found[:n_bases] if own.judged[0] <= found[0].judged[0] + RULED_OUT]
         return [self._finished(own, own.judged[0] - to_beat) for own in close]
 
     def _without_tests(self, archive: Archive) -> Archive:
@@ -77,10 +81,10 @@ class LabelSearch:
         )
         return Archive(problem, problem.with_tuned(list(stripped), 4))
 
-    def _pooled(self, problem: Problem, *archives: Archive) -> list[Pooled]:
+    def _pooled(self, problem: Problem, n_bases: int, *archives: Archive) -> list[Pooled]:
         """The best of each archive, and some shorter ones, with constants freed one by one."""
         found = []
-        for archive, most in zip(archives, (_N_BASES, 1), strict=False):
+        for archive, most in zip(archives, (n_bases, 1), strict=False):
             shorter = archive.leaders[-2::-1][: most // 2]
             for index in dict.fromkeys([*rivals_of(archive, most, 2 * RULED_OUT), *shorter]):
                 if not archive.rules.in_linear_part(archive.models)[index]:
