@@ -62,6 +62,7 @@ def test_the_default_is_thirty_shared_splits_of_70_to_30():
     assert len(set(seen)) == 30 and {len(test) for test in seen} == {30}
 
 
+@pytest.mark.slow
 def test_one_seed_gives_one_result_with_any_n_jobs():
     models = {"tree": make_pipeline(StandardScaler(), ExtraTreeRegressor())}
     serial, parallel, other = (

@@ -75,6 +75,7 @@ def test_a_deadline_can_fall_anywhere(cls, clock):
 
 @pytest.mark.parametrize("deadline", [0.4, 0.9])
 @every_estimator
+@pytest.mark.slow
 def test_the_clock_is_read_inside_a_generation(cls, deadline, clock, monkeypatch):
     """Here time is the work of the interpreter, on a table too large to finish a generation."""
     data, run = make_data(50_000), programs.run
@@ -196,6 +197,7 @@ def test_ctrl_c_can_fall_on_any_line(cls):
 
 @pytest.mark.parametrize("warm_start", [False, True])
 @every_estimator
+@pytest.mark.slow
 def test_a_failed_refit_loses_nothing(cls, warm_start):
     model, twin = (small(cls, warm_start=warm_start).fit(X, y) for _ in range(2))
     with pytest.raises(ValueError, match="infinity"):

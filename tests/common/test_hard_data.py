@@ -66,6 +66,7 @@ def read_only(array):
 
 
 @every_estimator
+@pytest.mark.slow
 def test_every_container_gives_the_result_of_float64(cls, tmp_path):
     X = np.random.default_rng(0).integers(50_000, 100_001, (40, 3)).astype(float)
     y = np.round(X[:, 0] * X[:, 1] / 1e5 + make_data(40)[1] * 1000)

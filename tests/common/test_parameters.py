@@ -272,6 +272,7 @@ def test_verbose_shows_a_bar_and_changes_nothing(cls, capsys):
 
 
 @every_estimator
+@pytest.mark.slow
 def test_ten_and_then_twenty_generations_equal_twenty(cls):
     whole = small(cls, generations=20).fit(X, y)
     first = small(cls, generations=10, warm_start=True).fit(X, y)
@@ -300,6 +301,7 @@ def test_a_warm_start_cannot_slip_past_a_lower_max_size(cls):
 
 
 @every_estimator
+@pytest.mark.slow
 def test_generators_repeat_and_global_ones_are_untouched(cls):
     before = pickle.dumps((np.random.get_state(), random.getstate()))  # noqa: NPY002
     for make in (np.random.RandomState, np.random.default_rng):
@@ -386,6 +388,7 @@ def pools(monkeypatch):
 
 
 @every_estimator
+@pytest.mark.slow
 def test_threads_do_not_change_the_result(cls, pools, monkeypatch):
     monkeypatch.setattr(programs, "_WORK_WORTH_THREADS", 0)
     data = make_data(9_000)

@@ -51,6 +51,7 @@ def here_and_there():
 
 
 @every_estimator
+@pytest.mark.slow
 def test_a_new_process_gives_the_same_predictions_and_the_same_fit(cls, here_and_there):
     model, predictions, refitted = here_and_there[cls]
     assert_array_equal(predictions, model.predict(X))
@@ -76,6 +77,7 @@ def test_lambdas_work_in_a_parallel_search(cls, two_workers):
     assert serial == parallel
 
 
+@pytest.mark.slow
 def test_grid_search_in_a_pipeline_on_two_processes(two_workers):
     X, y = make_data(90)
     X[::11, 0] = np.nan

@@ -44,6 +44,7 @@ def checked(cls):
     [checked(cls) for cls in ON_ROWS],
     expected_failed_checks=expected_failures,
 )
+@pytest.mark.slow
 def test_check(estimator, check):
     check(estimator)
 

@@ -55,6 +55,7 @@ def test_a_stored_estimator_predicts_as_it_did_and_goes_on(cls, stored):
     assert_allclose(list(model.staged_predict(X))[:6], own["stages"][:6], rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_other_stored_models_answer_as_they_did_and_go_on(stored):
     folder, X, expected = stored
     if "special" not in expected:
@@ -106,6 +107,7 @@ def modules_named_in(data):
 
 
 @every_estimator
+@pytest.mark.slow
 def test_pickles_name_only_numpy_and_public_modules(cls, stored):
     own = cls().get_params()
     settings = {"initial_expressions": [Expression.parse("x0", ["x0"])]}

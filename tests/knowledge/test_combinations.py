@@ -46,6 +46,7 @@ def fitted(loss, settings):
 
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("settings", [*KNOWLEDGE.values(), EVERYTHING], ids=[*KNOWLEDGE, "all"])
+@pytest.mark.slow
 def test_each_loss_keeps_each_kind_of_knowledge(loss, settings):
     model = fitted(loss, settings)
     values = model.expression_.predict(X)

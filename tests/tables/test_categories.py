@@ -132,11 +132,11 @@ def test_max_size_counts_labels_and_fills(max_size):
     assert max(entry.size for entry in model.pareto_front_) <= max_size
 
 
-def test_a_warm_start_and_a_pickle_keep_the_encoding(model):
+def test_a_warm_start_and_a_pickle_keep_the_encoding():
     stored = pickle.dumps(short(generations=3, warm_start=True).fit(X, y))
     assert {name for name in modules_named_in(stored) if "numpy" not in name} == {"skgp"}
     resumed = pickle.loads(stored).set_params(generations=8).fit(X, y)
-    assert_same_run(resumed, model)
+    assert_same_run(resumed, short().fit(X, y))
     other = X.assign(region=X.region.replace("east", "mars"), size=X["size"].mask(X.index < 5))
     assert resumed.set_params(generations=9).fit(other, y).score(X, y) > 0.95
 
