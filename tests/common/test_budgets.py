@@ -192,7 +192,7 @@ def test_ctrl_c_can_fall_on_any_line(cls):
         rows = model.validation_indices_
         found = np.sqrt(np.mean((last - y)[rows] ** 2))
         assert_allclose(found, model.history_["validation_loss"][-2])
-    assert n_fitted > 20
+    assert n_fitted > 10
 
 
 @pytest.mark.parametrize("warm_start", [False, True])

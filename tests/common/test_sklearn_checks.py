@@ -1,5 +1,6 @@
 """scikit-learn's own checks of an estimator."""
 
+import pytest
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 

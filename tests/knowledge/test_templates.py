@@ -96,6 +96,7 @@ def test_budgets_and_ctrl_c_leave_a_filled_template():
     with pytest.raises(KeyboardInterrupt):
         (model := searching().set_callbacks(After(1, interrupt))).fit(X, y)
     assert_is_a_decay(model)
+    assert {"a", "b"} <= set(model.constants_)
 
 
 @pytest.mark.slow

@@ -35,6 +35,15 @@ class Filled:
     skeleton: Skeleton
     sum: Tree
     score: float
+    problem: "StructuredProblem"
+
+    @property
+    def parts(self) -> Sequence[Tree]:
+        return Filling.of(self.skeleton).parts
+
+    @property
+    def numbered(self) -> tuple[Tree, np.ndarray]:
+        return self.problem.named(Filling.of(self.skeleton))
 
     @cached_property
     def tree(self) -> Tree:
@@ -61,7 +70,7 @@ class StructuredProblem(Problem):
         return self.sizes(models) <= self.rules.max_size
 
     def model(self, skeleton: Skeleton, weights: np.ndarray, score: float) -> Filled:
-        return Filled(skeleton, self.structure.wholes(self.packed([skeleton]))[0][0], score)
+        return Filled(skeleton, self.structure.wholes(self.packed([skeleton]))[0][0], score, self)
 
     def tuned(self, models: Models, n_steps: int, thaw: bool = False, most: int = 0) -> Models:
         wholes, origins, owners = self.numbered(models, thaw)
@@ -79,6 +88,22 @@ class StructuredProblem(Problem):
         keys = np.append(keys, -1)[origins]
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         return wholes, origins, np.where(keys < 0, -1, firsts[places])
+
+    def named(self, filling: Filling) -> tuple[Tree, np.ndarray]:
+        """The named constants are numbered first, and then all that the holes have."""
+        wholes, origins, owners = self.numbered(self.packed([filling.skeleton]))
+        tree, n = wholes[0], len(filling.values)
+        is_exponent = np.append(tree.codes[1:] == op.POW, False)
+        owners = np.where(
+            (owners < 0) & ~is_exponent,
+            self.numbered(self.packed([filling.skeleton]), True)[2],
+            owners,
+        )
+        keys = np.where(
+            (origins > 0) & (origins <= n), origins - 1, np.where(owners < 0, -1, n + owners)
+        )
+        numbers = np.unique(np.append(-1, keys), return_inverse=True)[1][1:] - 1
+        return tree, numbers
 
     @cached_property
     def of_parts(self) -> Score:
@@ -169,20 +194,7 @@ class StructureFinisher(Finisher):
         return self._finding(filling, model.score, self.standing(model, results))
 
     def _finding(self, filling: Filling, score: float, standing: str) -> Finding:
-        """The named constants are numbered first, and then all that the holes have."""
-        problem = self.problem
-        assert isinstance(problem, StructuredProblem)
-        wholes, origins, owners = problem.numbered(problem.packed([filling.skeleton]))
-        tree, n = wholes[0], len(filling.values)
-        is_exponent = np.append(tree.codes[1:] == op.POW, False)
-        owners = np.where(
-            (owners < 0) & ~is_exponent,
-            problem.numbered(problem.packed([filling.skeleton]), True)[2],
-            owners,
-        )
-        keys = np.where(
-            (origins > 0) & (origins <= n), origins - 1, np.where(owners < 0, -1, n + owners)
-        )
-        numbers = np.unique(np.append(-1, keys), return_inverse=True)[1][1:] - 1
+        assert isinstance(self.problem, StructuredProblem)
+        tree, numbers = self.problem.named(filling)
         own = self.problem.likelihood.scatter, standing
         return Finding(with_signs_folded(tree), score, *own, filling.parts, (tree, numbers))
