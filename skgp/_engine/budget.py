@@ -33,12 +33,17 @@ class Budget:
         self.max_evaluations = inf if max_evaluations is None else max_evaluations
         self.max_time = inf if max_time is None else max_time
         self.evaluations = 0
-        self._started = perf_counter()
+        # In a list, since the parts of a budget share it.
+        self._started = [perf_counter()]
         self._charged: list[np.ndarray] = []
 
     @property
     def seconds(self) -> float:
-        return perf_counter() - self._started
+        return perf_counter() - self._started[0]
+
+    @property
+    def seconds_left(self) -> float:
+        return self.max_time - self.seconds
 
     @property
     def out_of_time(self) -> bool:
@@ -67,7 +72,15 @@ class Budget:
 
     def for_time_alone(self) -> "Budget":
         """With this deadline, for work that counts as no evaluation."""
-        return Budget(None, self.max_time - self.seconds)
+        return Budget(None, self.seconds_left)
+
+    def split(self, n: int) -> list["Budget"]:
+        """With this clock, and each with its share of the evaluations that are left."""
+        left, parts = self.max_evaluations - self.evaluations, []
+        for part in range(n - 1, -1, -1):
+            parts.append(Budget(None if left == inf else int(left + part) // n, self.max_time))
+            parts[-1]._started = self._started
+        return parts
 
     def check_time(self) -> None:
         if self.out_of_time:
@@ -82,4 +95,4 @@ class Budget:
             self.max_time = whole
 
     def excuse(self, seconds: float) -> None:
-        self._started += seconds
+        self._started[0] += seconds

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ from .trees import Trees
 # Threads share out segments, whose sums are merged in order: n_jobs cannot change a result.
 SEGMENT_BLOCKS = 16
 _WORK_WORTH_THREADS, _ROWS_WORTH_THREADS = 1_000_000, 1_000
+# How many threads share the work of which the present thread has a part.
+_SIDE_BY_SIDE = ContextVar("side_by_side", default=1)
 _NO_LINES, _NO_BOX = np.empty((0, 4)), np.empty((0, 2))
 
 
@@ -70,7 +73,7 @@ class Engine:
 
     def threads_for(self, n_operations: int, n_rows: int) -> int:
         is_worth_it = n_rows > _ROWS_WORTH_THREADS and n_operations * n_rows > _WORK_WORTH_THREADS
-        return self.n_threads if is_worth_it else 1
+        return max(1, self.n_threads // _SIDE_BY_SIDE.get()) if is_worth_it else 1
 
     def outputs(self, trees: Trees, rows: Rows, clock: Clock = untimed) -> np.ndarray:
         """A row per tree; NaN for those that the guard turns down."""
@@ -144,13 +147,23 @@ class Engine:
 
 def in_parallel(work: Callable[[Any], None], items: Sequence[Any], n_threads: int) -> None:
     """The calling thread takes its share too."""
-    if min(n_threads, len(items)) <= 1:
+    if (n_threads := min(n_threads, len(items))) <= 1:
         for item in items:
             work(item)
         return
+    errors, n_abreast = np.geterr(), n_threads * _SIDE_BY_SIDE.get()
+
+    def take_share(thread: int) -> None:
+        token = _SIDE_BY_SIDE.set(n_abreast)
+        try:
+            with np.errstate(**errors):
+                in_parallel(work, items[thread::n_threads], 1)
+        finally:
+            _SIDE_BY_SIDE.reset(token)
+
     with ThreadPoolExecutor(n_threads - 1) as threads:
-        others = threads.map(work, [item for i, item in enumerate(items) if i % n_threads])
-        in_parallel(work, items[::n_threads], 1)
+        others = threads.map(take_share, range(1, n_threads))
+        take_share(0)
         list(others)
 
 

@@ -67,6 +67,10 @@ class Rows:
         self.n_blocks = -(-len(y) // BLOCK_ROWS)
         self.block_rows = -(-len(y) // (self.n_blocks * LANES)) * LANES
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy lays itself out again."""
+        return {name: value for name, value in vars(self).items() if not hasattr(Rows, name)}
+
     def __len__(self) -> int:
         return len(self.y)
 

@@ -27,7 +27,8 @@ class Tree(NamedTuple):
 
     @classmethod
     def joined(cls, *parts: "Tree") -> Self:
-        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+        codes, consts = zip(*parts, strict=True)
+        return cls(np.concatenate(codes), np.concatenate(consts))
 
     @property
     def size(self) -> int:
@@ -147,3 +148,14 @@ class Trees:
         chosen = np.ascontiguousarray(chosen, np.int64)
         gather(self.codes, self.consts, self.offsets, chosen, codes, consts)
         return Trees(codes, consts, offsets)
+
+
+def renumbered(keys: np.ndarray) -> np.ndarray:
+    """Number the distinct keys from 0, in their order. A key of -1 stays."""
+    return np.unique(np.append(-1, keys), return_inverse=True)[1][1:] - 1
+
+
+def first_holders(keys: np.ndarray) -> np.ndarray:
+    """For each key, the place where it first stands. A key of -1 stays."""
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
+    return np.where(keys < 0, -1, firsts[places])

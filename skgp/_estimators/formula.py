@@ -19,6 +19,7 @@ from ..expression import Expression, Primitive
 from ..expression._categories import Label
 from ..expression._names import spell
 from ..expression._table import Table
+from .core.deferred import settled
 from .core.fitting import _all_or_nothing, _draw_seed
 from .core.idle_settings import warn_of_idle_settings
 from .core.parameters import FUNCTION, NONE, RULES, Rule, check_parameters, instance, one_of
@@ -182,7 +183,7 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
                 bounds=bounds,
                 row_numbers=kept,
             )
-            self._uncertainty_ = found | describe_twins(form, fit.twins)
+            self._uncertainty_ = settled(found) | describe_twins(form, fit.twins)
             named = hasattr(self, "feature_names_in_")
             self.expression_ = fitted_expression(form, rows.X, rows.mean, named)
         if not found["has_converged"]:

@@ -144,27 +144,31 @@ def price_terms(
 
 
 @kernel
-def add_up(members: np.ndarray, per_term: np.ndarray, totals: np.ndarray) -> None:
-    """Add to each model's row of ``totals`` the rows of its terms."""
-    for model in range(len(members)):
-        for term in members[model]:
-            if term >= 0:
-                for column in range(per_term.shape[1]):
-                    totals[model, column] += per_term[term, column]
-
-
-@kernel
-def count_nodes(
-    codes: np.ndarray,
-    offsets: np.ndarray,
-    extra: np.ndarray,
+def price_models(
     members: np.ndarray,
-    counts: np.ndarray,
+    has_intercept: np.ndarray,
+    per_term: np.ndarray,
+    per_sum: float,
+    widths: np.ndarray,
+    weights: np.ndarray,
+    costs: np.ndarray,
 ) -> None:
-    """For each model: its terms' nodes, with each column's ``extra``; and the last column's."""
+    """Add up the costs of each model's terms. ``per_sum`` is for the nodes that join one on.
+
+    With the terms' ``weights``, in ranges of the target, an approximation also pays for how far
+    it can go in a corner of the box where no row lies.
+    """
     for model in range(len(members)):
-        for term in members[model]:
-            for node in range(offsets[term], offsets[term + 1] if term >= 0 else 0):
-                own = extra[~codes[node]] if codes[node] < 0 else 0
-                counts[0, model] += 1 + own
-                counts[1, model] += own * (~codes[node] == len(extra) - 1)
+        n_terms, reach = 0, 0.0
+        for place in range(members.shape[1]):
+            term = members[model, place]
+            if term >= 0:
+                n_terms += 1
+                reach += abs(weights[model, place]) * widths[term]
+                for column in range(N_COSTS):
+                    costs[model, column] += per_term[term, column]
+        costs[model, AS_LAW] += PRIOR.term * n_terms + PRIOR.constant * has_intercept[model]
+        costs[model, AS_APPROXIMATION] += per_sum * n_terms
+        costs[model, FITTED] += n_terms + has_intercept[model]
+        if reach > PRIOR.free_reach:
+            costs[model, AS_APPROXIMATION] += PRIOR.per_fold * math.log(reach / PRIOR.free_reach)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -66,7 +66,7 @@ class Strategy(ABC):
 
     @property
     def free_size(self) -> int:
-        """The nodes of the best model that the search has had to find. ``patience`` reads it."""
+        """The nodes of a close fit, which may hide a short law. ``patience`` reads it."""
         return 0
 
     @property
@@ -129,3 +129,15 @@ class Strategy(ABC):
         This must leave the state as it is.
         """
         return model, front
+
+
+class Trader(Strategy):
+    """A strategy that can be one of several islands."""
+
+    @abstractmethod
+    def pattern_for(self, n_threads: int) -> Self:
+        """A copy that has not started, with only the rows that it searches."""
+
+    @abstractmethod
+    def adopt(self, states: list[dict[str, Any]], leaders_only: bool = False) -> Report:
+        """Let the models of other islands' states compete with its own."""

@@ -15,6 +15,7 @@ from ..._engine.programs import Engine
 from ..._engine.rows import Rows
 from ..._engine.variation import Breeder
 from ..._losses import Loss
+from ..._search.islands import Islands
 from ..._search.strategy import Strategy
 from ...expression import Primitive
 from ..inputs.data import Given, Split, checked_features, checked_target, checked_weights
@@ -75,6 +76,9 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
     def _patience(self) -> Callable[[int, int], float] | None:
         return None
 
+    def _islands(self, home: Strategy) -> Islands | None:
+        return None
+
     def _choose(self, run: Run) -> None:
         """Replace the search's own model, once the fitted attributes are set."""
 
@@ -117,6 +121,8 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
             generations=self.generations,
             stopping_loss=self.stopping_loss,
             patience=self._patience(),
+            islands=self._islands(strategy),
+            row_numbers=split.row_numbers,
         )
 
     @property

@@ -11,6 +11,7 @@ from ..._engine.budget import Budget, OutOfTime
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree
 from ..._losses import Loss
+from ..._search.islands import Islands
 from ..._search.strategy import Model, Report, Strategy
 from .history import History
 from .results import Stages, Vocabulary, updated
@@ -29,6 +30,10 @@ class Run:
     stopping_loss: float | None
     # The generations to wait for progress, from that of the last and the model's free size.
     patience: Callable[[int, int], float] | None = None
+
+    islands: Islands | None = None
+    # The training rows' places in the user's table.
+    row_numbers: np.ndarray
 
     history: History = field(default_factory=History)
     stages: Stages = field(default_factory=Stages)
@@ -76,11 +81,17 @@ class Run:
             elif observe(lambda: self._record(self.strategy.start())):
                 return "callback"
             while (reason := self._stop_reason()) is None:
-                if observe(lambda: self._record(self.strategy.advance(self.generation + 1))):
+                if observe(lambda: self._record(self._advance())):
                     return "callback"
         except OutOfTime:
             return "max_time"
         return reason
+
+    def _advance(self) -> Report:
+        if self.islands is None:
+            return self.strategy.advance(self.generation + 1)
+        assert self.report is not None
+        return self.islands.advance(self.generation + 1, self.report)
 
     def _take(self, report: Report, generation: int) -> None:
         if report.update is not None:
@@ -127,7 +138,7 @@ class Run:
             return "exact"
         if enough is not None and self.strategy.reaches(self.report, enough):
             return "stopping_loss"
-        if budget.out_of_time:
+        if budget.out_of_time and not (self.islands and self.islands.is_ahead):
             return "max_time"
         if budget.evaluations >= budget.max_evaluations:
             return "max_evaluations"

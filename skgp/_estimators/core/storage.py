@@ -4,10 +4,12 @@ from typing import Any, Self
 
 from sklearn.utils import Bunch
 
+from .deferred import settled
 from .formats import FORMAT, renumbered
 from .hooks import is_context
 
 _RECORDS = "pareto_front_", "rivals_"
+_WITH_DEFERRED = "_checkpoint", "_uncertainty_"
 
 
 class StorageMixin:
@@ -21,6 +23,7 @@ class StorageMixin:
 
     def __getstate__(self) -> dict[str, Any]:
         state = self._without_run()
+        state |= {name: settled(state[name]) for name in state.keys() & _WITH_DEFERRED}
         for name in state.keys() & _RECORDS:
             state[name] = [dict(record) for record in state[name]]
         return state | {"_format": FORMAT}

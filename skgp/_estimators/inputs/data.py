@@ -33,7 +33,9 @@ class Given(NamedTuple):
 class Split(NamedTuple):
     training: Rows
     validation: Rows | None
+    # The places in the user's table of the rows that were held out, and of the training rows.
     validation_indices: np.ndarray
+    row_numbers: np.ndarray
     # Every row of X with a positive weight: where the exports must match ``predict``.
     X: np.ndarray
     # For any further draw of rows.
@@ -324,10 +326,10 @@ def split_rows(
     weights = weights if sigma is None else weights * (sigma.min() / sigma) ** 2
     rows = Rows(X, y, weights, sigma, counts)
     if validation is not None or not fraction:
-        return Split(rows, validation, held_out, rows.X, seed)
+        return Split(rows, validation, held_out, kept, rows.X, seed)
     if len(rows) < 2:
         raise ValueError("validation_fraction needs at least 2 samples, but got 1 sample.")
     n_held_out = min(max(1, round(fraction * len(rows))), len(rows) - 1)
     order = np.random.default_rng(seed).permutation(len(rows))
     held_out, rest = np.sort(order[:n_held_out]), np.sort(order[n_held_out:])
-    return Split(rows.take(rest), rows.take(held_out), kept[held_out], rows.X, seed)
+    return Split(rows.take(rest), rows.take(held_out), kept[held_out], kept[rest], rows.X, seed)

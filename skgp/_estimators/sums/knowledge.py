@@ -131,6 +131,7 @@ class InformedSums(BaseSums):
             run.training,
             run.loss,
             scatter or Scatter(),
+            row_numbers=run.row_numbers,
             is_found=True,
             is_chosen=expression is vars(self)["expression_"],
             follows_residuals=follows_residuals,

@@ -1,7 +1,9 @@
 """The base of the estimators whose model is a weighted sum of terms."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy, deepcopy
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..._engine.rows import Rows
 from ..._engine.trees import CLIPPING_NODES
 from ..._losses import Loss, Squared
-from ..._search.strategy import Strategy
+from ..._search.islands import Islands
+from ..._search.strategy import Strategy, Trader
 from ..._search.sums.archive import PLAIN_SIZE
 from ..._search.sums.constraints.domain import guarded_box
 from ..._search.sums.constraints.rules import Rules
@@ -20,6 +23,7 @@ from ..._search.sums.sampling import telling_sample
 from ..._search.sums.search import SumSearch
 from ...expression import Expression, Primitive
 from ..core.base import BaseSearch
+from ..core.deferred import Deferred, settled
 from ..core.docstrings import estimator
 from ..core.parameters import COLUMNS, FUNCTION, NONE, RULES, Rule, one_of, whole
 from ..core.results import as_attribute, formulas_in
@@ -39,6 +43,8 @@ from ..inputs.notes import column_notes
 
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
+_MAX_HELD_VALUES = 1 << 19
+MAX_ISLANDS = 1_000
 MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
 # Under patience="auto": the share of ``generations`` that a search waits at the least.
 _LEAST_WAIT = 0.1
@@ -57,8 +63,8 @@ _LEAST_WAIT = 0.1
     ),
     n_jobs=(
         "int or None",
-        "Threads: None is one, and -1 is one per core. They help from about 2,000 rows, and never "
-        "change the result.",
+        "Threads, which help from about 2,000 rows; or the islands that run at once. None is one, "
+        "and -1 is one per core. It never changes the result.",
     ),
     max_size=(
         '"auto" or int',
@@ -68,8 +74,13 @@ _LEAST_WAIT = 0.1
     patience=(
         '"auto", int or None',
         'End the search after this many generations without progress, as "converged". "auto" waits '
-        "a tenth of ``generations``, and longer after late progress or with a long formula; but "
+        "a tenth of ``generations``, and longer after late progress or with a long, close fit; but "
         "for ever if ``max_time`` or ``max_evaluations`` is set. A warm start begins to wait anew.",
+    ),
+    n_islands=(
+        "int",
+        "Searches that run apart and trade their leaders, as joblib tasks. Each has every "
+        "generation, and they share ``max_evaluations``. The result depends on their number.",
     ),
     model_selection=(
         '{"description_length", "best"} or callable',
@@ -86,6 +97,7 @@ class BaseSums(ExplainMixin, BaseSearch):
     )
     max_size: int | str = "auto"
     patience: int | str | None = "auto"
+    n_islands: int = 1
     model_selection: str | Callable[[list[Bunch]], int] = "description_length"
     categorical_features: str | Sequence[bool | int | str] | None = "from_dtype"
     monotonic_cst: Monotonic = None
@@ -94,6 +106,7 @@ class BaseSums(ExplainMixin, BaseSearch):
     _rules: ClassVar[dict[str, Rule]] = RULES | {
         "max_size": one_of(["auto"]) | whole(1, MAX_FORMULA_SIZE),
         "patience": one_of(["auto"]) | whole(1) | NONE,
+        "n_islands": whole(1, MAX_ISLANDS),
         "model_selection": one_of(["description_length", "best"]) | FUNCTION,
         "categorical_features": one_of(["from_dtype"]) | COLUMNS | NONE,
         **CONSTRAINT_RULES,
@@ -135,7 +148,8 @@ class BaseSums(ExplainMixin, BaseSearch):
             index = _checked_index(index, self.pareto_front_, "select must be given")
         self.__dict__.update(as_attribute(records[index].expression))
         if "entries" in self._checkpoint:
-            self.__dict__.update(self._checkpoint["entries"][index])
+            entry = self._checkpoint["entries"][index]
+            self.__dict__.update(entry() if isinstance(entry, Deferred) else entry)
         return self
 
     def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
@@ -176,7 +190,12 @@ class BaseSums(ExplainMixin, BaseSearch):
         if self.generations is None or self.max_time or self.max_evaluations:
             return None
         least = _LEAST_WAIT * max(self.generations, BaseSearch.generations or 0)
-        return lambda last_gain, size: max(least * max(size / PLAIN_SIZE, 1), last_gain)
+        return lambda last_gain, size: max(least * max(size / PLAIN_SIZE, 1), last_gain / 2)
+
+    def _islands(self, home: Strategy) -> Islands | None:
+        assert isinstance(home, Trader)
+        n_islands = int(self.n_islands)
+        return Islands(home, n_islands, self.n_jobs, self.generations) if n_islands > 1 else None
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         rows, settings = split.training, self._search_settings(split)
@@ -204,11 +223,8 @@ class BaseSums(ExplainMixin, BaseSearch):
 
     def _choose(self, run: Run) -> None:
         self._keep_background(run)
-        front, rule, described = self.pareto_front_, self.model_selection, dict[int, Any]()
-        for model, record in run.front + run.rivals:
-            if id(model) not in described:
-                described[id(model)] = self._describe(model, record.expression, run)
-        self._checkpoint["entries"] = [described[id(model)] for model, _ in run.front + run.rivals]
+        front, rule = self.pareto_front_, self.model_selection
+        self._checkpoint["entries"] = self._descriptions(run)
         used = {j for formula in formulas_in(self._model) for j in formula._formula.columns()}
         assert run.vocabulary.encoding is not None
         self._notes_ += column_notes(run.training.X, run.vocabulary.encoding, self._names(), used)
@@ -221,6 +237,18 @@ class BaseSums(ExplainMixin, BaseSearch):
         if run.kept is None and rule != "description_length":
             index = rule(list(front)) if callable(rule) else -1
             self.select(_checked_index(index, front, "model_selection must return"))
+
+    def _descriptions(self, run: Run) -> list[Any]:
+        """Of the front and the rivals. On a small table, each waits until it is selected."""
+        twin, rows = copy(self), run.training
+        if is_small := rows.X.size <= _MAX_HELD_VALUES:
+            # The user may change the table and the parameters meanwhile. The search can go.
+            kept = {"training": deepcopy(rows), "validation": None, "islands": None}
+            run = replace(run, strategy=replace(run.strategy), memory={}, **kept)  # type: ignore[arg-type]
+        entries = run.front + run.rivals
+        works = {id(m): Deferred(partial(twin._describe, m, r.expression, run)) for m, r in entries}
+        described = [works[id(model)] for model, _ in entries]
+        return described if is_small else settled(described)
 
 
 def _checked_index(index: Any, front: list[Bunch], demand: str) -> int:

@@ -16,7 +16,6 @@ from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
 from ..inputs.data import Given, Split
-from ..uncertainty.describe import number_outliers
 from ..uncertainty.mixin import UncertaintyMixin
 from .knowledge import InformedSums
 from .noise_kind import noise_kind
@@ -124,10 +123,7 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         self
             The fitted estimator.
         """
-        try:
-            self._search(Given(X, y, sample_weight, X_val, y_val, sigma, sample_weight_val))
-        finally:
-            number_outliers(vars(self), sample_weight)
+        self._search(Given(X, y, sample_weight, X_val, y_val, sigma, sample_weight_val))
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -11,6 +11,7 @@ from ... import _operators as op
 from ..._engine.forms import Form
 from ...expression import Expression, Primitive
 from ...expression._names import IDENTIFIER, brief
+from ..core.deferred import settled
 from .intervals import student
 from .linear import is_unseen_combination, norms, products, standard_errors
 from .profiles import steps_at
@@ -50,7 +51,7 @@ def confidence_ends(
 def _moved(found: Description, place: int, error: float, roots: np.ndarray) -> np.ndarray:
     """The constant's values at these roots of the added deviance."""
     with np.errstate(all="ignore"):
-        steps = steps_at(found["traces"] or [], place, roots)
+        steps = steps_at(settled(found["traces"]) or [], place, roots)
         values = found["best"][place] + np.where(roots == 0, 0.0, steps * error)
     return np.clip(values, *found["bounds"][:, place])
 

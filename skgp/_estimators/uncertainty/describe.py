@@ -3,8 +3,8 @@
 The result is plain dicts and arrays, and holds no row.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..._engine.rows import Rows
 from ..._losses import Loss
 from ..._search.formula.fitter import converge
 from ..._search.noise import Scatter
+from ..core.deferred import Deferred
 from .calibration import calibrated, logarithmic_scale, noise_curve, score_quantiles
 from .checks import ROWS, alarms, tests_of_fit
 from .dependence import Dependence, dependence_of, sandwiched
@@ -50,18 +51,18 @@ def describe(
     loss: Loss,
     scatter: Scatter,
     *,
+    row_numbers: np.ndarray,
     is_found: bool,
     is_chosen: bool = True,
     follows_residuals: bool = False,
     bounds: np.ndarray | None = None,
-    row_numbers: np.ndarray | None = None,
 ) -> Description:
     """``form`` holds the printed numbers, and any link. The weights leave ``scatter`` out.
 
     A found form is fitted again, since its numbers may be shrunken or rounded. One that is not
     chosen gets no profiles, no periodogram, and tests along its own features only.
-    ``follows_residuals`` is for ``noise="auto"``. Without ``row_numbers``, which are the rows'
-    places in the user's table, ``number_outliers`` must follow.
+    ``follows_residuals`` is for ``noise="auto"``. ``row_numbers`` are the rows' places in the
+    user's table. The profiles are deferred.
     """
     limit = _row_limit(loss, is_chosen) if is_found or loss.is_opaque else len(rows)
     seen, sample = layout_of(rows).sample(rows, len(rows) if form.by_label else limit)
@@ -83,7 +84,7 @@ def describe(
         )
         found |= _for_new_rows(found, fit, printed.outputs, outputs)
         found |= _goodness(fit if fit.outputs is outputs else _moved(fit, outputs), share)
-        found |= _on_rows(found, fit, seen if row_numbers is None else row_numbers[seen])
+        found |= _on_rows(found, fit, row_numbers[seen])
         found["at_bound"] = [form.names[j] for j in np.flatnonzero((best == bounds).any(axis=0))]
         is_short = family.has_profile and fit.way_to_minimum > 1 and not found["at_bound"]
         found["has_converged"] = is_found or not is_short
@@ -91,21 +92,7 @@ def describe(
         found["undetermined"] |= not found["has_converged"]
         found["optimism"] = _optimism(form, found["freedom"], rows.X.shape[1]) if is_found else 1.0
         found["traces"] = _traces(found, fit, is_chosen and share == 1)
-    if row_numbers is None:
-        found["outlier_places"], found["outliers"] = found["outliers"], np.empty(0, np.intp)
     return found
-
-
-def number_outliers(fitted: Mapping[str, Any], sample_weight: Any) -> None:
-    """Turn new places among the training rows into rows of the user's table."""
-    for entry in fitted.get("_checkpoint", {}).get("entries", []):
-        found = entry.get("_uncertainty_", {})
-        if len(places := found.pop("outlier_places", [])):
-            weights = np.asarray(sample_weight)
-            weightless = np.flatnonzero(weights.astype(float) == 0) if weights.ndim else places[:0]
-            absent = np.union1d(weightless, fitted["validation_indices_"])
-            earlier = np.searchsorted(absent - np.arange(len(absent)), places, side="right")
-            found["outliers"] = places + earlier
 
 
 def _row_limit(loss: Loss, is_chosen: bool) -> int:
@@ -303,7 +290,7 @@ def _on_rows(found: Description, fit: Linearised, row_numbers: np.ndarray) -> De
     }
 
 
-def _traces(found: Description, fit: Linearised, is_wanted: bool) -> list[Traces] | None:
+def _traces(found: Description, fit: Linearised, is_wanted: bool) -> Deferred | list[Traces] | None:
     """Empty where the profiles are straight, and None where they were not followed."""
     form, rows, parts = fit.form, fit.rows, fit.parts
     if _is_linear(fit) or fit.is_exact or found["undetermined"].all():
@@ -318,7 +305,8 @@ def _traces(found: Description, fit: Linearised, is_wanted: bool) -> list[Traces
     if not fit.family.knows_scatter and fit.family.scatter.power:
         rows = Rows(rows.X, rows.y, rows.weights * (fit.sizes.min() / fit.sizes) ** 2)
     profiler = Profiler(form, rows, fit.family, fit.values, found["bounds"], fit.weights, fit.sizes)
-    return profiler.traces(parts, found["factor"], float(student(found["t_freedom"], 0.95)))
+    reach = float(student(found["t_freedom"], 0.95))
+    return Deferred(partial(profiler.traces, parts, found["factor"], reach))
 
 
 def _optimism(form: Form, freedom: int, n_features: int) -> float:

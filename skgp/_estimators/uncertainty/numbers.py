@@ -7,7 +7,7 @@ import numpy as np
 
 from ... import _operators as op
 from ..._engine.forms import Form, children_of, summands_of
-from ..._engine.trees import CLIPPING_NODES
+from ..._engine.trees import CLIPPING_NODES, renumbered
 from ...expression._formula import Formula
 from .linear import decomposed
 
@@ -75,7 +75,7 @@ def template_form(
     """``numbers`` counts the constants by node: first those with ``names``, then the holes'."""
     numbers = np.append(numbers, np.full(len(formula.codes) - len(numbers), -1))
     numbers[[node for node in compared_nodes(formula) if numbers[node] >= len(names)]] = -1
-    groups = np.unique(np.append(-1, numbers), return_inverse=True)[1][1:] - 1
+    groups = renumbered(numbers)
     form = Form.of(formula, groups.tolist(), [""] * (groups.max() + 1))
     return _without_idle(form, names, X, weights)
 

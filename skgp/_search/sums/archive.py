@@ -20,6 +20,8 @@ N_RIVALS = 10
 # A formula of more nodes than these may be hiding a shorter one.
 PLAIN_SIZE = 12
 
+Assessed = tuple[Models, Results]
+
 
 class Archive:
     """Its members go by rising size, then score. The first is the simplest, and always stays."""
@@ -67,15 +69,16 @@ class Archive:
 
     def lineages(self) -> list["Archive"]:
         """The members without a linear part, and any with one. Each kind has its own leaders."""
-        has_linear, found = self.rules.in_linear_part(self.models) > 0, []
-        for members in (~has_linear, has_linear) if has_linear.any() else ():
-            found.append(own := copy(self))
-            kept = np.flatnonzero(members | (np.arange(len(members)) == 0))
-            own._content = (
-                self.models.only(kept),
-                Results(*(column[kept] for column in self.results)),
-            )
+        if (found := self.models.memory.get("lineages")) is None:
+            has_linear = self.rules.in_linear_part(self.models) > 0
+            kinds = (~has_linear, has_linear) if has_linear.any() else ()
+            found = self.models.memory["lineages"] = [self._part(kind) for kind in kinds]
         return found or [self]
+
+    def _part(self, is_member: np.ndarray) -> "Archive":
+        own, kept = copy(self), np.append(0, 1 + np.flatnonzero(is_member[1:]))
+        own._content = self.models.only(kept), Results(*(column[kept] for column in self.results))
+        return own
 
     def model(self, index: int) -> Any:
         weights, score = self.results.weights[index], float(self.results.score[index])
@@ -87,17 +90,24 @@ class Archive:
         return scores - to_beat[self.results.sizes.searchsorted(sizes, side="right") - 1]
 
     def offer(self, models: Models, clock: Clock) -> None:
+        self.merge([self.assessed(models, clock)])
+
+    def assessed(self, models: Models, clock: Clock) -> Assessed | None:
+        """Those that keep the rules, if any. It changes nothing, so threads may call it at once."""
         models = models.take(np.flatnonzero(self.problem.admit(models)))
-        if len(models):
-            results = zip(self.results, self.problem.assess(models, clock), strict=True)
-            everyone = Models.concatenate([self.models, models])
-            self._keep(everyone, Results(*map(np.concatenate, results)))
+        return (models, self.problem.assess(models, clock)) if len(models) else None
+
+    def merge(self, offers: Sequence[Assessed | None]) -> None:
+        if any(offers):
+            models, results = zip(self._content, *filter(None, offers), strict=True)
+            columns = map(np.concatenate, zip(*results, strict=True))
+            self._keep(Models.concatenate(models), Results(*columns))
 
     def _keep(self, models: Models, results: Results) -> None:
         sizes, score = results.sizes, results.score
         level = np.round(np.log(results.unexplained) / _ALIKE)
         order = np.lexsort((score, level))
-        order = order[np.diff(level[order], prepend=-np.inf) != 0]
+        order = order[is_first_of_run(level[order])]
         order = order[np.isfinite(score[order]) & (sizes[order] > 1) & (order > 0)]
         order = order[np.argsort(score[order], kind="stable")]
         # Models with a linear part compete among themselves, by what else they have.
@@ -109,6 +119,13 @@ class Archive:
         kept = np.append(0, kept[np.argsort(sizes[kept], kind="stable")])
         # One value, so that Ctrl-C cannot part the two.
         self._content = models.take(kept), Results(*(column[kept] for column in results))
+
+
+def is_first_of_run(rising: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
+    """Whether each value is above the one before it."""
+    is_first = np.ones(len(rising), bool)
+    is_first[1:] = rising[1:] - rising[:-1] > tolerance
+    return is_first
 
 
 def occurrences(keys: np.ndarray) -> np.ndarray:

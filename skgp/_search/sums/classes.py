@@ -1,7 +1,8 @@
 """The strategy for more than two classes: a search for each, against the sums of the others."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ..._engine.objective import Objective
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..noise import Scatter
-from ..strategy import Report, Strategy
+from ..strategy import Report, Trader
 from .linear import Column, Design
 from .models import Skeleton, SumModel
 from .proposers.screening import promising
@@ -26,19 +27,20 @@ _SHARES = 0.0, 0.1, 0.25, 0.5, 0.75
 
 
 @dataclass(kw_only=True)
-class ClassSearch(Strategy):
+class ClassSearch(Trader):
     """The target is the number of a class. The population is the one model that is believed."""
 
     # Each class's search is this one, but for its objective and its linear part.
     pattern: SumSearch
     n_classes: int
+    # The linear part of each class, once it is fitted.
+    columns: list[Column | None] = field(default_factory=list)
 
     state_version: ClassVar[int] = 2003
     weighs_evidence: ClassVar[bool] = True
     searches: list[SumSearch] = field(init=False, default_factory=list)
     # For each class, the sums whose others it is searched against.
     against: list[Tree] = field(init=False, default_factory=list)
-    _columns: list[Column | None] = field(init=False, default_factory=list)
     _joint: tuple[Tree, ClassModel] | None = field(init=False, default=None)
     _reported: tuple[ClassModel, float] | None = field(init=False, default=None)
 
@@ -84,14 +86,20 @@ class ClassSearch(Strategy):
         for number, search in enumerate(self.searches):
             # One class at a time, or two would each make up for the same fault.
             if rebases_at(generation):
-                sums = self._best().sums
-                self.against[number] = forest = Tree.joined(*(model.sum for model in sums))
-                search.rebase(loss_of(number, self._outputs(forest)))
-                self._lend(
-                    search,
-                    [term for own in (*sums[:number], *sums[number + 1 :]) for term in own.terms],
-                )
+                sums = self._rebase(number)
+                others = *sums[:number], *sums[number + 1 :]
+                self._lend(search, [term for own in others for term in own.terms])
             search.advance(generation)
+        return self._report()
+
+    def pattern_for(self, n_threads: int) -> Self:
+        pattern = self.pattern.pattern_for(n_threads)
+        return replace(self, engine=pattern.engine, pattern=pattern)
+
+    def adopt(self, states: list[dict[str, Any]], leaders_only: bool = False) -> Report:
+        for number, search in enumerate(self.searches):
+            self._rebase(number)
+            search.adopt([state["searches"][number] for state in states], leaders_only)
         return self._report()
 
     def model(self) -> ClassModel | None:
@@ -145,25 +153,33 @@ class ClassSearch(Strategy):
     def _set_up(self, against: list[Tree] | None) -> None:
         """At first each class is searched against the linear model."""
         rows, rules, n = self.objective.rows, self.pattern.rules, self.n_classes
-        design = Design.of(rows, rules, rules.features)
-        self._columns = linear_columns(design, n, self.budget) if design else [None] * n
+        if not self.columns:
+            design = Design.of(rows, rules, rules.features)
+            self.columns = linear_columns(design, n, self.budget) if design else [None] * n
         if against is None:
             sums = [
                 SumModel([Tree.node(c.part.code)] if c else [], np.zeros(1 if c else 0), 0.0)
-                for c in self._columns
+                for c in self.columns
             ]
             against = [Tree.joined(*(model.sum for model in self._fitted(sums)))] * n
         self.against, self.searches = against, []
-        for number, (forest, column) in enumerate(zip(against, self._columns, strict=True)):
+        for number, (forest, column) in enumerate(zip(against, self.columns, strict=True)):
             own = Rows(rows.X, 1.0 * (rows.y == number), rows.weights, None, rows.counts)
             objective = Objective(own, loss_of(number, self._outputs(forest)))
-            self.searches.append(
-                replace(self.pattern, objective=objective, training=own, linear=column or False)
-            )
+            search = replace(self.pattern, budget=self.budget, breeder=self.breeder)
+            search.objective, search.training, search.linear = objective, own, column or False
+            self.searches.append(search)
+
+    def _rebase(self, number: int) -> Sequence[SumModel]:
+        """Let a class be searched against the best sums so far, and return those."""
+        sums = self._best().sums
+        self.against[number] = forest = Tree.joined(*(model.sum for model in sums))
+        self.searches[number].rebase(loss_of(number, self._outputs(forest)))
+        return sums
 
     def _values(self, number: int, trees: Trees) -> np.ndarray:
         """Of sums or terms of a class. They hold its linear part as a summand, if at all."""
-        rows, column = self.objective.rows, self._columns[number]
+        rows, column = self.objective.rows, self.columns[number]
         is_linear = trees.codes == ~rows.X.shape[1]
 
         def with_part_at(value: float) -> np.ndarray:

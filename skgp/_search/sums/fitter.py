@@ -12,7 +12,7 @@ from ..._engine.least_squares import Fits, fit_linear, make_problems
 from ..._engine.polish import polish
 from ..._engine.programs import in_parallel
 from ..._engine.rows import aligned
-from ..._engine.trees import Tree, Trees
+from ..._engine.trees import Tree, Trees, first_holders
 from ..._kernels.prior import PRIOR
 from ..._kernels.regression import TRAINING, Problems
 from ..._kernels.tuning import MAX_CONSTANTS, N_NUMBERS, Bench, Task, tune
@@ -127,9 +127,7 @@ class Fitter:
         likelihood, too_many = self.likelihood, numbers.max() >= MAX_CONSTANTS
         if not likelihood.is_squares or too_many or formula.size * len(self.points.X) > _MAX_VALUES:
             return polish(formula, self.points.engine, likelihood.weighted, clock, numbers)
-        firsts = np.unique(np.append(-1, numbers), return_index=True)[1] - 1
-        owners = firsts[np.searchsorted(np.unique(np.append(-1, numbers)), numbers)]
-        return self.tuned_whole(Trees.pack([formula]), owners, 60)[0]
+        return self.tuned_whole(Trees.pack([formula]), first_holders(numbers), 60)[0]
 
     def _tune(
         self,

@@ -9,10 +9,11 @@ import numpy as np
 
 from ... import _operators as op
 from ..._engine.trees import Tree, Trees
-from ..._kernels.pricing import add_up
+from ..._kernels.members import add_up, list_terms
 
 # A term costs its own nodes, a weight, a product and a sum.
 TERM_NODES = 3
+_PLUS, _TIMES = Tree.node(op.ADD), Tree.node(op.MUL)
 
 
 class Skeleton(NamedTuple):
@@ -52,21 +53,22 @@ class SumModel:
     def skeleton(self) -> Skeleton:
         return Skeleton(self.terms, self.intercept is not None)
 
-    @property
+    @cached_property
     def summands(self) -> list[Tree]:
-        times = Tree.node(op.MUL)
         pairs = zip(self.weights, self.terms, strict=True)
-        summands = [Tree.joined(Tree.node(op.CONST, weight), term, times) for weight, term in pairs]
+        summands = [
+            Tree.joined(Tree.node(op.CONST, w), term, _TIMES) for w, term in pairs
+        ]
         if self.intercept is not None or not summands:
             summands.append(Tree.node(op.CONST, self.intercept or 0.0))
         return summands
 
-    @property
+    @cached_property
     def sum(self) -> Tree:
         """Before the link."""
         return added(self.summands)
 
-    @property
+    @cached_property
     def tree(self) -> Tree:
         if self.link is not None and not self.terms:
             return Tree.node(op.CONST, op.OPERATORS[self.link].function(self.intercept or 0.0))
@@ -83,7 +85,7 @@ class SumModel:
         if (place := self.linear_place) is None or self.linear is None:
             return self
         terms = [*self.terms[:place], *self.terms[place + 1 :]]
-        terms += [Tree.node(~j) for j in self.linear.features]
+        terms += [Tree.node(~j) for j in self.linear.features.tolist()]
         weights = np.delete(self.weights, place), self.weights[place] * self.linear.weights
         return replace(self, terms=terms, weights=np.concatenate(weights), linear=None)
 
@@ -105,8 +107,7 @@ class SumModel:
 
 
 def added(summands: Sequence[Tree]) -> Tree:
-    plus = Tree.node(op.ADD)
-    return Tree.joined(summands[0], *(part for s in summands[1:] for part in (s, plus)))
+    return Tree.joined(summands[0], *(part for s in summands[1:] for part in (s, _PLUS)))
 
 
 def arguments_of(tree: Tree) -> list[Tree]:
@@ -164,7 +165,9 @@ class Models:
         counts = np.array([len(skeleton.terms) for skeleton in skeletons], np.int64)
         terms = Trees.pack([term for skeleton in skeletons for term in skeleton.terms])
         intercepts = np.array([skeleton.has_intercept for skeleton in skeletons], bool)
-        return cls(terms, _numbered(np.arange(width) < counts[:, None]), intercepts)
+        members = np.full((len(skeletons), width), -1)
+        members[np.arange(width) < counts[:, None]] = np.arange(len(terms))
+        return cls(terms, members, intercepts)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Models"]) -> Self:
@@ -190,7 +193,7 @@ class Models:
         return len(self.members)
 
     def __getitem__(self, index: int) -> Skeleton:
-        terms = [self.terms[term] for term in self.members[index] if term >= 0]
+        terms = [self.terms[term] for term in self.members[index].tolist() if term >= 0]
         return Skeleton(terms, bool(self.has_intercept[index]))
 
     def __iter__(self) -> Iterator[Skeleton]:
@@ -198,19 +201,27 @@ class Models:
 
     @cached_property
     def n_terms(self) -> np.ndarray:
-        return np.count_nonzero(self.members >= 0, axis=1)
+        return self.total(np.ones(len(self.terms)))
 
     def only(self, chosen: np.ndarray) -> "Models":
         """The chosen models, which go on sharing their terms."""
         return Models(self.terms, self.members[chosen], self.has_intercept[chosen])
 
+    def shared(self, chosen: np.ndarray) -> "Models":
+        """As ``only``, without the terms that none of them has."""
+        members = self.members[chosen]
+        is_used = np.zeros(len(self.terms) + 1, bool)
+        is_used[members] = True
+        used, places = np.flatnonzero(is_used[:-1]), np.full(len(is_used), -1)
+        places[used] = np.arange(len(used))
+        return Models(self.terms.take(used), places[members], self.has_intercept[chosen])
+
     def take(self, chosen: np.ndarray) -> "Models":
         """The chosen models, each with copies of its terms, listed without gaps."""
-        members = self.members[chosen]
-        present = members >= 0
-        packed = np.arange(members.shape[1]) < present.sum(axis=1, keepdims=True)
-        terms = self.terms.take(members[present])
-        return Models(terms, _numbered(packed), self.has_intercept[chosen])
+        has_intercept, chosen = self.has_intercept[chosen], np.ascontiguousarray(chosen, np.int64)
+        listed, members = np.empty((2, len(chosen), self.members.shape[1]), np.int64)
+        n_terms = list_terms(self.members, chosen, listed := listed.ravel(), members)
+        return Models(self.terms.take(listed[:n_terms]), members, has_intercept)
 
     def total(self, per_term: np.ndarray) -> np.ndarray:
         """For each model, the sum over its terms of a count or a row of numbers."""
@@ -219,7 +230,3 @@ class Models:
         totals = np.zeros((len(self), per_term.shape[1]))
         add_up(self.members, per_term, totals)
         return totals
-
-
-def _numbered(present: np.ndarray) -> np.ndarray:
-    return np.where(present, np.cumsum(present).reshape(present.shape) - 1, -1)

@@ -26,6 +26,8 @@ from .points import Points
 from .score import Score
 
 _ROUGHLY = 1e3
+# A heat of a race has from so many rows, and there are at most so many heats.
+_HEAT_ROWS, _MAX_HEATS = 160, 12
 
 
 class Results(NamedTuple):
@@ -70,6 +72,15 @@ class Problem:
     @cached_property
     def fitter(self) -> Fitter:
         return Fitter(self.points, self.likelihood)
+
+    @cached_property
+    def heats(self) -> list["Problem"]:
+        """Disjoint parts of the working problem, if it has enough rows for three."""
+        n = min(len(self.rows) // _HEAT_ROWS, _MAX_HEATS)
+        if n < 3 or self.points.mixing is not None:
+            return []
+        parts = np.array_split(np.random.default_rng(0).permutation(len(self.rows)), n)
+        return [self.derived(self.rows.take(part), self.rules) for part in parts]
 
     def under(self, **changes: Any) -> Self:
         """With another likelihood."""

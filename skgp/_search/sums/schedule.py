@@ -8,10 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from ..._engine.budget import Budget
+from ..._engine.programs import in_parallel
 from ..._engine.variation import Breeder
 from ..._kernels.prior import PRIOR
-from .archive import PLAIN_SIZE, Archive
+from .archive import PLAIN_SIZE, Archive, Assessed
 from .models import Models
+from .problem import Results
 
 # A step of mutation takes twice as long on this many rows as on a few.
 _ROWS_PER_STEP = 400
@@ -21,7 +23,11 @@ _OWN_STEPS, _SMALL_STEPS = 1.5, 4.0
 _MEMORY = 0.7
 # Formulas with a linear part get this share of the turns, unless they are this far behind.
 _P_LINEAR, _CLOSE = 0.25, 30.0
-_CREDIT, _GAIN, _WORK = range(3)
+# From so many rows, turns spend long enough in kernels to be taken two at a time.
+_PAIRED_ROWS = 2_000
+# The rows of a schedule's record.
+_CREDIT, _GAIN, _WORK, _LAST, _N_RECORDS = range(5)
+_NO_RECORD = np.empty((0, 0))
 
 
 @dataclass
@@ -37,6 +43,18 @@ class Turn:
     def rng(self) -> np.random.Generator:
         return self.breeder.generator()
 
+    def split(self, n: int) -> list["Turn"]:
+        """Turns that can be taken at once, and then be joined to this one."""
+        states = (self.breeder.uniform(n)[:, None] * 2**53).astype(np.uint64)
+        pairs = zip(states, self.budget.split(n), strict=True)
+        return [Turn(Breeder(state, self.breeder.alphabet), budget) for state, budget in pairs]
+
+    def join(self, turns: Sequence["Turn"]) -> None:
+        for own in turns:
+            self.budget.charge(own.budget.settle())
+            self.work += own.work
+            self.found += own.found
+
     def count(self, n_steps: float, n_rows: int = 0) -> None:
         """Count work like that of so many steps of mutation."""
         self.budget.check_time()
@@ -50,6 +68,8 @@ class Proposer(ABC):
     shares: ClassVar[tuple[float, float]]
     # A long, close fit may hide a short law. The second share grows as its size to this power.
     hope: ClassVar[float] = 0.0
+    # Among approximations, it saves up so much work before it takes a long turn.
+    outlay: ClassVar[float] = 0.0
 
     def suits(self, archive: Archive) -> bool:
         return not archive.is_solved
@@ -62,53 +82,85 @@ class Proposer(ABC):
 class Schedule:
     """Half of the work goes by the proposers' own shares, and half also by their recent gains."""
 
-    def __init__(self, proposers: Sequence[Proposer], record: np.ndarray | None = None) -> None:
-        self.proposers = proposers
-        is_known = record is not None and record.shape[1] == len(proposers)
-        self.record = np.array(record) if is_known else np.zeros((3, len(proposers)))
+    def __init__(self, proposers: Sequence[Proposer], record: np.ndarray = _NO_RECORD) -> None:
+        """``record`` may have only its first rows, of which the first is the credit."""
+        self.proposers, self.record = proposers, np.zeros((_N_RECORDS, len(proposers)))
+        if record.shape[1] == len(proposers):
+            self.record[: len(record)] = record
 
     def advance(self, archive: Archive, turn: Turn) -> float:
         """Spend the work of a generation, and return what the best scores have gained."""
-        record, gained = self.record, 0.0
         # Whoever is in debt from a long turn waits until it is paid off.
-        record[_CREDIT] += work_of_a_generation(archive) * self._shares(archive.lineages()[0])
-        for own, proposer in zip(record.T, self.proposers, strict=True):
-            while own[_CREDIT] > 0 and not turn.budget.spent:
-                parents, started, before = _parents(archive, turn), turn.work, _lowest(archive)
-                if not proposer.suits(parents):
-                    break
-                archive.offer(proposer.propose(parents, turn), turn.budget.check_time)
-                gain, work = (
-                    np.nan_to_num((before - _lowest(archive)).max(), posinf=0.0),
-                    max(turn.work - started, 0.1),
-                )
-                own *= 1, _MEMORY, _MEMORY
-                own += -work, np.sqrt(max(gain, 0)), work
-                gained += gain
+        self.record[_CREDIT] += work_of_a_generation(archive) * self._shares(archive.lineages()[0])
+        gained, is_paired = 0.0, len(archive.problem.rows) >= _PAIRED_ROWS
+        for number in range(len(self.proposers)):
+            while not turn.budget.spent and self._is_due(number, archive.lineages()[0]):
+                partners = [self._partner(number, archive.lineages()[0])] if is_paired else []
+                gained += self._round([number, *partners], archive, turn)
         return gained
 
+    def _partner(self, number: int, archive: Archive) -> int:
+        """Of those whose turns are short, whoever has the most credit after that one's."""
+        credit = self.record[_CREDIT].copy()
+        credit[number] -= self.record[_LAST, number]
+        are_free = [not p.outlay and p.suits(archive) for p in self.proposers]
+        return int(np.where(are_free, credit, -np.inf).argmax()) if any(are_free) else number
+
+    def _round(self, numbers: list[int], archive: Archive, turn: Turn) -> float:
+        """Turns side by side. Each starts from the same archive, and they are merged in order."""
+        turns, before = turn.split(len(numbers)), _lowest(archive, archive.models, archive.results)
+        offers: list[Assessed | None] = [None] * len(numbers)
+
+        def take_turn(place: int) -> None:
+            proposer, own = self.proposers[numbers[place]], turns[place]
+            found = proposer.propose(_parents(archive, proposer, own), own)
+            offers[place] = archive.assessed(found, own.budget.check_time)
+
+        try:
+            in_parallel(take_turn, range(len(numbers)), archive.problem.engine.n_threads)
+        finally:
+            turn.join(turns)
+        archive.merge(offers)
+        gains = [(before - _lowest(archive, *offer)).max() if offer else 0.0 for offer in offers]
+        gains = [gain if 0 < gain < np.inf else 0.0 for gain in gains]
+        for number, own, gain in zip(numbers, turns, gains, strict=True):
+            record, work = self.record[:, number], max(own.work, 0.1)
+            record *= 1, _MEMORY, _MEMORY, 0
+            record += -work, np.sqrt(gain), work, work
+        return max(gains)
+
+    def _is_due(self, number: int, archive: Archive) -> bool:
+        proposer = self.proposers[number]
+        least = proposer.outlay and proposer.outlay * (not _is_among_laws(archive))
+        return self.record[_CREDIT, number] > least and proposer.suits(archive)
+
     def _shares(self, archive: Archive) -> np.ndarray:
-        is_law = archive.results.is_law[archive.best] or archive.unexplained < PRIOR.near_a_law
-        shares = np.array([p.shares[int(is_law)] * p.suits(archive) for p in self.proposers])
+        is_law = _is_among_laws(archive)
+        shares = np.array([p.shares[is_law] * p.suits(archive) for p in self.proposers])
         length = max(archive.results.sizes[archive.best] / PLAIN_SIZE, 1) if is_law else 1
         shares = shares * length ** np.array([p.hope for p in self.proposers])
         earned = shares * self.record[_GAIN] / (self.record[_WORK] + 1)
         earned = earned if earned.any() else shares
-        return np.nan_to_num(shares / shares.sum() + earned / earned.sum()) / 2
+        return (shares / (shares.sum() or 1) + earned / (earned.sum() or 1)) / 2
 
 
 def work_of_a_generation(archive: Archive) -> float:
     return _OWN_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
 
 
-def _parents(archive: Archive, turn: Turn) -> Archive:
+def _is_among_laws(archive: Archive) -> bool:
+    return bool(archive.results.is_law[archive.best] or archive.unexplained < PRIOR.near_a_law)
+
+
+def _parents(archive: Archive, proposer: Proposer, turn: Turn) -> Archive:
     """A linear part gives a head start, so formulas without one get most of the turns."""
     plain, *linear = archive.lineages()
     is_close = linear and linear[0].results.score.min() < plain.results.score.min() + _CLOSE
-    return linear[0] if is_close and turn.breeder.uniform(1)[0] < _P_LINEAR else plain
+    is_drawn = is_close and turn.breeder.uniform(1)[0] < _P_LINEAR
+    return linear[0] if is_drawn and proposer.suits(linear[0]) else plain
 
 
-def _lowest(archive: Archive) -> np.ndarray:
+def _lowest(archive: Archive, models: Models, results: Results) -> np.ndarray:
     """The best score, and the best without a linear part."""
-    score = archive.results.score
-    return np.array([score.min(), score[archive.rules.in_linear_part(archive.models) == 0].min()])
+    score, is_plain = results.score, archive.rules.in_linear_part(models) == 0
+    return np.array([score.min(), score.min(initial=np.inf, where=is_plain)])

@@ -6,9 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from ... import _operators as op
-from ..._engine.trees import Tree, Trees
+from ..._engine.trees import Tree, Trees, renumbered
 from ..._kernels.evidence import Facts, score_models
-from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, N_COSTS, price_terms
+from ..._kernels.pricing import (
+    AS_APPROXIMATION,
+    AS_LAW,
+    DIMENSIONAL,
+    N_COSTS,
+    price_models,
+    price_terms,
+)
 from ..._kernels.prior import PRIOR
 from .constraints.rules import Rules
 from .models import TERM_NODES, Models
@@ -29,20 +36,11 @@ class Score:
         return scores, are_laws
 
     def costs(self, models: Models, weights: np.ndarray | None = None) -> np.ndarray:
-        """A row per model, with the columns of ``price_terms``.
-
-        With the terms' ``weights``, in ranges of the target, an approximation also pays for how far
-        it can go in a corner of the box where no row lies.
-        """
-        per_term, _, widths = self.priced(models.terms)
-        costs = models.total(per_term + np.array([PRIOR.term, TERM_NODES * self._node, 1, 0]))
-        costs[:, AS_LAW] += PRIOR.constant * models.has_intercept
-        costs[:, FITTED] += models.has_intercept
-        if weights is not None:
-            reach = np.einsum("mt,mt->m", np.abs(weights), np.append(widths, 0)[models.members])
-            costs[:, AS_APPROXIMATION] += PRIOR.per_fold * np.log(
-                np.fmax(reach / PRIOR.free_reach, 1)
-            )
+        """A row per model, as ``price_models`` gives it."""
+        (per_term, _, widths), costs = self.priced(models.terms), np.zeros((len(models), N_COSTS))
+        weights = np.zeros(models.members.shape) if weights is None else weights
+        own = models.members, models.has_intercept, per_term, TERM_NODES * self._node
+        price_models(*own, widths, weights, costs)
         if not self.rules.allows_approximations:
             costs[models.n_terms > 0, AS_APPROXIMATION] = np.inf
         if self.rules.units is not None:
@@ -69,10 +67,7 @@ class Score:
 
     def numbered(self, formula: Tree) -> np.ndarray:
         """Number the fitted numbers from 0, by node. Simple ones, and other nodes, get -1."""
-        return (
-            np.unique(np.append(-1, self.owners(Trees.pack([formula]))), return_inverse=True)[1][1:]
-            - 1
-        )
+        return renumbered(self.owners(Trees.pack([formula])))
 
     @cached_property
     def _node(self) -> float:

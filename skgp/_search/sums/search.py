@@ -1,7 +1,8 @@
 """The strategy: proposers feed one archive, under the noise that its best models show."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from ..._engine.population import LOSS
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..._engine.variation import Breeder
+from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Squared
 from ..noise import Scatter
-from ..strategy import Report, Strategy
+from ..strategy import Report, Trader
 from .algebra.tidying import Tidier
 from .archive import Archive
 from .constraints.rules import Rules
@@ -38,8 +40,8 @@ from .structure import Structure
 _SHORTENING = 2
 # The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.3
-# A gain of the best score counts as progress from here.
-_PROGRESS = 2.0
+# Progress is a gain of this much score, and as much as this fall of the RMSE would give.
+_PROGRESS, _OF_THE_ERROR = 2.0, 0.01
 _SEED_STEPS = 30
 
 
@@ -48,7 +50,7 @@ def rebases_at(generation: int) -> bool:
 
 
 @dataclass(kw_only=True)
-class SumSearch(Strategy):
+class SumSearch(Trader):
     rules: Rules
     # The objective's rows are a sample of these if they are many.
     training: Rows
@@ -66,6 +68,7 @@ class SumSearch(Strategy):
     schedule: Schedule = field(init=False)
     # What the best score has gained since the last progress.
     _gained: float = field(init=False, default=0.0)
+    _known_losses: dict[float, float] = field(init=False, default_factory=dict)
     _reported: Any = field(init=False, default=None)
     _confirmed: tuple[Any, np.ndarray] = field(init=False, default=(None, np.empty(0)))
 
@@ -86,7 +89,7 @@ class SumSearch(Strategy):
     @property
     def free_size(self) -> int:
         plain = self.archive.lineages()[0]
-        return int(plain.results.sizes[plain.best])
+        return int(plain.results.sizes[plain.best]) * (plain.unexplained < PRIOR.near_a_law)
 
     def start(self) -> Report:
         report = self.restart(Trees.pack([]))
@@ -104,12 +107,10 @@ class SumSearch(Strategy):
 
     def resume(self, state: dict[str, Any]) -> Report:
         problem, scatter = self._set_up(), Scatter(*state["scatter"])
-        near, n = state["near"] and Trees.from_arrays(state["near"])[0], len(problem.rules.box)
-        # Other rows than before may give no linear part.
-        stored = [s for s in Models.from_arrays(state) if all(t.codes.min() >= -n for t in s.terms)]
+        near = state["near"] and Trees.from_arrays(state["near"])[0]
         if self.noise in ("auto", scatter.kind) or (self.noise == "power" and scatter.power):
-            self.anchor = Anchor(near if near and near.codes.min() >= -n else None, scatter)
-        self.archive = Archive(self.anchor.problem(problem), problem.packed(stored))
+            self.anchor = Anchor(near if near and _suits(problem, near) else None, scatter)
+        self.archive = Archive(self.anchor.problem(problem), _stored(problem, state))
         self.schedule = Schedule(self.schedule.proposers, state["record"])
         self._gained, self.last_gain = state["gained"], state["last_gain"]
         return self._report()
@@ -119,14 +120,15 @@ class SumSearch(Strategy):
         return self.archive.models.to_arrays() | {
             "near": near and Trees.pack([near]).to_arrays(),
             "scatter": tuple(scatter),
+            "leaders": self.archive.leaders,
             "record": self.schedule.record.copy(),
             "gained": self._gained,
             "last_gain": self.last_gain,
         }
 
     def advance(self, generation: int) -> Report:
-        turn, before = Turn(self.breeder, self.budget), self.archive.models[self.archive.best]
-        self._gained += np.nan_to_num(self.schedule.advance(self.archive, turn))
+        turn, noise = Turn(self.breeder, self.budget), self.anchor.scatter.kind
+        self._gained += self.schedule.advance(self.archive, turn)
         if (linear := self.archive.rules.linear) and rebases_at(generation):
             self._stack(Tree.node(linear.code))
         if self.archive.is_exact and self._is_exact_on_all(self.archive.model(self.archive.best)):
@@ -139,11 +141,21 @@ class SumSearch(Strategy):
             or (rebases_at(generation) and not self.objective.loss.is_squares)
         ):
             self._reweigh(turn.found, rebases_at(generation))
-        after = self.archive.models[self.archive.best]
-        if self._gained > _PROGRESS or sum(t.size for t in after.terms) > sum(
-            t.size for t in before.terms
-        ):
+        worth_it = max(_PROGRESS, 2 * _OF_THE_ERROR * len(self.objective.rows))
+        if self._gained > worth_it or self.anchor.scatter.kind != noise:
             self._gained, self.last_gain = 0.0, generation
+        return self._report()
+
+    def pattern_for(self, n_threads: int) -> Self:
+        engine = replace(self.engine, n_threads=n_threads)
+        return replace(self, engine=engine, training=self.objective.rows)
+
+    def adopt(self, states: list[dict[str, Any]], leaders_only: bool = False) -> Report:
+        problem = self.archive.problem
+        leaders = [_stored(problem, state, state["leaders"]) for state in states]
+        guests = leaders if leaders_only else [_stored(problem, state) for state in states]
+        self.archive.offer(Models.concatenate(guests), untimed)
+        self._reweigh(leaders)
         return self._report()
 
     def rebase(self, loss: Loss) -> None:
@@ -209,8 +221,9 @@ class SumSearch(Strategy):
     def loss_on_all(self, model: Any) -> float:
         return self.objective.loss(self.training.y, self._on_all(model), self.training.weights)
 
-    def __post_init__(self) -> None:
-        self.tidier = Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
+    @cached_property
+    def tidier(self) -> Tidier:
+        return Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
 
     def _with_labels(
         self, archive: Archive, turn: Turn, chosen: Finding, others: list[Any]
@@ -303,24 +316,23 @@ class SumSearch(Strategy):
 
     def _losses(self) -> np.ndarray:
         """Of the members as they predict. The search sees a linear part with rows left out."""
-        archive, linear, losses = (
-            self.archive,
-            self.archive.rules.linear,
-            self.archive.results.loss.copy(),
-        )
-        if linear and len(chosen := np.flatnonzero(archive.rules.in_linear_part(archive.models))):
-            models, objective = archive.models.take(chosen), archive.problem.likelihood.objective
-            X, weights = objective.rows.X, archive.results.weights[chosen]
+        archive, linear = self.archive, self.archive.rules.linear
+        losses, known = archive.results.loss.copy(), self._known_losses
+        members = np.flatnonzero(archive.rules.in_linear_part(archive.models))
+        # The search's own loss tells a member from the others, for as long as it stays.
+        keys = losses[members].tolist()
+        if linear and len(new := members[[key not in known for key in keys]]):
+            models, objective = archive.models.take(new), archive.problem.likelihood.objective
+            X, weights = objective.rows.X, archive.results.weights[new]
             outputs = archive.problem.points.outputs(models.terms, untimed)[:-1, : len(X)]
-            outputs[models.terms.codes[models.terms.offsets[:-1]] == linear.code] = (
-                X[:, linear.features] @ linear.weights
-            )
+            is_linear = models.terms.codes[models.terms.offsets[:-1]] == linear.code
+            outputs[is_linear] = X[:, linear.features] @ linear.weights
             outputs *= weights[:, 1:][models.members >= 0, None]
-            sums = (
-                np.add.reduceat(outputs, np.cumsum(models.n_terms) - models.n_terms)
-                + weights[:, :1]
-            )
-            losses[chosen] = objective.judge(objective.loss.link.to_prediction(sums))[:, LOSS]
+            sums = np.add.reduceat(outputs, models.members[:, 0]) + weights[:, :1]
+            found = objective.judge(objective.loss.link.to_prediction(sums))[:, LOSS]
+            known |= zip(losses[new].tolist(), found.tolist(), strict=True)
+        self._known_losses = {key: known[key] for key in keys}
+        losses[members] = [known[key] for key in keys]
         return losses
 
     def _on_all(self, model: Any) -> np.ndarray:
@@ -347,3 +359,13 @@ class SumSearch(Strategy):
             best_fitness=results.fitness[best],
             update=None if before and before.tree.equals(model.tree) else model.tree,
         )
+
+
+def _stored(problem: Problem, state: dict[str, Any], chosen: Any = slice(None)) -> Models:
+    models = Models.from_arrays(state).only(chosen)
+    return problem.packed([own for own in models if all(_suits(problem, t) for t in own.terms)])
+
+
+def _suits(problem: Problem, tree: Tree) -> bool:
+    """Other rows than before may give no linear part."""
+    return bool(~tree.codes.min() < len(problem.rules.box))

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._engine.forms import Form
-from ..._engine.trees import Tree, Trees
+from ..._engine.trees import Tree, Trees, renumbered
 from ...expression._formula import Formula
 from ...expression._names import brief
 from ..formula.search import best_constants
@@ -93,7 +93,7 @@ class TemplateSearch(SumSearch):
             [Filling(np.ones(len(structure.names)), (*(p.sum for p in parts),)).skeleton]
         )
         wholes, origins, owners = problem.numbered(models)
-        numbers = np.unique(np.append(-1, owners), return_inverse=True)[1][1:] - 1
+        numbers = renumbered(owners)
         rows, n = (
             problem.rows.take(rng.permutation(len(problem.rows))[:_START_ROWS]),
             numbers.max() + 1,

@@ -12,7 +12,7 @@ from ..._engine.budget import Clock, OutOfTime
 from ..._engine.least_squares import padded_length
 from ..._engine.objective import Objective
 from ..._engine.polish import polish
-from ..._engine.trees import Tree, Trees
+from ..._engine.trees import Tree, Trees, first_holders, renumbered
 from ..._kernels.pricing import DIMENSIONAL, FITTED
 from ..._kernels.regression import EXCESS, LEFT_OUT, N_ERRORS, TRAINING
 from .fitter import Fit
@@ -85,25 +85,16 @@ class StructuredProblem(Problem):
         (wholes, origins), terms = self.structure.wholes(models), models.terms
         is_value = np.isin(np.arange(len(terms)), models.members[:, 0]).repeat(terms.sizes)
         keys = np.where(is_value, np.arange(len(is_value)), self.of_parts.owners(terms, thaw))
-        keys = np.append(keys, -1)[origins]
-        _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        return wholes, origins, np.where(keys < 0, -1, firsts[places])
+        return wholes, origins, first_holders(np.append(keys, -1)[origins])
 
     def named(self, filling: Filling) -> tuple[Tree, np.ndarray]:
         """The named constants are numbered first, and then all that the holes have."""
-        wholes, origins, owners = self.numbered(self.packed([filling.skeleton]))
-        tree, n = wholes[0], len(filling.values)
+        wholes, origins, owners = self.numbered(models := self.packed([filling.skeleton]))
+        tree, thawed = wholes[0], self.numbered(models, thaw=True)[2]
         is_exponent = np.append(tree.codes[1:] == op.POW, False)
-        owners = np.where(
-            (owners < 0) & ~is_exponent,
-            self.numbered(self.packed([filling.skeleton]), True)[2],
-            owners,
-        )
-        keys = np.where(
-            (origins > 0) & (origins <= n), origins - 1, np.where(owners < 0, -1, n + owners)
-        )
-        numbers = np.unique(np.append(-1, keys), return_inverse=True)[1][1:] - 1
-        return tree, numbers
+        owners, n = np.where((owners < 0) & ~is_exponent, thawed, owners), len(filling.values)
+        in_holes = np.where(owners < 0, -1, n + owners)
+        return tree, renumbered(np.where((origins > 0) & (origins <= n), origins - 1, in_holes))
 
     @cached_property
     def of_parts(self) -> Score:
@@ -171,7 +162,7 @@ class StructureFinisher(Finisher):
         assert isinstance(problem, StructuredProblem)
         results = problem.assess(models := problem.packed([skeleton]), lambda: None)
         wholes, origins, owners = problem.numbered(models)
-        tree, numbers = wholes[0], np.unique(np.append(-1, owners), return_inverse=True)[1][1:] - 1
+        tree, numbers = wholes[0], renumbered(owners)
 
         def if_kept(changed: Tree) -> Tree:
             return changed if problem.rules.keeps(with_signs_folded(changed)) else tree

@@ -207,12 +207,12 @@ class Algebra:
 
     def _sign(self, atom: Atom) -> int:
         """1 or -1 if it never has the other sign on the rows, and 0 otherwise."""
-        if atom not in self._signs:
+        if (sign := self._signs.get(atom)) is None:
             if len(self._signs) > _MAX_SIGNS:
                 self._signs.clear()
             values = evaluate(*Speller().product(1.0, ((atom, 1.0),)), self.X, self.primitives)
-            self._signs[atom] = 1 if values.min() >= 0 else -1 if values.max() <= 0 else 0
-        return self._signs[atom]
+            sign = self._signs[atom] = 1 if values.min() >= 0 else -1 if values.max() <= 0 else 0
+        return sign
 
 
 def _single(atom: Atom) -> Sum:

@@ -1,6 +1,7 @@
 """The same sum, written in other ways."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..models import Skeleton, SumModel
 from .rewriting import Algebra, Style
 from .spelling import Speller, Sum, Unspellable
 
-_SIGN_ROWS = 200
+_SIGN_ROWS, _REMEMBERED = 200, 1024
 
 
 class Tidier:
@@ -23,6 +24,8 @@ class Tidier:
         telling = np.concatenate([np.arange(min(len(X), _SIGN_ROWS)), X.argmin(0), X.argmax(0)])
         self._setting, self.speller = (X[np.unique(telling)], primitives), Speller(codes)
         self._codes, self._algebras = codes, dict[Style, Algebra]()
+        # Most terms of a model are those of the turn before.
+        self._tidy_term = lru_cache(_REMEMBERED)(self._tidied_term)
 
     def algebra(self, style: Style = Style.PLAIN) -> Algebra:
         if style not in self._algebras:
@@ -76,11 +79,14 @@ class Tidier:
 
     def terms(self, terms: Sequence[Tree], style: Style = Style.PLAIN) -> list[Tree]:
         """Without their coefficients. One that comes to a constant is left out."""
-        tidy, algebra = [], self.algebra(style)
-        for term in terms:
-            try:
-                if monomial := algebra.as_product(algebra.read(term))[1]:
-                    tidy.append(self.speller.product(1.0, monomial))
-            except Unspellable:
-                tidy.append(term)
-        return tidy
+        keys = ((term.codes.tobytes(), term.consts.tobytes(), style) for term in terms)
+        return [tree for key in keys for tree in self._tidy_term(*key)]
+
+    def _tidied_term(self, codes: bytes, consts: bytes, style: Style) -> list[Tree]:
+        algebra = self.algebra(style)
+        term = Tree(np.frombuffer(codes, np.int32).copy(), np.frombuffer(consts).copy())
+        try:
+            monomial = algebra.as_product(algebra.read(term))[1]
+            return [self.speller.product(1.0, monomial)] if monomial else []
+        except Unspellable:
+            return [term]

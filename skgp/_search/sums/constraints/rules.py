@@ -9,7 +9,7 @@ import numpy as np
 
 from .... import _operators as op
 from ...._engine.trees import Tree, Trees
-from ...._kernels.pricing import count_nodes
+from ...._kernels.members import count_nodes
 from ...._kernels.slopes import PROVED, REFUTED
 from ...._kernels.trees import Alphabet
 from ..models import TERM_NODES, LinearPart, Models, Skeleton
@@ -112,22 +112,24 @@ class Rules:
         return trees.sizes + np.diff(np.append(0, np.cumsum(extra))[trees.offsets])
 
     def sizes(self, models: Models) -> np.ndarray:
-        sizes = self._counts(models)[0] + 2 * models.has_intercept - 1
-        return np.maximum(sizes, 1) + (self.link is not None) * (sizes > 1)
+        return self._counts(models)[1]
 
     def in_linear_part(self, models: Models) -> np.ndarray:
         """The nodes that each model has there, beyond one."""
-        return self._counts(models)[1]
+        return self._counts(models)[2]
 
     def _counts(self, models: Models) -> np.ndarray:
-        """The nodes of each model's terms, and those of its linear part. Models remember them."""
-        if models.memory.get("rules") is not self:
-            terms, counts = models.terms, np.zeros((2, len(models)), np.int64)
-            count_nodes(terms.codes, terms.offsets, self._extra_nodes, models.members, counts)
-            counts[0] += TERM_NODES * models.n_terms
-            counts[1] *= self.linear is not None
-            models.memory.update(rules=self, counts=counts)
-        return models.memory["counts"]
+        """Each model's terms, nodes, and nodes in its linear part. Models remember them."""
+        rules, counts = models.memory.get("counts", (None, None))
+        if rules is not self:
+            terms, counts = models.terms, np.zeros((3, len(models)), np.int64)
+            own = self._extra_nodes, models.members, np.empty((len(terms), 2), np.int64)
+            count_nodes(terms.codes, terms.offsets, *own, counts)
+            sizes = counts[1] + TERM_NODES * counts[0] + 2 * models.has_intercept - 1
+            counts[1] = np.maximum(sizes, 1) + (self.link is not None) * (sizes > 1)
+            counts[2] *= self.linear is not None
+            models.memory["counts"] = self, counts
+        return np.asarray(counts)
 
     @cached_property
     def _extra_nodes(self) -> np.ndarray:
@@ -141,7 +143,7 @@ class Rules:
 
     def admit(self, models: Models) -> np.ndarray:
         """Whether each model keeps the constraints that its weights have no say in."""
-        fits = (self.spare_nodes(models) >= 0) & (models.n_terms <= self.max_terms)
+        fits = (self.spare_nodes(models) >= 0) & (self._counts(models)[0] <= self.max_terms)
         faults = self.faults(models.terms)
         return fits & (models.total(faults) == 0) if faults.any() else fits
 

@@ -63,7 +63,7 @@ class Holes(Proposer):
             problem, Tidier(problem.rules.codes, problem.rows.X, problem.engine.primitives)
         )
         # Each proposer has its chance of a turn, since no schedule lasts from one to the next.
-        schedule = Schedule(team, rng.uniform(-3, 0, len(team)) * np.array([[1], [0], [0]]))
+        schedule = Schedule(team, rng.uniform(-3, 0, (1, len(team))))
         schedule.advance(found, Turn(turn.breeder, turn.budget))
         fillings = [
             put(self.structure, self.tidier, base, self.hole, m)

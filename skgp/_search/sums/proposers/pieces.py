@@ -107,10 +107,10 @@ class Pieces(Proposer):
     def _sort(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
         if len(self._sorted) * len(self.X) > _MAX_SORTED:
             self._sorted.clear()
-        if feature not in self._sorted:
+        if (found := self._sorted.get(feature)) is None:
             order = np.argsort(self.X[:, feature], kind="stable")
-            self._sorted[feature] = order.astype(np.int32), self.X[order, feature]
-        return self._sorted[feature]
+            found = self._sorted[feature] = order.astype(np.int32), self.X[order, feature]
+        return found
 
     def _factors(
         self, skeleton: Skeleton, features: np.ndarray, rng: np.random.Generator

@@ -79,7 +79,7 @@ class Detour(Proposer):
 class Scouts(Detour):
     """The target, or its reciprocal, square or logarithm; perhaps over a product of powers."""
 
-    shares, hope = (0.1, 0.1), 2.0
+    shares, hope, outlay = (0.1, 0.1), 2.0, _STEPS / 2
 
     def view(self, problem: Problem, rng: np.random.Generator) -> View:
         rules, rows = problem.rules, problem.likelihood.objective.rows
@@ -120,7 +120,7 @@ class Logarithms(Detour):
 class Switches(Detour):
     """Where the best model has a threshold, a law on each side: ``f*(x < c) + g*(x > c)``."""
 
-    shares = 0.02, 0.15
+    shares, outlay = (0.02, 0.15), _STEPS / 2
 
     def suits(self, archive: Archive) -> bool:
         return (

@@ -3,11 +3,14 @@
 import numpy as np
 
 from .... import _operators as op
-from ..archive import Archive, occurrences
+from ..archive import Archive, is_first_of_run, occurrences
 from ..models import Models
+from ..problem import Problem
 from ..schedule import Turn
 
 _STEPS, _MOST_CONSTANTS = 3, 16
+# So many of each family go on from a heat to all the rows.
+_FINALISTS = 10
 
 
 def promising(
@@ -22,22 +25,41 @@ def promising(
     """Those least behind the members of their size, and some with their numbers tuned."""
     problem, budget = archive.problem, turn.budget
     tried = np.flatnonzero(problem.admit(variants))
-    variants = variants.only(tried := tried[: budget.affordable(len(tried))])
-    if not len(variants):
+    tried = tried[: budget.affordable(len(tried))]
+    if len(tried) > 2 * _FINALISTS * (families.max(initial=0) + 3) and problem.heats:
+        tried = tried[_raced(problem, turn, variants.only(tried), families[tried])]
+        variants, tried, families = variants.shared(tried), np.arange(len(tried)), families[tried]
+    if not len(variants := variants.only(tried)):
         return variants
     screen, rmse = problem.screen(variants, budget.check_time)
     are_losses = problem.rows is problem.likelihood.objective.rows and not problem.is_derived
     budget.charge(rmse if are_losses else rmse * np.nan)
     lag = archive.lag(screen, problem.sizes(variants), archive.results.screen)
     order = np.argsort(lag, kind="stable")
-    order = order[np.diff(lag[order], prepend=-np.inf) > 1e-6]
-    order = order[np.isfinite(lag[order])]
+    order = order[np.isfinite(lag[order]) & is_first_of_run(lag[order], 1e-6)]
 
     terms = variants.terms
-    is_number = (terms.codes == op.CONST) & (thaw | (2 * terms.consts % 1 != 0))
-    numbers = np.diff(np.append(0, np.cumsum(is_number))[terms.offsets])
+    is_number = terms.codes == op.CONST if thaw else np.rint(2 * terms.consts) != 2 * terms.consts
+    numbers = np.logical_or.reduceat(is_number, terms.offsets[:-1])
     tunable = order[variants.total(numbers)[order] > 0]
     # The best of each family in turn, so that one parent cannot take every place.
     tunable = tunable[np.argsort(occurrences(families[tried[tunable]]), kind="stable")[:n_tuned]]
     tuned = problem.tuned(variants.take(tunable), _STEPS, thaw, _MOST_CONSTANTS)
     return Models.concatenate([variants.take(np.sort(order[:n_kept])), tuned])
+
+
+def _raced(problem: Problem, turn: Turn, variants: Models, families: np.ndarray) -> np.ndarray:
+    """The best of each family on a few rows, whose luck a family shares. They keep their order."""
+    heat = problem.heats[int(turn.breeder.uniform(1)[0] * len(problem.heats))]
+    errors, weights, _ = heat.fitter.fit(variants, turn.budget.check_time)
+    # Judged as if all the rows had these errors, so that a term's price weighs as it will.
+    errors *= (heat.rows.unit / problem.rows.unit) ** 2
+    facts, costs = problem.likelihood.screening._replace(pure=0.0), problem.costs(variants, weights)
+    score = problem.score(facts, errors, costs, variants.has_intercept)[
+        0
+    ]
+    order = np.argsort(score, kind="stable")
+    order = order[is_first_of_run(score[order], 1e-6)]
+    ahead = np.sort(order[occurrences(families[order]) < _FINALISTS])
+    turn.budget.charge(np.full(len(variants) - len(ahead), np.nan))
+    return ahead

@@ -14,7 +14,7 @@ from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
 from ...._kernels.regression import TRAINING
 from ..algebra.tidying import Tidier
-from ..archive import Archive
+from ..archive import Archive, is_first_of_run
 from ..models import Models
 from ..schedule import Proposer, Turn
 from .bends import BENDS, Draws
@@ -64,7 +64,7 @@ class Shapes(Proposer):
             if len(models) > n_models:
                 score = problem.screen(models, budget.check_time)[0]
                 order = np.argsort(score, kind="stable")
-                order = order[np.diff(score[order], prepend=-np.inf) > 1e-3]
+                order = order[is_first_of_run(score[order], 1e-3)]
                 models = models.take(order[:n_models])
             models = problem.tuned(models, n_steps)
         found = list(models)
@@ -127,11 +127,8 @@ class _Batch:
         members[companion == 2, : len(kept)] = len(chains) + len(products) + np.arange(len(kept))
         members[companion == 1, 0], members[:, -1] = 2 * m + np.flatnonzero(companion == 1), shapes
         terms = Trees.concatenate([chains, products, Trees.pack(kept)])
-        is_used = np.bincount(members[members >= 0], minlength=len(terms)) > 0
-        members = np.append(np.cumsum(is_used) - 1, -1)[members]
         intercepts = (rng.random(n) < 0.45).repeat(_STARTS)
-        used = terms.take(np.flatnonzero(is_used))
-        return rules.with_due_intercepts(Models(used, members, intercepts))
+        return rules.with_due_intercepts(Models(terms, members, intercepts).shared(np.arange(m)))
 
     def _features(self) -> np.ndarray:
         """Those of the leader, and some others."""

@@ -1,0 +1,112 @@
+"""Searches that run apart as joblib tasks, and trade their leaders between voyages."""
+
+from collections import deque
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from time import time
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from .._engine.budget import Budget, OutOfTime
+from .._engine.variation import Breeder
+from .strategy import Report, Trader
+
+State = dict[str, Any]
+# A voyage lasts half as long as the run has, within these generations. Each costs a new set-up and
+# a wait for the slowest island, but nothing is heard of it until it ends.
+_SHORTEST, _LONGEST = 5, 100
+
+
+class News(NamedTuple):
+    """An island's generation. It sends its state only if its best model has changed."""
+
+    losses: np.ndarray
+    last_gain: int
+    state: State | None
+
+
+@dataclass
+class Islands:
+    """``home`` searches nothing itself. It takes in the islands' news, a generation at a time."""
+
+    home: Trader
+    n_islands: int
+    n_jobs: int | None
+    last_generation: int | None
+    _states: list[State] = field(default_factory=list)
+    _news: deque[list[News]] = field(default_factory=deque)
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether there is news that ``home`` has yet to hear."""
+        return bool(self._news)
+
+    def advance(self, generation: int, before: Report) -> Report:
+        home, report = self.home, replace(before, update=None)
+        if not self._news:
+            self._sail(generation)
+        # Past the deadline there will be no other generation.
+        n_heard = len(self._news) if home.budget.out_of_time else 1
+        heard = [news for _ in range(n_heard) for news in self._news.popleft()]
+        for news in heard:
+            home.budget.charge(news.losses)
+            home.last_gain = max(home.last_gain, min(news.last_gain, generation))
+        states = self._states if not self._news else [n.state for n in heard if n.state]
+        return home.adopt(states) if states else report
+
+    def _sail(self, first: int) -> None:
+        home, budget, n = self.home, self.home.budget, self.n_islands
+        length = int(np.clip(first // 2, _SHORTEST, _LONGEST))
+        generations = range(first, min(first + length - 1, self.last_generation or np.inf) + 1)  # type: ignore[arg-type]
+        left, deadline = budget.max_evaluations - budget.evaluations, time() + budget.seconds_left
+        states = self._states or [home.state()] * n
+        seeds = home.breeder.generator().integers(2**63, size=(n, 1), dtype=np.uint64)
+        pattern = home.pattern_for(max(1, home.engine.n_threads // n))
+        # A table that joblib maps into memory would be read-only, which kernels are not built for.
+        voyages = Parallel(self.n_jobs, max_nbytes=None)(
+            delayed(voyage)(
+                pattern,
+                states[island],
+                states[island - 1],
+                seeds[island],
+                generations,
+                None if left == np.inf else (left + island) // n,
+                deadline,
+            )
+            for island in range(n)
+        )
+        self._states = [state for state, _ in voyages]
+        days = zip_longest(*(log for _, log in voyages))
+        self._news.extend([news for news in day if news] for day in days)
+        if not self._news:
+            raise OutOfTime
+
+
+def voyage(
+    pattern: Trader,
+    state: State,
+    neighbour: State,
+    seed: np.ndarray,
+    generations: range,
+    max_evaluations: int | None,
+    deadline: float,
+) -> tuple[State, list[News]]:
+    """It changes none of its arguments, so a cluster can run it again when a worker dies."""
+    island, log = deepcopy(pattern), list[News]()
+    island.budget = budget = Budget(max_evaluations, deadline - time())
+    island.breeder = Breeder(seed.copy(), island.breeder.alphabet)
+    with np.errstate(all="ignore"):
+        island.resume(state)
+        report = island.adopt([neighbour], leaders_only=True)
+        for generation in generations:
+            if budget.spent or (log and island.is_exact(report)):
+                break
+            try:
+                report = island.advance(generation)
+            except OutOfTime:
+                report = replace(report, update=None)
+            log.append(News(budget.settle(), island.last_gain, report.update and island.state()))
+    return island.state(), log
