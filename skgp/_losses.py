@@ -116,7 +116,7 @@ class Loss:
 
 
 def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return (values * weights).sum(axis=-1) / weights.sum()
+    return np.einsum("...r,r->...", values, weights) / weights.sum()
 
 
 def _in_own_unit(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -429,10 +429,9 @@ class LogLoss(Loss):
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
         """Steps aim a little short of certainty (Platt), so separable rows give finite weights."""
-        chances, doubts = (
-            expit(sums - self.rivals),
-            0.5 / ((self.counts * np.array([1 - y, y])).sum(axis=1) + 2),
-        )
+        # This is several times as fast as SciPy's expit.
+        chances = 1 / (1 + np.exp(np.minimum(self.rivals - sums, 700.0)))
+        doubts = 0.5 / ((self.counts * np.array([1 - y, y])).sum(axis=1) + 2)
         gaps = np.where(y > 0, 1 - doubts[1], doubts[0]) - chances
         # A floor on the curvature shortens the step, and leaves the optimum where it is.
         bend = np.maximum(chances * (1 - chances), np.abs(gaps) / 100 + 1e-12)

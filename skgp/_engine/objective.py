@@ -60,6 +60,11 @@ class Objective:
 
     def judge(self, predictions: np.ndarray) -> np.ndarray:
         """The scores of models that gave these predictions, a row each."""
+        if self.loss.kernel is None and self.graph is None and self.limits is None:
+            scores = np.tile(_FAILED, (len(predictions), 1))
+            losses = self.loss.of_each(self.rows.y, predictions, self.rows.weights)
+            scores[:, LOSS] = scores[:, FITNESS] = losses
+            return scores
         return self._scores(Engine(), replay(predictions, self.rows), False, untimed)
 
     def batches(self, engine: Engine, trees: Trees, small_first: bool = False) -> Iterator[Trees]:

@@ -2,16 +2,10 @@
 
 import numpy as np
 
-from .jit import inlined, kernel
+from .jit import kernel
 
 # Of the rows below the cut: all of them, or in proportion to their distance from it.
 STEP, HINGE, N_KINDS = range(3)
-
-
-@inlined
-def _note(gain: float, cut: int, gains: np.ndarray, cuts: np.ndarray, kind: int) -> None:
-    if gain > gains[kind]:
-        gains[kind], cuts[kind] = gain, cut
 
 
 @kernel
@@ -39,7 +33,7 @@ def best_cuts(
             n_active += factor[row] != 0
         # Sums over the rows below the cut: of f r and f f, times powers of the distance to it.
         pull = mass = far_pull = far_mass = farther_mass = 0.0
-        n_below = 0
+        n_below, best_step, best_hinge = 0, 0.0, 0.0
         for cut in range(1, n):
             f, r = factor[np.uint64(order[cut - 1])], residuals[np.uint64(order[cut - 1])]
             pull, mass, n_below = pull + f * r, mass + f * f, n_below + (f != 0)
@@ -51,6 +45,10 @@ def best_cuts(
             if n_below < least_rows or n_active - n_below < least_rows:
                 continue
             step, hinge = pull - whole * mass, far_pull - whole * far_mass
-            _note(step * step / (mass * (1 - mass) + 1e-12), cut, gains[pair], cuts[pair], STEP)
+            spread = mass * (1 - mass) + 1e-12
+            if step * step > best_step * spread and spread > 0:
+                best_step, cuts[pair, STEP] = step * step / spread, cut
             spread = farther_mass * (1 + 1e-12) - far_mass * far_mass
-            _note(hinge * hinge / spread, cut, gains[pair], cuts[pair], HINGE)
+            if hinge * hinge > best_hinge * spread and spread > 0:
+                best_hinge, cuts[pair, HINGE] = hinge * hinge / spread, cut
+        gains[pair, STEP], gains[pair, HINGE] = best_step, best_hinge

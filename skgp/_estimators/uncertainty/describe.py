@@ -5,7 +5,6 @@ The result is plain dicts and arrays, and holds no row.
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 from scipy import special
@@ -117,9 +116,10 @@ def _best_fit(fit: Linearised, is_chosen: bool) -> tuple[Linearised, np.ndarray,
     elif family.has_profile and fit.way_to_minimum < 1e-3:
         return fit, fit.values, fit.outputs
     else:
-        effort = {"n_steps": 80 if is_chosen else 6, "tolerance": 1e-6 / len(fit.rows)}
-        own: Any = fit.rows, fit.values[None], family.loss, family.scatter
-        values = converge(form, *own, **effort).values[0]  # type: ignore[arg-type]
+        # Many constants leave a long, flat valley, along which nothing is gained.
+        n_steps = 80 if is_chosen and len(fit.values) <= 2 * _FEW else 6
+        own = form, fit.rows, fit.values[None], family.loss, family.scatter
+        values = converge(*own, n_steps=n_steps, tolerance=1e-6 / len(fit.rows)).values[0]
     fit = replace(fit, values=values)
     return fit, values, fit.outputs
 

@@ -95,7 +95,18 @@ class Archive:
     def assessed(self, models: Models, clock: Clock) -> Assessed | None:
         """Those that keep the rules, if any. It changes nothing, so threads may call it at once."""
         models = models.take(np.flatnonzero(self.problem.admit(models)))
+        if len(models) and self.problem.likelihood.objective.loss.power == 1:
+            models = models.take(self._with_a_chance(models, clock))
         return (models, self.problem.assess(models, clock)) if len(models) else None
+
+    def _with_a_chance(self, models: Models, clock: Clock) -> np.ndarray:
+        """A deviance is dear, and its working problem is close to it.
+
+        These would be kept, were the working problem the judge."""
+        everyone, n = Models.concatenate([self.models, models]), len(self.models)
+        screen = np.append(self.results.screen, self.problem.screen(models, clock)[0])
+        kept = self._kept(everyone, self.problem.sizes(everyone), screen, screen)
+        return np.sort(kept[kept >= n]) - n
 
     def merge(self, offers: Sequence[Assessed | None]) -> None:
         if any(offers):
@@ -104,8 +115,15 @@ class Archive:
             self._keep(Models.concatenate(models), Results(*columns))
 
     def _keep(self, models: Models, results: Results) -> None:
-        sizes, score = results.sizes, results.score
         level = np.round(np.log(results.unexplained) / _ALIKE)
+        kept = self._kept(models, results.sizes, results.score, level)
+        # One value, so that Ctrl-C cannot part the two.
+        self._content = models.take(kept), Results(*(column[kept] for column in results))
+
+    def _kept(
+        self, models: Models, sizes: np.ndarray, score: np.ndarray, level: np.ndarray
+    ) -> np.ndarray:
+        """Of those on one ``level``, only the best."""
         order = np.lexsort((score, level))
         order = order[is_first_of_run(level[order])]
         order = order[np.isfinite(score[order]) & (sizes[order] > 1) & (order > 0)]
@@ -116,9 +134,7 @@ class Archive:
         bins = np.minimum(own, _EVERY_SIZE + np.ceil(np.log(own / _EVERY_SIZE).clip(0) / _ONE_SIZE))
         places = occurrences(np.where(linear, -bins, bins))
         kept = order[(places < _PER_SIZE) | (np.arange(len(order)) < N_RIVALS)]
-        kept = np.append(0, kept[np.argsort(sizes[kept], kind="stable")])
-        # One value, so that Ctrl-C cannot part the two.
-        self._content = models.take(kept), Results(*(column[kept] for column in results))
+        return np.append(0, kept[np.argsort(sizes[kept], kind="stable")])
 
 
 def is_first_of_run(rising: np.ndarray, tolerance: float = 0.0) -> np.ndarray:

@@ -69,10 +69,10 @@ class Fitter:
                     np.arange(len(chosen)),
                 )
             fits, n = self._solved(problems, own, chosen, outputs, True), len(rows)
-            residuals = fits.residuals[:, :, :n] * (
-                likelihood.rows.unit / problems.roots[own, None, :n]
-            )
-            return fits, np.atleast_2d(working.target)[:, None] - residuals
+            # The roots are the same with an intercept and without.
+            roots = problems.roots[: len(targets := np.atleast_2d(working.target)), None, :n]
+            sums = fits.residuals[:, :, :n] * (-likelihood.rows.unit / roots)
+            return fits, np.add(sums, targets[:, None], out=sums)
 
         def losses(sums: np.ndarray) -> np.ndarray:
             return loss.of_each(rows.y, loss.link.to_prediction(sums[:, TRAINING]), rows.weights)

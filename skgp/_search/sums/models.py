@@ -14,6 +14,7 @@ from ..._kernels.members import add_up, list_terms
 # A term costs its own nodes, a weight, a product and a sum.
 TERM_NODES = 3
 _PLUS, _TIMES = Tree.node(op.ADD), Tree.node(op.MUL)
+_TIMES_PLUS, _CONST = Tree.joined(_TIMES, _PLUS), Tree.node(op.CONST).codes
 
 
 class Skeleton(NamedTuple):
@@ -56,9 +57,7 @@ class SumModel:
     @cached_property
     def summands(self) -> list[Tree]:
         pairs = zip(self.weights, self.terms, strict=True)
-        summands = [
-            Tree.joined(Tree.node(op.CONST, w), term, _TIMES) for w, term in pairs
-        ]
+        summands = [Tree.joined(Tree.node(op.CONST, w), term, _TIMES) for w, term in pairs]
         if self.intercept is not None or not summands:
             summands.append(Tree.node(op.CONST, self.intercept or 0.0))
         return summands
@@ -66,7 +65,13 @@ class SumModel:
     @cached_property
     def sum(self) -> Tree:
         """Before the link."""
-        return added(self.summands)
+        if not self.terms:
+            return self.summands[0]
+        numbers, parts = np.append(self.weights, self.intercept or 0.0)[:, None], []
+        for number, term in zip(numbers, self.terms, strict=False):
+            parts += Tree(_CONST, number), term, _TIMES_PLUS if parts else _TIMES
+        last = () if self.intercept is None else (Tree(_CONST, numbers[-1]), _PLUS)
+        return Tree.joined(*parts, *last)
 
     @cached_property
     def tree(self) -> Tree:

@@ -15,6 +15,7 @@ from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..._kernels.evidence import SPARE_CELLS_IF_EXACT
 from ..._kernels.pricing import FITTED
+from ..._kernels.prior import PRIOR
 from ..._kernels.regression import LEFT_OUT, TRAINING
 from ..._kernels.tuning import MAX_CONSTANTS
 from ..._losses import Squared
@@ -163,8 +164,10 @@ class Problem:
             errors[:, TRAINING] = likelihood.error_of(fitted[:, FITNESS])
             errors[:, LEFT_OUT] = likelihood.error_of(fitness)
             score, is_law = self.score(facts, errors, costs, has_intercept)
-            rmse = Squared().of_each(own.rows.y, predictions[:, LEFT_OUT], own.rows.weights)
-            is_exact = rmse <= 3 * own.rows.rounding
+            is_exact = errors[:, TRAINING] < PRIOR.near_a_law * facts.variance
+            unseen = predictions[is_exact, LEFT_OUT]
+            rmse = Squared().of_each(own.rows.y, unseen, own.rows.weights)
+            is_exact[is_exact] = rmse <= 3 * own.rows.rounding
         is_exact &= facts.n_cells - costs[:, FITTED] >= SPARE_CELLS_IF_EXACT
         unexplained = np.maximum(errors[:, TRAINING], facts.floor) / facts.variance
         if likelihood.serial and sums is not None:

@@ -39,7 +39,7 @@ from .structure import Structure
 # Idle generations after which an exact archive stops looking for a shorter way to say it.
 _SHORTENING = 2
 # The likelihood is taken anew each time the run is this much older.
-_REBASING = 1.3
+_REBASING = 1.7
 # Progress is a gain of this much score, and as much as this fall of the RMSE would give.
 _PROGRESS, _OF_THE_ERROR = 2.0, 0.01
 _SEED_STEPS = 30

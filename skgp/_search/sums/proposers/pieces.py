@@ -32,7 +32,7 @@ _MAX_SORTED = 1 << 23
 class Pieces(Proposer):
     """One of the good models, with a piece more or a piece replaced."""
 
-    shares = 0.2, 0.05
+    shares = 0.4, 0.05
 
     def __init__(self, problem: Problem, n_pieces: int = 48) -> None:
         self.X, self.n_pieces = problem.rows.X, n_pieces
@@ -85,13 +85,12 @@ class Pieces(Proposer):
         best_cuts(outputs, residuals, orders, values, pairs, _LEAST_ROWS, gains, cuts)
 
         new, nodes = [], [list(zip(*(a.tolist() for a in t), strict=True)) for t in factors]
-        for place in np.argsort(-gains.ravel(), kind="stable")[
-            : min(self.n_pieces, np.count_nonzero(gains))
-        ]:
+        ranked = np.argsort(-gains.ravel(), kind="stable")[: np.count_nonzero(gains)]
+        for place in ranked[: self.n_pieces].tolist():
             pair, kind = divmod(place, N_KINDS)
-            (factor, scan), cut = pairs[pair], cuts[pair, kind]
+            (factor, scan), cut = pairs[pair].tolist(), int(cuts[pair, kind])
             is_below, feature = scan < len(features), int(features[scan % len(features)])
-            around = np.sort(values[scan, cut - 1 : cut + 1] * (1 if is_below else -1))
+            around = sorted(x if is_below else -x for x in values[scan, cut - 1 : cut + 1].tolist())
             before, after = (nodes[factor], [(op.MUL, 0.0)]) if factor else ([], [])
             for piece in self._written(feature, kind, is_below, around, factor > 0, rng):
                 if rules.allow(*(code for code, _ in piece if code >= 0)):
@@ -128,13 +127,15 @@ class Pieces(Proposer):
         feature: int,
         kind: int,
         is_below: bool,
-        around: np.ndarray,
+        around: list[float],
         is_factor: bool,
         rng: np.random.Generator,
     ) -> Iterator[Nodes]:
         """``around`` has the values on either side of the cut."""
-        x, knot, ends = (~feature, 0.0), _between(*around), self._sort(feature)[1][[0, -1]]
-        if (around == ends).all():  # It has two values, so it is its own step.
+        x, knot, values = (~feature, 0.0), _between(*around), self._sort(feature)[1]
+        if around == (
+            ends := [float(values[0]), float(values[-1])]
+        ):  # It has two values, so it is its own step.
             yield _nodes(x)
         if kind == STEP:
             yield _nodes(x, knot, op.LT if is_below else op.GT)
@@ -156,8 +157,9 @@ def _nodes(*nodes: tuple[int, float] | int | float) -> Nodes:
 
 
 def _packed(terms: list[Nodes]) -> Trees:
-    codes, consts = np.reshape([node for term in terms for node in term], (-1, 2)).T
-    return Trees.sized(codes.astype(np.int32), consts.copy(), [len(term) for term in terms])
+    codes = np.array([code for term in terms for code, _ in term], np.int32)
+    consts = np.array([value for term in terms for _, value in term], float)
+    return Trees.sized(codes, consts, [len(term) for term in terms])
 
 
 def _with_factors(term: Tree) -> Iterator[Tree]:

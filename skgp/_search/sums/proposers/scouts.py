@@ -93,13 +93,16 @@ class Scouts(Detour):
 
 @dataclass
 class Logarithms(Detour):
-    """For a target of one sign, the exponential of a long sum. It goes on from the best such."""
+    """Where noise grows with the target, the exponential of a long sum. It goes on from one."""
 
     shares = 0.15, 0.03
 
     def has_views(self) -> bool:
         low, high = self.problem.likelihood.objective.rows.limits
         return (low > 0 or high < 0) and self.problem.rules.link is None
+
+    def suits(self, archive: Archive) -> bool:
+        return bool(archive.problem.likelihood.scatter.power) and super().suits(archive)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         whole, view = archive.problem, View(0, is_relative=True)

@@ -55,9 +55,7 @@ def _raced(problem: Problem, turn: Turn, variants: Models, families: np.ndarray)
     # Judged as if all the rows had these errors, so that a term's price weighs as it will.
     errors *= (heat.rows.unit / problem.rows.unit) ** 2
     facts, costs = problem.likelihood.screening._replace(pure=0.0), problem.costs(variants, weights)
-    score = problem.score(facts, errors, costs, variants.has_intercept)[
-        0
-    ]
+    score = problem.score(facts, errors, costs, variants.has_intercept)[0]
     order = np.argsort(score, kind="stable")
     order = order[is_first_of_run(score[order], 1e-6)]
     ahead = np.sort(order[occurrences(families[order]) < _FINALISTS])

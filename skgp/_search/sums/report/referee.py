@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...._engine.population import front_of
+from ...._engine.trees import Tree
 from ...._kernels.prior import PRIOR
 from ...noise import Serial, likeness, stray_variances
 from ..archive import Archive
@@ -93,12 +94,20 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float]:
     cells, options = problem.likelihood.cells, []
     # Replicates are allowed for already. So a cell counts once, in the place of its first row.
     firsts = np.sort(np.unique(cells, return_index=True)[1])
-    for index, residuals in zip(
-        leaders, _residuals(problem, archive.models.take(leaders), 0), strict=True
-    ):
-        codes = archive.model(index).tree.codes
+    models, X = archive.models.take(leaders), problem.rows.X[firsts]
+    used = {index: _features_of(archive.model(index).tree) for index in leaders}
+    # By feature, with -1 for the rows' own: that order, and how far each feature repeats in it.
+    orders = {-1: np.arange(len(X))} | {
+        j: np.argsort(X[:, j], kind="stable") for own in used.values() for j in own[:_MAX_ORDERS]
+    }
+    repeats = {j: likeness(X[order]) for j, order in orders.items()}
+    for index, residuals in zip(leaders, _residuals(problem, models, 0), strict=True):
         residuals = (np.bincount(cells, residuals) / np.sqrt(np.bincount(cells)))[cells[firsts]]
-        serial = _likest_order(residuals, problem.rows.X[:, np.unique(~codes[codes < 0])][firsts])
+        # Neighbours repeat each other only if their features do too.
+        serial, own = Serial(orders[-1], 0.0), used[index]
+        for j in (-1, *own[:_MAX_ORDERS]):
+            alike = float(likeness(residuals[orders[j]]) * repeats[j][own].min(initial=1).clip(0))
+            serial = Serial(orders[j], alike) if alike > serial.alike else serial
         gain = min(len(firsts) * np.log(1 - serial.alike**2) + 2 * PRIOR.serial_error, 0)
         serial = serial._replace(alike=serial.alike * (gain < 0))
         options.append((archive.results.score[index] + gain, serial, residuals))
@@ -130,14 +139,8 @@ def _instrument_error(archive: Archive) -> float:
     )
 
 
-def _likest_order(residuals: np.ndarray, X: np.ndarray) -> Serial:
-    """Of the rows, or of a feature. Neighbours repeat each other only if their features do too."""
-    orders = np.arange(len(X)), *np.argsort(X[:, :_MAX_ORDERS], axis=0, kind="stable").T
-    found = [
-        Serial(o, float(likeness(residuals[o]) * likeness(X[o]).min(initial=1).clip(0)))
-        for o in orders
-    ]
-    return max([Serial(orders[0], 0.0), *found], key=lambda serial: serial.alike)
+def _features_of(formula: Tree) -> np.ndarray:
+    return np.unique(~formula.codes[formula.codes < 0])
 
 
 def _hidden_error(archive: Archive) -> float:
