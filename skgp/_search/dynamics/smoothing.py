@@ -11,7 +11,7 @@ from scipy.interpolate import BSpline
 from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.ndimage import uniform_filter1d
 
-_DEGREE, _MAX_SPANS = 5, 2_000
+DEGREE, _MAX_SPANS = 5, 2_000
 _PENALTIES = 10.0 ** np.arange(-7, 9.1, 0.5)
 # The penalty of a close curve, which passes all but through the values.
 _CLOSE = 1e-4
@@ -21,6 +21,7 @@ class Smooth(NamedTuple):
     values: np.ndarray
     variance: float  # of a value of precision 1 about the curve
     width: float  # the number of neighbouring values that the curve averages, roughly
+    roughness: np.ndarray  # the size of its highest derivative
 
 
 def smoothed(
@@ -29,16 +30,16 @@ def smoothed(
     """The times are distinct and in order. Beyond them the curve is level."""
     n = len(times)
     if n < 5:
-        return Smooth(np.interp(at, times, y), 0.0, 1.0)
+        return Smooth(np.interp(at, times, y), 0.0, 1.0, 0 * at)
     knots, order = _knots(times), 3 if n > 7 else 2
     centre, unit = y.mean(), precisions.mean()
     y, weights = y - centre, precisions / unit
-    basis = BSpline.design_matrix(times, knots, _DEGREE)
+    basis = BSpline.design_matrix(times, knots, DEGREE)
     differences = sparse.identity(basis.shape[1], format="csr")
     for _ in range(order):
         differences = differences[1:] - differences[:-1]
-    fit = lower_bands(basis.T @ sparse.diags(weights) @ basis, _DEGREE)
-    roughness, right = lower_bands(differences.T @ differences, _DEGREE), basis.T @ (weights * y)
+    fit = lower_bands(basis.T @ sparse.diags(weights) @ basis, DEGREE)
+    roughness, right = lower_bands(differences.T @ differences, DEGREE), basis.T @ (weights * y)
     options: list[tuple[float, float, float, np.ndarray]] = []
     for penalty in [_CLOSE] if is_close else _PENALTIES:
         factor = cholesky_banded(fit + penalty * roughness, lower=True, check_finite=False)
@@ -50,10 +51,11 @@ def smoothed(
         volume = 2 * np.log(factor[0]).sum() - differences.shape[0] * np.log(penalty)
         options.append(((n - order) * np.log(squares + 1e-300) + volume, penalty, squares, found))
     _, penalty, squares, found = min(options, key=lambda option: option[0])
-    values = centre + BSpline(knots, found, _DEGREE)(np.clip(at, times[0], times[-1]))
+    curve, at = BSpline(knots, found, DEGREE), np.clip(at, times[0], times[-1])
     per_span = n / min(n, _MAX_SPANS)
     width = per_span * (penalty / per_span) ** (0.5 / order)
-    return Smooth(values, unit * squares / (n - order), width)
+    variance = unit * squares / (n - order)
+    return Smooth(centre + curve(at), variance, width, np.abs(curve(at, DEGREE)))
 
 
 def lower_bands(matrix: sparse.spmatrix, n_below: int) -> np.ndarray:
@@ -75,7 +77,7 @@ def _knots(times: np.ndarray) -> np.ndarray:
     places = np.linspace(0, len(times) - 1, min(len(times), _MAX_SPANS))
     gaps = np.diff(np.interp(places, np.arange(len(times)), times))
     gaps = uniform_filter1d(gaps, max(1, len(gaps) // 6), mode="nearest")
-    gaps = np.pad(gaps * np.ptp(times) / gaps.sum(), _DEGREE, mode="edge")
-    knots = times[0] + np.append(0, np.cumsum(gaps)) - gaps[:_DEGREE].sum()
-    knots[[_DEGREE, -_DEGREE - 1]] = times[[0, -1]]
+    gaps = np.pad(gaps * np.ptp(times) / gaps.sum(), DEGREE, mode="edge")
+    knots = times[0] + np.append(0, np.cumsum(gaps)) - gaps[:DEGREE].sum()
+    knots[[DEGREE, -DEGREE - 1]] = times[[0, -1]]
     return knots

@@ -13,14 +13,17 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cholesky_banded
 from scipy.linalg.lapack import dtbtrs
+from scipy.ndimage import maximum_filter1d
 
 from .runs import Runs
-from .smoothing import lower_bands, smoothed
+from .smoothing import DEGREE, lower_bands, smoothed
 
 # A state's blocks grow until it has about this many rows at most.
 _MAX_ROWS = 1_000
 # Simpson's rule on smoothed states is not trusted beyond this share of a state's spread.
 _LEAST_NOISE = 1e-5
+# Nor beyond this share of the last term of the spline's Taylor series over a step.
+_OF_THE_ROUGHNESS = 0.1
 
 
 class WeakRows(NamedTuple):
@@ -70,6 +73,7 @@ def weak_form(runs: Runs, is_close: bool = False) -> WeakForm:
     inputs, node_of = at_nodes(runs, runs.inputs), 2 * np.arange(len(runs.times)) - runs.run_of
     run_of = np.repeat(np.arange(runs.n_runs), 2 * np.diff(runs.offsets) - 1)
     states = np.full((len(inputs), runs.n_states), np.nan)
+    roughness = np.zeros_like(states)
     widths, variances = np.ones((runs.n_runs, runs.n_states)), np.zeros(runs.n_states)
     measured = np.flatnonzero(runs.counts)
     for state in measured:
@@ -79,8 +83,8 @@ def weak_form(runs: Runs, is_close: bool = False) -> WeakForm:
             if len(seen):
                 nodes = slice(node_of[knots.start], node_of[knots.stop - 1] + 1)
                 known = runs.times[seen], runs.means[seen, state], runs.precisions[seen, state]
-                states[nodes, state], variance, widths[run, state] = smoothed(
-                    *known, inputs[nodes, -1], is_close
+                states[nodes, state], variance, widths[run, state], roughness[nodes, state] = (
+                    smoothed(*known, inputs[nodes, -1], is_close)
                 )
                 variances[state] += variance * len(seen) / runs.counts[state]
     spreads = np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), runs.sizes)
@@ -90,8 +94,11 @@ def weak_form(runs: Runs, is_close: bool = False) -> WeakForm:
     precision = runs.precisions.sum(axis=0) / np.maximum(runs.counts, 1)
     variances = np.maximum(variances, (_LEAST_NOISE * spreads) ** 2 * precision)
     simpson = _simpson(runs, node_of, len(inputs))
+    slips = _slips(runs, node_of, (roughness / spreads).max(axis=1))[:, None] * spreads
     rows = [
-        _rows(runs, state, simpson, node_of, widths[:, state], variances[state], pace)
+        _rows(
+            runs, state, simpson, node_of, widths[:, state], variances[state], pace, slips[:, state]
+        )
         for state in range(runs.n_states)
     ]
     noise = np.sqrt(variances[measured] / precision[measured]) / (runs.sizes + spreads)[measured]
@@ -106,6 +113,17 @@ def _simpson(runs: Runs, node_of: np.ndarray, n_nodes: int) -> sparse.csr_matrix
     return sparse.csr_matrix((weights.ravel(), places), (len(node_of), n_nodes))
 
 
+def _slips(runs: Runs, node_of: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+    """By knot, a bound on the error of the integral to the next, in spreads of a state.
+
+    Both the spline and Simpson's rule fail where the states move fast. On exact data that error is
+    all there is, and a search would fit it with terms that are 0 everywhere else.
+    """
+    steps = np.append(np.diff(runs.times) * (np.diff(runs.run_of) == 0), 0.0)
+    middles = np.minimum(node_of + 1, node_of[-1])
+    return maximum_filter1d(_OF_THE_ROUGHNESS * roughness[middles] * steps**DEGREE, 3)
+
+
 def _rows(
     runs: Runs,
     state: int,
@@ -114,6 +132,7 @@ def _rows(
     widths: np.ndarray,
     variance: float,
     pace: float,
+    slips: np.ndarray,
 ) -> WeakRows:
     precisions = runs.precisions[:, state]
     least = np.count_nonzero(precisions) / _MAX_ROWS
@@ -135,10 +154,11 @@ def _rows(
     shape = len(shares), len(precisions)
     contrasts = sparse.csr_matrix((np.concatenate(shares), *layout), shape)
     heights = np.concatenate([np.append(-np.cumsum(share)[:-1], 0) for share in shares])
-    integrals = sparse.csr_matrix((heights, *layout), shape) @ simpson
+    integrals = (tests := sparse.csr_matrix((heights, *layout), shape)) @ simpson
     # Noise enters through the changes, and through the states at which the rate is evaluated.
     own = sparse.diags(np.divide(1, precisions, out=0 * precisions, where=precisions > 0))
     passed_on = (pace * 3 * integrals[:, node_of]) / np.sqrt(precisions[precisions > 0].mean())
     covariance = variance * (contrasts @ own @ contrasts.T + passed_on @ passed_on.T)
+    covariance += sparse.diags(tests.power(2) @ slips**2)
     factor = cholesky_banded(lower_bands(covariance, 2), lower=True)
     return WeakRows(integrals, contrasts @ runs.means[:, state], factor)
