@@ -54,7 +54,7 @@ def by_skgp(noisy, names, seed, equations=None):
     X = pd.DataFrame(product(range(len(noisy)), TIMES), columns=["run", "t"])
     model = DynamicsRegressor(time="t", run="run", equations=equations, random_state=seed)
     model.fit(X, pd.DataFrame(np.vstack(noisy), columns=names))
-    return [list(model.equations_.values())]
+    return [list(model.equations_.values())], model.verdict_
 
 
 def by_pysindy(noisy, names):
@@ -95,19 +95,18 @@ def trial(system, noise, method, seed):
     began = perf_counter()
     try:
         if method == "pysindy":
-            found = by_pysindy(noisy, names)
+            found, verdict = by_pysindy(noisy, names), ""
         else:
-            found = by_skgp(noisy, names, seed, given if method == "given" else None)
+            found, verdict = by_skgp(noisy, names, seed, given if method == "given" else None)
         text = "; ".join(map(str, found[0]))
     except ValueError as error:
-        found, text = [], str(error)
+        found, verdict, text = [], "", str(error)
     seconds, is_held = perf_counter() - began, any(holds(own, rates, clean) for own in found)
     if method != "pysindy":
-        print(
-            f"{system['id']:3} {noise:<5g} {method} {is_held!s:5} {seconds:5.1f} s  {text}",
-            flush=True,
-        )
-    return {"noise": noise, "method": method, "holds": is_held, "seconds": seconds}
+        line = f"{system['id']:3} {noise:<5g} {method} {is_held!s:5} {seconds:5.1f} s"
+        print(f"{line} ({verdict}) {text}", flush=True)
+    row = {"noise": noise, "method": method, "holds": is_held, "seconds": seconds}
+    return row | {"misleads": verdict in ("law", "exact") and not is_held}
 
 
 if __name__ == "__main__":
@@ -129,9 +128,10 @@ if __name__ == "__main__":
         table = pd.read_csv(arguments.systems)
     systems = table[table["id"].isin(arguments.ids or table["id"])].to_dict("records")
     cases = product(arguments.noise, arguments.methods, systems)
-    results = Parallel(arguments.n_jobs)(
+    results = Parallel(arguments.n_jobs, batch_size=1)(
         delayed(trial)(system, noise, method, arguments.seed) for noise, method, system in cases
     )
     groups = pd.DataFrame(results).groupby(["noise", "method"])
     print(f"\nOf {len(systems)} systems:")
-    print(groups.agg(hold=("holds", "sum"), median_seconds=("seconds", "median")).round(1))
+    counts = {"hold": ("holds", "sum"), "sure_and_wrong": ("misleads", "sum")}
+    print(groups.agg(**counts, median_seconds=("seconds", "median")).round(1))

@@ -9,7 +9,7 @@ from .formats import FORMAT, renumbered
 from .hooks import is_context
 
 _RECORDS = "pareto_front_", "rivals_"
-_WITH_DEFERRED = "_checkpoint", "_uncertainty_"
+_WITH_DEFERRED = "_checkpoint", "_uncertainty_", "_record_"
 
 
 class StorageMixin:

@@ -13,6 +13,7 @@ from ..._search.dynamics.system import System
 from ..._search.noise import Scatter
 from ...expression import Expression
 from ...expression._names import spell
+from ..core.deferred import settled
 from ..uncertainty.page import Block, Summary
 from ..uncertainty.summary import _rounded
 from .forecast import Record
@@ -46,7 +47,7 @@ def intervals(record: Record, coverage: float) -> dict[str, tuple[float, float]]
     reach, found = quantile(record, coverage), {}
     for j, error in enumerate(standard_errors(record)):
         if not record["is_known"][j]:
-            sides = [_distance(trace, reach) for trace in record["profiles"].get(j, ())]
+            sides = [_distance(trace, reach) for trace in settled(record["profiles"]).get(j, ())]
             below, above = sides or [reach * error] * 2
             centre = record["optimum"][j]
             found[record["names"][j]] = float(centre - below), float(centre + above)

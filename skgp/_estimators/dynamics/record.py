@@ -13,6 +13,7 @@ from ..._search.dynamics.system import substituted
 from ..._search.noise import Scatter
 from ...expression import Expression
 from ...expression._categories import lookup
+from ..core.deferred import Deferred
 from ..uncertainty.numbers import constant_names
 from .forecast import Anchor, Record
 from .given_equations import Given
@@ -44,8 +45,14 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
     share = np.float64(runs.counts.sum()) / max(n_spare, 0)
     factor = spread.factor * (1.0 if runs.is_noise_known else np.sqrt(share))
     is_traced = shooting.is_opening.all() and n_spare > 0 and not fit.is_exact
+    # The constants of a found approximation are many, and their intervals mean little.
+    is_traced &= outcome.verdict != "approximation" or not given.equations.holes
     traced = np.flatnonzero(~is_known & ~undetermined & is_traced)[:_MAX_PROFILED]
-    traces = profiles(fit, kept[traced], n_spare) if len(traced) else []
+
+    def followed() -> dict[int, list[np.ndarray]]:
+        traces = profiles(fit, kept[traced], n_spare) if len(traced) else []
+        return dict(zip(traced.tolist(), traces, strict=True))
+
     scatters = fit.scatters or (Scatter(),) * n_states
     return {
         "layout": layout._asdict(),
@@ -66,7 +73,7 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
         "factor": _narrowed(factor[kept]),
         "undetermined": undetermined,
         "open_states": _open_states(fit),
-        "profiles": dict(zip(traced.tolist(), traces, strict=True)),
+        "profiles": Deferred(followed),
         "n_values": int(runs.counts.sum()),
         "n_fitted": n_fitted,
         "is_noise_known": runs.is_noise_known,

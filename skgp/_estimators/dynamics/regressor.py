@@ -20,7 +20,7 @@ from ..._operators import CODES
 from ..._search.dynamics.equations import Equations
 from ..._search.dynamics.finalists import finalists
 from ..._search.dynamics.holes import Propose, Sum, WeakProblem
-from ..._search.dynamics.search import find, n_rounds
+from ..._search.dynamics.search import find, n_searches
 from ..._search.noise import Scatter
 from ..._search.sums.schedule import Turn
 from ...expression._names import brief
@@ -454,22 +454,24 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         return tags
 
     def _proposer(self, equations: Equations, rng: np.random.Generator, progress: tqdm) -> Propose:
-        n_searches = max(1, len(equations.holes) * n_rounds(equations))
-
-        progress.reset(n_searches)
+        """The budgets are shared out over one attempt. A further one gets what is left."""
+        n, whole = max(1, n_searches(equations)), Budget(self.max_evaluations, self.max_time)
+        progress.reset(n)
 
         def propose(problem: WeakProblem) -> list[Sum]:
-            evaluations = self.max_evaluations and max(1, self.max_evaluations // n_searches)
-            own = Budget(evaluations, self.max_time and _SEARCHING * self.max_time / n_searches)
+            share = self.max_evaluations and whole.affordable(max(1, self.max_evaluations // n))
+            own = Budget(share, _SEARCHING * min(whole.max_time / n, whole.seconds_left))
             alphabet = make_alphabet(self.function_set, problem.X.shape[1], (-1.0, 1.0))
             turn = Turn(Breeder(rng.integers(2**63, size=1, dtype=np.uint64), alphabet), own)
-            with watching(own.excuse, lambda: None):
+            with watching(own.excuse, lambda: None), watching(whole.excuse, lambda: None):
                 found = finalists(
                     problem,
                     self.max_size,
                     np.inf if self.generations is None else self.generations,
                     turn,
                 )
+            whole.evaluations += own.evaluations
+            progress.total = max(progress.total, progress.n + 1)
             progress.update()
             return found
 

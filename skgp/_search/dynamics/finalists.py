@@ -1,18 +1,22 @@
 """The search for sums, on the weak form of a rate."""
 
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement, islice
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ... import _operators as op
 from ..._engine.budget import OutOfTime, untimed
 from ..._engine.objective import Objective
 from ..._engine.programs import Engine
 from ..._engine.rows import Rows
-from ..._engine.trees import Tree
+from ..._engine.trees import Tree, Trees
 from ..sums.algebra.rewriting import Style
+from ..sums.algebra.spelling import CALL, FEATURE, Speller, Unspellable, frozen
 from ..sums.algebra.tidying import Tidier
 from ..sums.archive import Archive
 from ..sums.constraints.rules import Rules
@@ -24,16 +28,16 @@ from ..sums.proposers.mutation import FOR_LAWS, Mutation
 from ..sums.proposers.pruning import Pruning
 from ..sums.proposers.screening import promising
 from ..sums.proposers.shapes import Shapes
-from ..sums.proposers.starts import products_of_powers
 from ..sums.report.conclusion import RULED_OUT, rivals_of
 from ..sums.schedule import Proposer, Schedule, Turn
 from ..sums.score import Score
 from .holes import Sum, WeakProblem
 
-_MAX_PRODUCTS, _MAX_TERMS, _N_FINALISTS, _PATIENCE = 120, 8, 8, 8
+_MAX_PRODUCTS, _N_FINALISTS, _PATIENCE = 120, 8, 8
 # Smoothing and quadrature leave errors of their own, so a closer fit than this share of the noise
 # shows nothing.
 _LEAST_ERROR = 0.03
+_NODES_A_TERM = 8
 
 
 def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) -> list[Sum]:
@@ -48,10 +52,11 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
             generation += 1
             last_gain = generation if schedule.advance(archive, turn) > 2 else last_gain
     rivals = rivals_of(archive, _N_FINALISTS, 3 * RULED_OUT)
-    sums = []
-    for index in list(dict.fromkeys([*rivals[:4], *archive.leaders[:-5:-1], *rivals]))[
-        :_N_FINALISTS
-    ]:
+    # The weak form has errors of its own, which longer sums fit. A law shows itself by a cliff.
+    leaders, sums = archive.leaders, []
+    cliffs = leaders[1 + np.argsort(np.diff(np.log(archive.results.unexplained[leaders])))[:3]]
+    ranked = dict.fromkeys([*rivals[:3], *np.sort(cliffs)[::-1], *leaders[:-4:-1], *rivals])
+    for index in islice(ranked, _N_FINALISTS):
         model = archive.model(index)
         # Equations can share a term only once its brackets are multiplied out.
         apart = problem.packed([model.skeleton, *tidier.split(model, Style.EXPANDED)])
@@ -69,8 +74,13 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
     areas, masses = (np.asarray(own.sum(axis=1)).ravel() for own in (integrals, abs(integrals)))
     X, n = abs(integrals) @ weak.X / np.maximum(masses, 1e-300)[:, None], len(weak.target)
     box = np.column_stack([weak.X.min(axis=0), weak.X.max(axis=0)])
+    max_size = min(max_size, _NODES_A_TERM * weak.most_terms)
     rules = Rules(turn.breeder.alphabet._replace(n_features=len(box)), box, n, max_size, None)
-    rules = replace(rules, most_terms=_MAX_TERMS, allows_approximations=False)
+    rules = replace(
+        rules,
+        most_terms=weak.most_terms,
+        allows_approximations=False,
+    )
     rows = Rows(X, weak.target, sigma=np.full(n, _LEAST_ERROR))
     points = Points(Engine((), box), weak.X, X[:0], weak.apply(np.eye(len(weak.X))))
     problem = Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)
@@ -80,28 +90,45 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
 
 
 class Products(Proposer):
-    """A good model with each plain product of the variables added, or put in a term's place."""
+    """A good model with each plain product added, or put in a term's place.
+
+    The factors are the variables, and by lot also their sines and cosines, since many are angles.
+    """
 
     shares = 0.25, 0.25
 
     def __init__(self, rules: Rules) -> None:
-        n = len(rules.box)
-        factors = (
-            own for degree in (1, 2, 3) for own in combinations_with_replacement(range(n), degree)
-        )
-        powers = [np.bincount(own, minlength=n) * 1.0 for own in islice(factors, _MAX_PRODUCTS)]
-        self.products: list[Tree] = products_of_powers(np.arange(n), powers, rules)
+        variables = [(FEATURE, j, ()) for j in range(len(rules.box))]
+        waves = [
+            (CALL, code, (frozen({((variable, 1.0),): 1.0}),))
+            for variable in variables
+            for code in (op.SIN, op.COS)
+        ]
+        self.plain = _products(variables, rules, _MAX_PRODUCTS)
+        mixed = _products(variables + waves, rules, 5 * _MAX_PRODUCTS)
+        self.with_waves = [tree for tree in mixed if {op.SIN, op.COS} & {*tree.codes.tolist()}]
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         rng, problem = turn.rng(), archive.problem
         terms, has_intercept = archive.models[rng.choice([archive.best, *archive.leaders[-3:]])]
         kept = [terms, *([*terms[:j], *terms[j + 1 :]] for j in range(len(terms)))]
         has_intercept ^= rng.random() < 0.3
-        variants = problem.packed(
-            [Skeleton([*own, new], has_intercept) for own in kept for new in self.products]
-        )
-        turn.count(len(variants) / 200, len(problem.rows))
-        return promising(archive, turn, variants, np.zeros(len(variants)), 24, 4)
+        bases = problem.packed([Skeleton(own, has_intercept) for own in kept])
+        drawn = rng.permutation(len(self.with_waves))[:_MAX_PRODUCTS]
+        variants = bases.with_each(Trees.pack(self.plain + [self.with_waves[i] for i in drawn]))
+        turn.count(len(variants) / 400, len(problem.rows))
+        return promising(archive, turn, variants, np.zeros(len(variants), np.int64), 24, 4)
+
+
+def _products(factors: list[Any], rules: Rules, most: int) -> list[Tree]:
+    """Of up to three, the shortest first, as far as the function set can say them."""
+    sets = (own for degree in (1, 2, 3) for own in combinations_with_replacement(factors, degree))
+    found = []
+    for own in islice(sets, most):
+        with suppress(Unspellable):
+            powers = tuple((factor, float(n)) for factor, n in Counter(own).items())
+            found.append(Speller(rules.codes).product(1.0, powers))
+    return found
 
 
 @dataclass

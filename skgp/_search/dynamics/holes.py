@@ -26,6 +26,7 @@ class WeakProblem:
     X: np.ndarray  # by node, the variables that the hole may use
     parts: tuple[WeakRows, ...]  # one for each measured rate that holds the hole
     others: np.ndarray  # orthonormal: how the system's other constants could move the rows
+    most_terms: int = 8
 
     @cached_property
     def target(self) -> np.ndarray:

@@ -50,21 +50,23 @@ class Judge:
     def judged(self, terms: Filling, near: Judged, is_rough: bool = False) -> Judged:
         """Fit from the terms' own numbers, and from the rest of a system that is judged already."""
         key = frozenset((t.hole, t.shape.key, t.tie is None, t.is_bare) for t in terms)
-        if key in self.seen:
-            return self.seen[key]
         filled = self.equations.filled(terms)
         if not self.allows(filled):
             return near._replace(score=np.inf)
         shooting = self.shooting(filled.system)
         given = near.fit.parameters[: shooting.n_parameters - len(filled.values)]
         options = [np.append(given, filled.values)]
-        if is_rough and self.runs.counts.all() and not self.equations.is_plain:
+        is_new = key not in self.seen
+        if is_new and is_rough and self.runs.counts.all() and not self.equations.is_plain:
             constants = options[0][filled.system.parameters(self.runs.n_runs)].mean(axis=0)
             better, _ = weak_fit(filled.system, self.weak, constants[None], shooting.magnitudes, 15)
             options.append(better[0, filled.system.constant_of(self.runs.n_runs)])
         paths = near.fit.path, np.where(self.runs.counts > 0, self.weak.states, near.fit.path)
         trials = np.array([shooting.trial(values, path) for values in options for path in paths])
         errors, precision = shooting.errors(trials), 0.1 / self.runs.counts.sum()
+        # A system that went astray from a poor start gets another chance from a better one.
+        if not is_new and not errors.min() < self.seen[key].fit.error:
+            return self.seen[key]
         fit = Fit(shooting, trials[errors.argmin()])
         for n_steps in (4, 8, 25) if np.isfinite(errors.min()) else ():
             fit = fit.improved(n_steps, precision)

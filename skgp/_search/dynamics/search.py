@@ -1,16 +1,18 @@
 """From equations with holes and their runs to a fitted system, with a verdict on it."""
 
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import chi2
 
+from ... import _operators as op
 from ..._engine.budget import Budget
 from .choosing import chosen
 from .equations import ONE, Equations, Filled, Shape, Term
 from .fitting import Fit, joined, with_noise
-from .holes import Propose, proposals
+from .holes import Propose, Sum, WeakProblem, proposals
 from .judging import Judge, Judged
 from .runs import Runs
 from .starts import best_trial
@@ -20,6 +22,11 @@ from .weak import weak_form
 _RIVAL = 3.0
 # The nodes of a found rate beyond which it is no law.
 _LONG = 40
+_SETTLED = "exact", "law", "undecided"
+# What a smoother leaves of a state's variance may be a fast signal from the first share, and is
+# always tried as one from the second.
+_ROUGH, _VERY_ROUGH = 0.01, 0.25
+_FEW_TERMS = 4
 
 
 class Outcome(NamedTuple):
@@ -28,9 +35,16 @@ class Outcome(NamedTuple):
     verdict: str
 
 
-def n_rounds(equations: Equations) -> int:
-    """A hole inside an equation is asked about again, once the rest of the equation is known."""
-    return 1 if equations.is_plain else 2
+class _Attempt(NamedTuple):
+    judge: Judge
+    judged: Judged
+    fit: Fit  # over whole runs
+    score: float
+
+
+def n_searches(equations: Equations) -> int:
+    """In one attempt. A hole inside an equation is asked about again, once the rest is known."""
+    return len(equations.holes) * (1 if equations.is_plain else 2)
 
 
 def find(
@@ -42,29 +56,71 @@ def find(
     budget: Budget,
     rng: np.random.Generator,
 ) -> Outcome | None:
-    """None if nothing could be integrated over the runs."""
-    judge, holes = Judge(equations, runs, weak_form(runs), max_size), range(len(equations.holes))
-    best = _with_constant_holes(judge, rng)
-    # Few values a period look like noise to any smoother. Only the equations can tell them apart.
-    left = np.nanvar(runs.y - judge.weak.states[runs.knot_of], axis=0) if runs.counts.all() else 0
-    if not holes and runs.counts.all() and (left > np.nanvar(runs.y, axis=0) / 4).any():
-        close = replace(judge, weak=weak_form(runs, is_close=True))
-        # Its pieces are shorter, which alone explains a little.
-        if (other := _with_constant_holes(close, rng)).fit.error < best.fit.error / 4:
-            judge, best = close, other
-    first, weak = best, judge.weak
+    """None if nothing could be integrated over the runs.
+
+    For as long as the result is no law, it is attempted afresh. Few values a period look like noise
+    to any smoother, so the next attempt passes through them. Shorter sums escape an approximation
+    that has grown term by term.
+    """
+    forms, found = [weak_form(runs)], list[_Attempt]()
+    smoothed = forms[0].states[runs.knot_of]
+    left = np.nanvar(runs.y - smoothed, 0) / np.nanvar(runs.y, 0) if runs.counts.all() else 0.0
+    forms += [weak_form(runs, is_close=True)] if np.any(left > _ROUGH) else []
+
+    def shorter(asked: WeakProblem) -> list[Sum]:
+        return propose(replace(asked, most_terms=_FEW_TERMS))
+
+    for proposer, weak in product([propose, shorter][: 1 + bool(equations.holes)], forms):
+        judge = Judge(equations, runs, weak, max_size)
+        # What may be a law is not handed on, since it has to be found again.
+        hints = [own for own in found if _verdict(own, own.fit) not in _SETTLED]
+        if attempt := _attempted(judge, proposer, hints, budget, rng):
+            found = sorted([*found, attempt], key=lambda own: own.score)
+        # What the smoother leaves can pass for noise in the residuals too.
+        is_open = weak is not forms[-1] and np.any(left > _VERY_ROUGH)
+        is_settled = found and not is_open and _verdict(found[0], found[0].fit) in _SETTLED
+        if found and ((is_settled and _is_confirmed(found)) or budget.out_of_time):
+            break
+    if not found:
+        return None
+    fit = with_noise(found[0].fit, noise)
+    verdict = _verdict(found[0], fit)
+    verdict = "undecided" if verdict == "law" and not _is_confirmed(found) else verdict
+    return Outcome(fit, _rounded(fit, len(found[0].judged.filled.values)), verdict)
+
+
+def _is_confirmed(found: list[_Attempt]) -> bool:
+    """Products of the variables are all tried. Any other term takes luck, and so do its rivals."""
+    best, *others = found
+    codes = {code for term in best.judged.filled.terms for code in term.shape.tree.codes.tolist()}
+    is_polynomial = {code for code in codes if code > op.CONST} <= {op.MUL, op.SQUARE}
+    return is_polynomial or best.fit.is_exact or any(not _differ(best.fit, o.fit) for o in others)
+
+
+def _attempted(
+    judge: Judge,
+    propose: Propose,
+    earlier: list[_Attempt],
+    budget: Budget,
+    rng: np.random.Generator,
+) -> _Attempt | None:
+    equations, holes = judge.equations, range(len(judge.equations.holes))
+    first = best = _with_constant_holes(judge, rng)
     if not np.isfinite(best.score):
         return None
-    for _ in range(n_rounds(equations) if holes else 0):
-        about = best.filled.terms, best.fit, weak
+    for _ in range(n_searches(equations) // max(len(holes), 1)):
+        about = best.filled.terms, best.fit, judge.weak
         finalists = [proposals(equations, *about, hole, propose) for hole in holes]
+        # An earlier attempt may have had some of the equations right.
+        for hole, attempt in product(holes, earlier):
+            terms = attempt.judged.filled.terms
+            finalists[hole].append(tuple(t._replace(tie=None) for t in terms if t.hole == hole))
         best = chosen(judge, best, finalists, budget)
     # What follows each piece may still blow up over a whole run.
     for judged in [best, *sorted(judge.seen.values(), key=lambda j: j.score)[:5], first]:
         filled, fit = judge.restated(judged, _in_order(judged.filled))
-        fit = with_noise(joined(fit), noise)
-        if np.isfinite(fit.error):
-            return Outcome(fit, _rounded(fit, len(filled.values)), _verdict(judge, judged, fit))
+        if np.isfinite((fit := joined(fit)).error):
+            return _Attempt(judge, judged, fit, judge.score(filled, fit))
     return None
 
 
@@ -107,7 +163,8 @@ def _rounded(fit: Fit, n_found: int) -> Fit:
     return rounded if after - before <= 1 + n_found / 2 else fit
 
 
-def _verdict(judge: Judge, best: Judged, fit: Fit) -> str:
+def _verdict(attempt: _Attempt, fit: Fit) -> str:
+    judge, best = attempt.judge, attempt.judged
     runs, terms = judge.runs, best.filled.terms
     n_spare = (
         runs.counts.sum() - len(fit.parameters) - runs.n_runs * np.isnan(runs.known_start).sum()

@@ -212,6 +212,13 @@ class Models:
         """The chosen models, which go on sharing their terms."""
         return Models(self.terms, self.members[chosen], self.has_intercept[chosen])
 
+    def with_each(self, new: Trees) -> "Models":
+        """Each model in turn, with each of these terms in its free last place."""
+        members = self.members.repeat(len(new), axis=0)
+        members[:, -1] = len(self.terms) + np.tile(np.arange(len(new)), len(self))
+        terms = Trees.concatenate([self.terms, new])
+        return Models(terms, members, self.has_intercept.repeat(len(new)))
+
     def shared(self, chosen: np.ndarray) -> "Models":
         """As ``only``, without the terms that none of them has."""
         members = self.members[chosen]

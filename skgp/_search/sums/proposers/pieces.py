@@ -95,13 +95,7 @@ class Pieces(Proposer):
             for piece in self._written(feature, kind, is_below, around, factor > 0, rng):
                 if rules.allow(*(code for code, _ in piece if code >= 0)):
                     new.append(before + piece + after)
-        members = np.repeat(base.members, len(new) + 1, axis=0)
-        members[1:, -1] = len(kept) + np.arange(len(new))
-        return Models(
-            Trees.concatenate([base.terms, _packed(new)]),
-            members,
-            base.has_intercept.repeat(len(members)),
-        )
+        return Models.concatenate([base, base.with_each(_packed(new))])
 
     def _sort(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
         if len(self._sorted) * len(self.X) > _MAX_SORTED:
