@@ -45,6 +45,9 @@ class Tree(NamedTuple):
         is_primitive = self.codes >= op.FIRST_PRIMITIVE
         return np.cumsum(1 - np.where(is_primitive, self.codes & op.MAX_ARITY, builtin))
 
+    def between(self, start: int, stop: int | None) -> "Tree":
+        return Tree(self.codes[start:stop], self.consts[start:stop])
+
     def equals(self, other: "Tree") -> bool:
         return all(a.tobytes() == b.tobytes() for a, b in zip(self, other, strict=True))
 

@@ -70,13 +70,11 @@ def price_terms(
     stack: np.ndarray,
     costs: np.ndarray,
     owners: np.ndarray,
-    widths: np.ndarray,
 ) -> None:
     """``prices`` has a row for each operator, one for all primitives, and one for each feature.
 
     Constants in equal subtrees of a term are one number. ``owners`` gets, for each node that holds
-    a fitted number, the first node that holds it; and -1 for the others. ``widths`` gets the width
-    of each term's interval on the box, or 0 where that is unknown.
+    a fitted number, the first node that holds it; and -1 for the others.
     """
     for term in range(len(offsets) - 1):
         top, cycles = 0, 0.0
@@ -135,40 +133,7 @@ def price_terms(
             stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = low, high, kind, functions
             stack[top, 4] = code == op.LT or code == op.GT
             top += 1
-        width = stack[0, 1] - stack[0, 0]
-        widths[term] = width if math.isfinite(width) else 0.0
         # A fitted frequency needs more digits the more cycles there are.
         if costs[term, FITTED]:
             costs[term, AS_LAW] += cycles
             costs[term, AS_APPROXIMATION] += cycles
-
-
-@kernel
-def price_models(
-    members: np.ndarray,
-    has_intercept: np.ndarray,
-    per_term: np.ndarray,
-    per_sum: float,
-    widths: np.ndarray,
-    weights: np.ndarray,
-    costs: np.ndarray,
-) -> None:
-    """Add up the costs of each model's terms. ``per_sum`` is for the nodes that join one on.
-
-    With the terms' ``weights``, in ranges of the target, an approximation also pays for how far
-    it can go in a corner of the box where no row lies.
-    """
-    for model in range(len(members)):
-        n_terms, reach = 0, 0.0
-        for place in range(members.shape[1]):
-            term = members[model, place]
-            if term >= 0:
-                n_terms += 1
-                reach += abs(weights[model, place]) * widths[term]
-                for column in range(N_COSTS):
-                    costs[model, column] += per_term[term, column]
-        costs[model, AS_LAW] += PRIOR.term * n_terms + PRIOR.constant * has_intercept[model]
-        costs[model, AS_APPROXIMATION] += per_sum * n_terms
-        costs[model, FITTED] += n_terms + has_intercept[model]
-        if reach > PRIOR.free_reach:
-            costs[model, AS_APPROXIMATION] += PRIOR.per_fold * math.log(reach / PRIOR.free_reach)

@@ -51,9 +51,6 @@ class Prior(NamedTuple):
     free_cancelling: float = 1e3
     # How far wild predictions just outside the data inflate the error, which they at most double.
     wildness: float = 0.05
-    # It may span this many of the target's ranges over the box, and pays so much per e-fold beyond.
-    free_reach: float = 30.0
-    per_fold: float = 2.0
 
     # A linear part in many features is long to read, so it pays a fee as a law, and for each row.
     linear_part: float = 3.0

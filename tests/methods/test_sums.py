@@ -28,7 +28,7 @@ from skgp._search.sums.points import Points
 from skgp._search.sums.probes import make_probes
 from skgp._search.sums.problem import Problem
 from skgp._search.sums.proposers.mutation import Effort, Mutation
-from skgp._search.sums.report.weighing import refitted, shrunk
+from skgp._search.sums.report.weighing import refitted
 from skgp._search.sums.sampling import telling_sample
 from skgp._search.sums.schedule import Proposer, Schedule, Turn
 from skgp._search.sums.score import Score
@@ -234,28 +234,6 @@ def test_the_weights_are_refitted_on_every_row():
     model = refitted(SumModel(list(parse(*terms)), np.ones(2) / 2, 3.0), Objective(rows), Engine())
     expected = least_squares(design(terms, rows.X), rows.y, rows.weights)
     assert_allclose([*model.weights, model.intercept], expected, rtol=1e-8)
-
-
-def test_the_final_weights_shrink_by_their_doubt():
-    rng = np.random.default_rng(1)
-    X, terms = rng.normal(size=(20_000, 3)), ["x0", "x1"]
-    rows = Rows(X, 2 * X[:, 0] + 0.01 * X[:, 1] + 5 + rng.normal(size=len(X)))
-    plain = least_squares(design(terms, X), rows.y, rows.weights)
-    model = shrunk(SumModel(list(parse(*terms)), plain[:2], plain[2]), problem(rows), len(X))
-    t_squared = plain[:2] ** 2 * len(X)
-    assert_allclose(model.weights, plain[:2] * t_squared / (t_squared + 2 * np.log(3)), rtol=0.02)
-
-
-def test_a_formula_that_explains_little_more_than_its_price_shrinks_towards_the_mean():
-    rng = np.random.default_rng(0)
-    X = rng.normal(3, 1, (400, 1)) * np.ones(3)
-    rows = Rows(X, 0.3 * X[:, 0] + rng.normal(size=len(X)))
-    slope, intercept = np.polyfit(X[:, 0], rows.y, 1)
-    line = SumModel(list(parse("x0")), np.array([slope]), intercept)
-    dear = replace(line, terms=list(parse("x0 + x1 - x2 + x1 - x2")))
-    cheap, dear = (shrunk(model, problem(rows), len(X)) for model in (line, dear))
-    assert slope > cheap.weights[0] > dear.weights[0] > 0
-    assert dear.weights[0] * X.mean() + dear.intercept == pytest.approx(rows.y.mean())
 
 
 def test_the_archive_holds_a_few_of_each_size_and_its_best_score_never_rises():

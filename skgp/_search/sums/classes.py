@@ -131,7 +131,7 @@ class ClassSearch(Trader):
         return chosen, [m if self.budget.out_of_time else self._finished(m) for m in others]
 
     def _finished(self, model: ClassModel, faithfully: bool = False) -> Finding:
-        """Each sum in turn is shrunk, rounded and written out, against the others as they are."""
+        """Each sum in turn is rounded and written out, against the others as they are."""
         sums, rows = model.sums, self.pattern.training
         if rows is not self.objective.rows and not faithfully:
             rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MAX_FINAL_ROWS])

@@ -180,10 +180,7 @@ class Fitter:
     def band(self) -> tuple[float, float]:
         """The predictions that are not wild, in the rows' unit."""
         low, high = np.array(self.likelihood.rows.limits) / self.likelihood.rows.unit
-        # Where noise is relative, so is a wild prediction, as under the log link.
-        grows = self.likelihood.scatter.power and low * high > 0
-        margin = _MARGIN * (high - low) * (max(high / low, low / high) ** 0.5 if grows else 1.0)
-        return low - margin, high + margin
+        return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
     @property
     def _centre(self) -> float:

@@ -119,6 +119,15 @@ def arguments_of(tree: Tree) -> list[Tree]:
     return list(Trees.of_forest(Tree(tree.codes[:-1], tree.consts[:-1])))
 
 
+def subtrees_of(tree: Tree) -> Iterator[tuple[int, int]]:
+    """For each node, where its subtree starts and stops."""
+    starts: list[int] = []
+    for node, code in enumerate(tree.codes.tolist()):
+        first = len(starts) - op.arity(code)
+        starts[first:] = [*starts[first:], node][:1]
+        yield starts[-1], node + 1
+
+
 def summands_of(total: Tree) -> list[Tree]:
     """Of the outermost sum, each with its sign."""
     summands, pending = [], [(total, False)]

@@ -133,7 +133,7 @@ class Problem:
     def screen(self, models: Models, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
         """The score under the working problem, and its RMSE."""
         errors, weights, _ = self.fitter.fit(models, clock)
-        costs, rmse = self.costs(models, weights), np.sqrt(errors[:, TRAINING]) * self.rows.unit
+        costs, rmse = self.costs(models), np.sqrt(errors[:, TRAINING]) * self.rows.unit
         score = self.score(self.likelihood.screening, errors, costs, models.has_intercept)[0]
         return np.where(self._keep(models, weights, True), score, np.inf), rmse
 
@@ -141,7 +141,7 @@ class Problem:
         likelihood, facts, own = self.likelihood, self.likelihood.facts, self.likelihood.objective
         is_plain = likelihood.is_squares and likelihood.weighted is own and not likelihood.serial
         errors, weights, sums = self._fit(models, clock, not is_plain)
-        costs, has_intercept = self.costs(models, weights), models.has_intercept
+        costs, has_intercept = self.costs(models), models.has_intercept
         screen, is_law = self.score(likelihood.screening, errors, costs, has_intercept)
         score, is_exact = screen, errors[:, LEFT_OUT] <= facts.floor
         if sums is None:
@@ -183,9 +183,8 @@ class Problem:
     def _fit(self, models: Models, clock: Clock, with_sums: bool) -> Fit:
         return (self.fitter.refit if with_sums else self.fitter.fit)(models, clock)
 
-    def costs(self, models: Models, weights: np.ndarray) -> np.ndarray:
-        low, high = self.rows.limits
-        return self.score.costs(models, weights[:, 1:] / (high - low or 1.0))
+    def costs(self, models: Models) -> np.ndarray:
+        return self.score.costs(models)
 
     def _keep(self, models: Models, weights: np.ndarray, is_screen: bool = False) -> np.ndarray:
         """Whether each model keeps the constraints that its numbers have a say in."""

@@ -12,8 +12,8 @@ from ..._kernels.pricing import (
     AS_APPROXIMATION,
     AS_LAW,
     DIMENSIONAL,
+    FITTED,
     N_COSTS,
-    price_models,
     price_terms,
 )
 from ..._kernels.prior import PRIOR
@@ -35,29 +35,29 @@ class Score:
         score_models(facts, errors, costs, has_intercept, scores, are_laws)
         return scores, are_laws
 
-    def costs(self, models: Models, weights: np.ndarray | None = None) -> np.ndarray:
-        """A row per model, as ``price_models`` gives it."""
-        (per_term, _, widths), costs = self.priced(models.terms), np.zeros((len(models), N_COSTS))
-        weights = np.zeros(models.members.shape) if weights is None else weights
-        own = models.members, models.has_intercept, per_term, TERM_NODES * self._node
-        price_models(*own, widths, weights, costs)
+    def costs(self, models: Models) -> np.ndarray:
+        """A row per model, with the columns of ``price_terms``."""
+        for_joining = np.array([PRIOR.term, TERM_NODES * self._node, 1, 0])
+        costs = models.total(self.priced(models.terms)[0] + for_joining)
+        costs[:, AS_LAW] += PRIOR.constant * models.has_intercept
+        costs[:, FITTED] += models.has_intercept
         if not self.rules.allows_approximations:
             costs[models.n_terms > 0, AS_APPROXIMATION] = np.inf
         if self.rules.units is not None:
             costs[:, DIMENSIONAL] += self.rules.units.has_dimension * models.has_intercept
         return costs
 
-    def priced(self, terms: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each term's costs; each node's first that holds its fitted number; each term's width."""
+    def priced(self, terms: Trees) -> tuple[np.ndarray, np.ndarray]:
+        """Each term's costs, and each node's first that holds its fitted number."""
         rules = self.rules
         costs, owners = np.zeros((len(terms), N_COSTS)), np.empty(len(terms.codes), np.int64)
-        stack, widths = np.empty((terms.sizes.max(initial=0) + 1, 5)), np.empty(len(terms))
+        stack = np.empty((terms.sizes.max(initial=0) + 1, 5))
         # Known units leave no coincidence to guess at.
         prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box
-        price_terms(terms.codes, terms.consts, terms.offsets, *prices, stack, costs, owners, widths)
+        price_terms(terms.codes, terms.consts, terms.offsets, *prices, stack, costs, owners)
         if rules.units is not None:
             rules.units.charge(terms, costs, owners)
-        return costs, owners, widths
+        return costs, owners
 
     def owners(self, terms: Trees, thaw: bool = False) -> np.ndarray:
         """``thaw`` counts the simple numbers as fitted too."""

@@ -100,7 +100,7 @@ class StructuredProblem(Problem):
     def of_parts(self) -> Score:
         return Score(self.rules.for_columns(np.arange(len(self.rules.box))))
 
-    def costs(self, models: Models, weights: np.ndarray) -> np.ndarray:
+    def costs(self, models: Models) -> np.ndarray:
         costs = self.of_parts.priced(models.terms)[0][models.members[:, 1:]].sum(axis=1)
         costs[:, FITTED] += len(self.structure.names)
         # Named constants take up any dimension for nothing, so one in a hole must cost no more.

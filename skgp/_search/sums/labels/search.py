@@ -100,7 +100,7 @@ class LabelSearch:
         )
         tree, numbers = written.numbered or (tree, problem.score.numbered(tree))
         numbers = np.zeros(1, np.int64) if tree.size == 1 else numbers
-        costs = problem.costs(own, archive.results.weights[[index]])[0]
+        costs = problem.costs(own)[0]
         return Pooled.of(
             problem,
             tree,

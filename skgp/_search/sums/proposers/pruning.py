@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations, pairwise
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from ..constraints.rules import Rules
 from ..models import Models, Skeleton, SumModel
 from ..schedule import Proposer, Turn
 
-# How near a number must be to a simple one, or two weights to each other, for a try.
+# How near a number must be to a simple one for a try.
 _NEAR = 0.15
 # A long model has too many cuts to try them all at once.
 _MAX_CUTS = 32
@@ -64,9 +64,6 @@ def _cuts(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree
         converting = rules.units.converting(term) if rules.units else ()
         yield from ((others, [cut], has_intercept) for cut in (*_snapped(term), *_hoisted(term)))
         yield from (([*others, cut], [], has_intercept) for cut in converting)
-    for pair, merged in _merged(model):
-        others = [term for position, term in enumerate(terms) if position not in pair]
-        yield others, [merged], has_intercept and len(terms) not in pair
 
 
 def _snapped(term: Tree) -> Iterator[Tree]:
@@ -96,15 +93,3 @@ def _hoisted(term: Tree) -> Iterator[Tree]:
                 kept = np.r_[: starts[0], start:stop, node + 1 : term.size]
                 yield Tree(term.codes[kept], term.consts[kept])
         stack[first:] = starts[:1]
-
-
-def _merged(model: SumModel) -> Iterator[tuple[tuple[int, int], Tree]]:
-    """Two terms, or a term and the intercept, whose weights are about equal, under one weight."""
-    terms, weights = (
-        [*model.terms, Tree.node(op.CONST, 1.0)],
-        [*model.weights, model.intercept or 0],
-    )
-    for i, j in combinations(range(len(terms)), 2):
-        if abs(abs(weights[j] / weights[i]) - 1) < _NEAR:
-            joiner = Tree.node(op.ADD if weights[j] / weights[i] > 0 else op.SUB)
-            yield (i, j), Tree.joined(terms[i], terms[j], joiner)

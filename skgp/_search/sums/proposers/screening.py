@@ -51,10 +51,10 @@ def promising(
 def _raced(problem: Problem, turn: Turn, variants: Models, families: np.ndarray) -> np.ndarray:
     """The best of each family on a few rows, whose luck a family shares. They keep their order."""
     heat = problem.heats[int(turn.breeder.uniform(1)[0] * len(problem.heats))]
-    errors, weights, _ = heat.fitter.fit(variants, turn.budget.check_time)
+    errors = heat.fitter.fit(variants, turn.budget.check_time).errors
     # Judged as if all the rows had these errors, so that a term's price weighs as it will.
     errors *= (heat.rows.unit / problem.rows.unit) ** 2
-    facts, costs = problem.likelihood.screening._replace(pure=0.0), problem.costs(variants, weights)
+    facts, costs = problem.likelihood.screening._replace(pure=0.0), problem.costs(variants)
     score = problem.score(facts, errors, costs, variants.has_intercept)[0]
     order = np.argsort(score, kind="stable")
     order = order[is_first_of_run(score[order], 1e-6)]

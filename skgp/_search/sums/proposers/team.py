@@ -7,6 +7,7 @@ from .dimensions import Dimensions
 from .mutation import Mutation
 from .pieces import Pieces
 from .pruning import Pruning
+from .saturations import Saturations
 from .scouts import Logarithms, Scouts, Switches
 from .shapes import Shapes
 from .single_index import SingleIndex
@@ -21,5 +22,12 @@ def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
         Logarithms,
         Scouts,
     ]
-    own = Mutation(problem), Pieces(problem), Waves(), Shapes(tidier), Pruning(tidier)
+    own = (
+        Mutation(problem),
+        Pieces(problem),
+        Waves(),
+        Shapes(tidier),
+        Saturations(tidier),
+        Pruning(tidier),
+    )
     return [*own, *(detour(problem, tidier) for detour in detours)]

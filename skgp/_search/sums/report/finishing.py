@@ -19,7 +19,7 @@ from ..algebra.tidying import Tidier
 from ..models import SumModel, linked, summands_of
 from ..problem import Problem, Results
 from .rounding import rounded
-from .weighing import refitted, shrunk
+from .weighing import refitted
 
 # The score that a better-reading form of the same function may cost.
 _FOR_READING = 10.0
@@ -52,7 +52,7 @@ class Finisher:
     def finish(
         self, model: SumModel, thoroughly: bool = False, faithfully: bool = False
     ) -> Finding:
-        """``faithfully`` gives up no training loss, for shrinkage or for round numbers."""
+        """``faithfully`` gives up no training loss for round numbers."""
         problem, rules, score = self.problem, self.problem.rules, model.score
         loss, n_rows = problem.likelihood.objective.loss, len(self.training)
         results = problem.assess(problem.packed([model.skeleton]), untimed)
@@ -75,8 +75,6 @@ class Finisher:
         if len(problem.rows) < n_rows and not faithfully:
             on_all = Objective(self.weighted_rows(model.tree), loss)
             model = self._if_kept(refitted(model.spelt_out, on_all, problem.engine), model)
-        if not (is_close or faithfully):
-            model = self._if_kept(shrunk(model, problem, n_rows), model)
         tree = self._written(model.spelt_out.sum, is_close)
         with suppress(OutOfTime):
             if not faithfully:
@@ -102,7 +100,7 @@ class Finisher:
     def standing(self, model: Any, results: Results) -> str:
         """A formula with as many numbers as there are cells has passed no test."""
         problem = self.problem
-        n_numbers = problem.costs(problem.packed([model.skeleton]), results.weights)[0, FITTED]
+        n_numbers = problem.costs(problem.packed([model.skeleton]))[0, FITTED]
         if results.is_exact[0] or not results.is_law[0]:
             return "exact" if results.is_exact[0] else "approximation"
         return "law" if problem.likelihood.facts.n_cells > n_numbers else "undecided"
