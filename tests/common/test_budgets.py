@@ -46,7 +46,7 @@ def test_the_stop_reason_names_what_ended_the_run(cls):
     assert_array_equal(whole.history_["generation"], range(7))
 
     losses = whole.history_["best_loss"]
-    model = small(cls, generations=None, stopping_loss=losses[3]).fit(X, y)
+    model = small(cls, generations=None, stopping_loss=losses[3] * (1 + 1e-12)).fit(X, y)
     assert model.stop_reason_ == "stopping_loss"
     assert model.n_generations_ == np.argmax(losses <= losses[3])
 

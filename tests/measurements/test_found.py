@@ -39,7 +39,9 @@ def described(text, X=X, **options):
     expression = Expression.parse(text, ["x", "kind"][: X.shape[1]])
     rows = Rows(X, expression._predict(X) + 0.01 * noise)
     form = found_form(expression._formula, rows.X, rows.weights, options.pop("is_clipped", False))
-    return describe(form, rows, Squared(), Scatter(), is_found=True, **options)
+    return describe(
+        form, rows, Squared(), Scatter(), row_numbers=np.arange(len(X)), is_found=True, **options
+    )
 
 
 @pytest.mark.parametrize(

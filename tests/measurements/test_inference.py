@@ -42,7 +42,7 @@ def words(model):
 def line(x, y, weights=None, counts=None):
     """Described as a search would, from printed numbers that are off."""
     form, rows = LINE.with_values(np.ones(2)), Rows(x[:, None], y, weights, None, counts)
-    return describe(form, rows, Squared(), Scatter(), is_found=True)
+    return describe(form, rows, Squared(), Scatter(), row_numbers=np.arange(len(x)), is_found=True)
 
 
 @pytest.fixture(scope="module")

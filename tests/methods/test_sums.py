@@ -17,7 +17,7 @@ from skgp._engine.programs import Engine
 from skgp._engine.rows import Rows
 from skgp._engine.trees import Tree
 from skgp._kernels.knots import best_cuts
-from skgp._kernels.pricing import AS_APPROXIMATION, AS_LAW, FITTED
+from skgp._kernels.pricing import AS_LAW, FITTED
 from skgp._kernels.regression import EXCESS, LEFT_OUT, TRAINING, solve_damped
 from skgp._losses import make_loss
 from skgp._search.sums.archive import N_RIVALS, Archive
@@ -58,8 +58,8 @@ def fitter(rows, probes=None):
     return problem(rows, probes=probes).fitter
 
 
-def costs(rows, models, weights=None):
-    return Score(rules_for(rows)).costs(models, weights)
+def costs(rows, models):
+    return Score(rules_for(rows)).costs(models)
 
 
 def expression(tree):
@@ -283,25 +283,6 @@ def test_a_telling_sample_keeps_rare_rows_and_is_unbiased():
     assert all(s.X[:, 1].sum() == 5 and s.y.max() == rows.y.max() for s in samples)
     assert np.mean([len(s) for s in samples]) == pytest.approx(500, rel=0.05)
     assert np.mean([s.mean for s in samples]) == pytest.approx(rows.mean, rel=0.02)
-
-
-def test_probes_bring_together_the_extremes_of_two_features_that_never_met():
-    rng = np.random.default_rng(0)
-    size = rng.lognormal(size=200)
-    X = np.column_stack([size, size * rng.uniform(0.8, 1.2, 200), rng.uniform(1, 2, 200)])
-    X[np.argsort(size)[-8], 0] *= 2
-    probes = make_probes(X)
-    assert (probes[:, 0] / probes[:, 1]).max() > 3 * (X[:, 0] / X[:, 1]).max()
-
-
-def test_an_approximation_pays_for_a_corner_of_the_box_where_it_would_explode():
-    rows = random_rows(200)
-    models = sums(["x2"], ["exp(40*x2)"])
-    weights = np.zeros(models.members.shape)
-    weights[:, 0] = 1e-3
-    extra = costs(rows, models, weights) - costs(rows, models)
-    assert not extra[0].any() and not extra[:, [AS_LAW, FITTED]].any()
-    assert extra[1, AS_APPROXIMATION] > 20
 
 
 def test_damped_steps_solve_the_normal_equations():

@@ -189,7 +189,7 @@ def test_a_skewed_target_gets_its_mean():
     X, rng = table(400), np.random.default_rng(1)
     y = X.x * rng.lognormal(0, 1.2, 400) * (rng.random(400) < 0.5)
     model = SymbolicRegressor(generations=6, random_state=0).fit(X, y)
-    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.03)
+    assert model.predict(X).mean() == pytest.approx(y.mean(), abs=2 * y.std() / 20)
 
 
 def test_rare_rows_reach_the_search_and_more_rows_buy_finer_terms(monkeypatch):

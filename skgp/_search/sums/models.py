@@ -67,7 +67,7 @@ class SumModel:
         """Before the link."""
         if not self.terms:
             return self.summands[0]
-        numbers, parts = np.append(self.weights, self.intercept or 0.0)[:, None], []
+        numbers, parts = np.append(self.weights, self.intercept or 0.0)[:, None], list[Tree]()
         for number, term in zip(numbers, self.terms, strict=False):
             parts += Tree(_CONST, number), term, _TIMES_PLUS if parts else _TIMES
         last = () if self.intercept is None else (Tree(_CONST, numbers[-1]), _PLUS)

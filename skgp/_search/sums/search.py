@@ -279,10 +279,16 @@ class SumSearch(Trader):
         return all_proposers(problem, self.tidier)
 
     def _first(self, problem: Problem, formulas: Trees) -> Models:
-        """The constant; the linear part; products of powers; and what an earlier fit has left."""
+        """The constant; earlier formulas; the linear part, and its chief terms; power laws."""
         rules, rows = problem.rules, problem.likelihood.objective.rows
         skeletons = [Skeleton([], True), *(s for own in formulas for s in self.skeletons_of(own))]
-        skeletons += [Skeleton([Tree.node(rules.linear.code)], True)] if rules.linear else []
+        if linear := rules.linear:
+            skeletons.append(Skeleton([Tree.node(linear.code)], True))
+            effects = np.abs(linear.weights) * rows.X[:, linear.features].std(axis=0)
+            terms = [
+                Tree.node(~j) for j in linear.features[np.argsort(-effects)][: rules.max_terms]
+            ]
+            skeletons += [Skeleton(terms[: n + 1], True) for n in range(len(terms))]
         if rules.link is None and len(rules.features) < len(rows) / 4:
             skeletons += [
                 Skeleton([term], False) for term in monomials(rows, rules.features, rules)

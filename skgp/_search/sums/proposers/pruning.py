@@ -61,6 +61,9 @@ def _cuts(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree
     for position, term in enumerate(terms):
         others = [*terms[:position], *terms[position + 1 :]]
         yield others, [], has_intercept
+        if term.codes[-1] in (op.LT, op.GT):  # The other side may need no intercept.
+            flipped = Tree.joined(term.between(0, -1), Tree.node(op.LT + op.GT - term.codes[-1]))
+            yield others, [flipped], False
         converting = rules.units.converting(term) if rules.units else ()
         yield from ((others, [cut], has_intercept) for cut in (*_snapped(term), *_hoisted(term)))
         yield from (([*others, cut], [], has_intercept) for cut in converting)

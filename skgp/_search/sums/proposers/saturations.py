@@ -38,7 +38,7 @@ class Saturations(Proposer):
         short = np.flatnonzero(archive.results.sizes <= PLAIN_SIZE + 2)
         places = [
             (skeleton, position, start, stop)
-            for skeleton in map(archive.models.__getitem__, short)
+            for skeleton in map(archive.models.__getitem__, short.tolist())
             for position, term in enumerate(skeleton.terms)
             for start, stop in subtrees_of(term)
             if term.codes[stop - 1] in _CURVES or stop - start == term.size

@@ -1,0 +1,58 @@
+"""Systems that the first search would get wrong: exact and fast, or coarsely sampled."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from skgp import DynamicsRegressor
+from skgp._search.dynamics import search
+from skgp._search.dynamics.weak import weak_form
+from tests.dynamics.systems import prepared, solved
+
+
+def cycle(_, x):
+    return [x[0] * (2.1 - 1.3 * x[1]), x[1] * (1.7 * x[0] - 2.9)]
+
+
+def measured(rates, start, times, noise=0.0):
+    values = solved(rates, start, times)
+    values += noise * np.random.default_rng(0).normal(size=values.shape)
+    return pd.DataFrame({"t": times}), pd.DataFrame(values, columns=["u", "v"][: len(start)])
+
+
+@pytest.mark.parametrize("n_times", [80, 150, 300])
+def test_the_weak_form_allows_for_its_own_error_on_exact_data(n_times):
+    weak = weak_form(prepared(*measured(cycle, [8, 3], np.linspace(0, 10, n_times)))[1])
+    for rows, rate in zip(weak.rows, cycle(0, weak.variables.T), strict=True):
+        assert np.abs(rows.target - rows.apply(rate[:, None])[:, 0]).max() < 1
+
+
+@pytest.mark.slow
+def test_exact_data_gets_no_term_for_the_error_of_the_integrals():
+    model = DynamicsRegressor(random_state=0)
+    model.fit(*measured(cycle, [8, 3], np.linspace(0, 10, 150)))
+    assert model.verdict_ == "exact"
+    assert_allclose(sorted(model.constants_.values()), [1.3, 1.7, 2.1, 2.9], rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_wave_of_five_values_a_period_is_not_taken_for_noise():
+    X, y = measured(lambda _, x: [1.2 * x[1], -1.3 * x[0]], [1, 0], np.arange(80.0), 0.02)
+    model = DynamicsRegressor(generations=5, random_state=0).fit(X, y)
+    assert_allclose(model.predict_rates(np.eye(2)), [[0, -1.3], [1.2, 0]], atol=0.03)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("is_found_again", "verdict"), [(True, "law"), (False, "undecided")])
+def test_a_term_that_took_luck_must_be_found_again(monkeypatch, is_found_again, verdict):
+    attempts, attempted = [], search._attempted
+
+    def once(*arguments):
+        attempts.append(attempted(*arguments) if is_found_again or not attempts else None)
+        return attempts[-1]
+
+    monkeypatch.setattr(search, "_attempted", once)
+    X, y = measured(lambda _, x: 1.4 - np.sin(x), [0.0], np.linspace(0, 14, 120), 0.01)
+    model = DynamicsRegressor(generations=4, random_state=0).fit(X, y)
+    assert (len(attempts), model.verdict_) == (2, verdict)
