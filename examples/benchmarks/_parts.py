@@ -48,12 +48,13 @@ def laws(data):
     return {law.name: partial(law_case, law) for law in read_laws(data / "lab_laws.csv")}
 
 
-def feynman_case(text, ranges, seed):
+def feynman_case(text, ranges, seed, **settings):
     """From 1,000 exact rows. It passes if 1 - R² is below 1e-10 on new ones."""
     law = Expression.parse(text.replace("ln(", "log(").replace("arcsin", "asin"), list(ranges))
     low, high = np.array(list(ranges.values()), float).T
     X, new = np.random.default_rng(seed).uniform(low, high, (2, 1_000, len(low)))
-    model, truth = timed(FEYNMAN_SECONDS, seed).fit(X, law.predict(X)), law.predict(new)
+    model = timed(FEYNMAN_SECONDS, seed).set_params(**settings).fit(X, law.predict(X))
+    truth = law.predict(new)
     return described(model) | {"passes": 1 - model.score(new, truth) < 1e-10, "law": text}
 
 

@@ -150,13 +150,13 @@ def threads(quick):
 def sums(quick):
     def fit(n_rows, n_features=10, n_jobs=1):
         model = skgp.SymbolicRegressor(
-            generations=2 if quick else 50, n_jobs=n_jobs, random_state=0
+            generations=2 if quick else 50, patience=None, n_jobs=n_jobs, random_state=0
         )
         data = make_friedman1(n_rows, n_features, noise=1.0, random_state=0)
         return timed_fit(model, *data), model.expression_
 
     warm_up([skgp.SymbolicRegressor], 100)
-    for n_rows in (2_000,) if quick else (2_000, 5_000):
+    for n_rows in (2_000,) if quick else (2_000, 4_000):
         (serial, one), (parallel, other) = fit(n_rows), fit(n_rows, n_jobs=2)
         print(f"n_jobs=2, {n_rows:,} rows: {serial / parallel:.2f}×; same formula: {one == other}")
     rows, columns = [(10**k, 10) for k in range(3, 7)], [(1_000, 10**k) for k in range(2, 4)]

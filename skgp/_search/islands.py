@@ -1,6 +1,7 @@
 """Searches that run apart as joblib tasks, and trade their leaders between voyages."""
 
 from collections import deque
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
@@ -15,13 +16,13 @@ from .._engine.variation import Breeder
 from .strategy import Report, Trader
 
 State = dict[str, Any]
-# A voyage lasts half as long as the run has, within these generations. Each costs a new set-up and
+# A voyage lasts as long as the run has, within these generations. Each costs a new set-up and
 # a wait for the slowest island, but nothing is heard of it until it ends.
 _SHORTEST, _LONGEST = 5, 100
 
 
 class News(NamedTuple):
-    """An island's generation. It sends its state only if its best model has changed."""
+    """An island's generation. It sends its state only if it has made progress."""
 
     losses: np.ndarray
     last_gain: int
@@ -54,13 +55,15 @@ class Islands:
         for news in heard:
             home.budget.charge(news.losses)
             home.last_gain = max(home.last_gain, min(news.last_gain, generation))
-        states = self._states if not self._news else [n.state for n in heard if n.state]
-        return home.adopt(states) if states else report
+        if not self._news:
+            return home.adopt(self._states)
+        states = [news.state for news in heard if news.state]
+        return home.adopt(states, leaders_only=True) if states else report
 
     def _sail(self, first: int) -> None:
         home, budget, n = self.home, self.home.budget, self.n_islands
-        length = int(np.clip(first // 2, _SHORTEST, _LONGEST))
-        generations = range(first, min(first + length - 1, self.last_generation or np.inf) + 1)  # type: ignore[arg-type]
+        stop = first + min(max(first, _SHORTEST), _LONGEST)
+        generations = range(first, min(stop, (self.last_generation or stop) + 1))
         left, deadline = budget.max_evaluations - budget.evaluations, time() + budget.seconds_left
         states = self._states or [home.state()] * n
         seeds = home.breeder.generator().integers(2**63, size=(n, 1), dtype=np.uint64)
@@ -104,9 +107,9 @@ def voyage(
         for generation in generations:
             if budget.spent or (log and island.is_exact(report)):
                 break
-            try:
+            with suppress(OutOfTime):
                 report = island.advance(generation)
-            except OutOfTime:
-                report = replace(report, update=None)
-            log.append(News(budget.settle(), island.last_gain, report.update and island.state()))
+            has_gained = island.last_gain == generation or island.is_exact(report)
+            state_now = island.state() if has_gained else None
+            log.append(News(budget.settle(), island.last_gain, state_now))
     return island.state(), log

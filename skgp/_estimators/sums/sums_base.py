@@ -44,6 +44,7 @@ from ..inputs.notes import column_notes
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
 _MAX_HELD_VALUES = 1 << 19
+_PASSES_TO_DESCRIBE = 2.5
 MAX_ISLANDS = 1_000
 MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
 # Under patience="auto": the share of ``generations`` that a search waits at the least.
@@ -201,6 +202,10 @@ class BaseSums(ExplainMixin, BaseSearch):
         rows, settings = split.training, self._search_settings(split)
         rng = np.random.default_rng(split.seed)
         rows = telling_sample(rows, rows.centred, MAX_SEARCH_ROWS, rng)
+        if rows is not split.training:
+            # Errors and tests of fit follow the search, and take about so many passes more.
+            budget = common["budget"]
+            budget.max_time -= min(_PASSES_TO_DESCRIBE * budget.seconds, budget.max_time / 3)
         objective = self._objective(rows, split)
         rules = Rules(
             alphabet=common["breeder"].alphabet,

@@ -40,9 +40,11 @@ from .structure import Structure
 _SHORTENING = 2
 # The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.7
-# Progress is a gain of this much score, and as much as this fall of the RMSE would give.
-_PROGRESS, _OF_THE_ERROR = 2.0, 0.01
+# Progress is a gain of this much score, and this share: of the RMSE, or of all that was gained.
+_PROGRESS, _OF_THE_WHOLE = 2.0, 0.01
 _SEED_STEPS = 30
+# Under a deadline, the passes over a long table to keep time for: at the end; for a second look.
+_PASSES_TO_FINISH, _PASSES_TO_LOOK = 1.0, 10.0
 
 
 def rebases_at(generation: int) -> bool:
@@ -74,7 +76,8 @@ class SumSearch(Trader):
 
     @property
     def search_share(self) -> float:
-        return 0.6 if self.rules.labelled else 0.9
+        for_passes = _PASSES_TO_FINISH * self._pass_seconds / self.budget.max_time
+        return max((0.6 if self.rules.labelled else 0.9) - for_passes, 0.3)
 
     @property
     def is_cramped(self) -> bool:
@@ -141,8 +144,9 @@ class SumSearch(Trader):
             or (rebases_at(generation) and not self.objective.loss.is_squares)
         ):
             self._reweigh(turn.found, rebases_at(generation))
-        worth_it = max(_PROGRESS, 2 * _OF_THE_ERROR * len(self.objective.rows))
-        if self._gained > worth_it or self.anchor.scatter.kind != noise:
+        score = self.archive.results.score
+        whole = min(2 * len(self.objective.rows), score[0] - score.min())
+        if self._gained > max(_PROGRESS, _OF_THE_WHOLE * whole) or self.anchor.scatter.kind != noise:
             self._gained, self.last_gain = 0.0, generation
         return self._report()
 
@@ -155,7 +159,9 @@ class SumSearch(Trader):
         leaders = [_stored(problem, state, state["leaders"]) for state in states]
         guests = leaders if leaders_only else [_stored(problem, state) for state in states]
         self.archive.offer(Models.concatenate(guests), untimed)
-        self._reweigh(leaders)
+        kinds = {Scatter(*state["scatter"]).kind for state in states}
+        if not leaders_only or kinds != {self.anchor.scatter.kind}:
+            self._reweigh(leaders)
         return self._report()
 
     def rebase(self, loss: Loss) -> None:
@@ -195,7 +201,9 @@ class SumSearch(Trader):
             Turn(breeder, self.budget.for_time_alone()),
         )
         is_quick = not (objective.loss.is_opaque or objective.graph or self.budget.out_of_time)
-        if objective.rows is not self.training and is_quick and not (kept or archive.is_exact):
+        has_time = self.budget.seconds_left > _PASSES_TO_LOOK * self._pass_seconds
+        is_sample = objective.rows is not self.training
+        if is_sample and is_quick and has_time and not (kept or archive.is_exact):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
         chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
@@ -220,6 +228,10 @@ class SumSearch(Trader):
 
     def loss_on_all(self, model: Any) -> float:
         return self.objective.loss(self.training.y, self._on_all(model), self.training.weights)
+
+    def __post_init__(self) -> None:
+        # Checking and sampling a long table shows how long any pass over it takes.
+        self._pass_seconds = self.budget.seconds * (self.training is not self.objective.rows)
 
     @cached_property
     def tidier(self) -> Tidier:
