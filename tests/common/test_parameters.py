@@ -82,6 +82,7 @@ CHANGES = {
     "fit_intercept": False,
     "noise": "relative",
     "patience": 1,
+    "n_islands": 2,
     "categorical_features": [2],
     "monotonic_cst": [1, 1, 1],
     "interaction_cst": "no_interactions",
@@ -274,8 +275,9 @@ def test_verbose_shows_a_bar_and_changes_nothing(cls, capsys):
 @every_estimator
 @pytest.mark.slow
 def test_ten_and_then_twenty_generations_equal_twenty(cls):
-    whole = small(cls, generations=20).fit(X, y)
-    first = small(cls, generations=10, warm_start=True).fit(X, y)
+    tireless = {"patience": None} if hasattr(cls, "patience") else {}
+    whole = small(cls, generations=20, **tireless).fit(X, y)
+    first = small(cls, generations=10, warm_start=True, **tireless).fit(X, y)
     for model in (pickle.loads(pickle.dumps(first)), first):
         assert_same_run(model.set_params(generations=20).fit(X, y), whole)
         assert_allclose(list(model.staged_predict(X)), list(whole.staged_predict(X)))

@@ -33,6 +33,8 @@ _MISFIT_CHANCE = 0.01
 _OUTLIERS_KEPT = 10
 # Past these, a sample stands for the rows: for a search's own model, and for the rest of its front.
 _ROWS_OF_CHOSEN, _ROWS_OF_OTHERS = 50_000, 2_000
+# A sample fixes an error to half a percent with this many, and more would only cost time.
+_LARGEST_SAMPLE = 20_000
 # The same for a loss that must be called twice for each row.
 _OPAQUE_CHOSEN, _OPAQUE_OTHERS = 1_000, 200
 # Within this many standard errors of the minimum, one linear step reaches it.
@@ -58,13 +60,14 @@ def describe(
 ) -> Description:
     """``form`` holds the printed numbers, and any link. The weights leave ``scatter`` out.
 
-    A found form is fitted again, since its numbers may be shrunken or rounded. One that is not
+    A found form is fitted again, since its numbers may be rounded, or shrunken. One that is not
     chosen gets no profiles, no periodogram, and tests along its own features only.
     ``follows_residuals`` is for ``noise="auto"``. ``row_numbers`` are the rows' places in the
     user's table. The profiles are deferred.
     """
     limit = _row_limit(loss, is_chosen) if is_found or loss.is_opaque else len(rows)
-    seen, sample = layout_of(rows).sample(rows, len(rows) if form.by_label else limit)
+    size = len(rows) if form.by_label or len(rows) <= limit else min(limit, _LARGEST_SAMPLE)
+    seen, sample = layout_of(rows).sample(rows, size)
     share, n_copies = len(sample) / len(rows), 0
     family, layout = family_of(loss, scatter), layout_of(sample)
     if not family.knows_scatter and (originals := layout.originals) is not None:

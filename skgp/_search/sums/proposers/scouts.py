@@ -93,7 +93,7 @@ class Scouts(Detour):
 
 @dataclass
 class Logarithms(Detour):
-    """Where noise grows with the target, the exponential of a long sum. It goes on from one."""
+    """Unless the noise is even, the exponential of a long sum. It goes on from the best such."""
 
     shares = 0.15, 0.03
 
@@ -102,7 +102,10 @@ class Logarithms(Detour):
         return (low > 0 or high < 0) and self.problem.rules.link is None
 
     def suits(self, archive: Archive) -> bool:
-        return bool(archive.problem.likelihood.scatter.power) and super().suits(archive)
+        likelihood = archive.problem.likelihood
+        # Only least squares has a model of the noise to go by.
+        is_even = likelihood.objective.loss.is_squares and not likelihood.scatter.power
+        return not is_even and super().suits(archive)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         whole, view = archive.problem, View(0, is_relative=True)
