@@ -129,6 +129,7 @@ def test_mistakes_are_named_before_a_figure_opens(runs):
     assert plt.get_fignums() == []
 
 
+@pytest.mark.slow
 def test_only_drawing_needs_matplotlib():
     script = (
         "import sys; sys.modules['matplotlib'] = None\n"

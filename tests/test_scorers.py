@@ -96,6 +96,7 @@ def test_frames_and_column_targets_score_as_arrays_do():
     assert on_frames == pytest.approx(scores(names, new_gp().fit(X, y), X_test, y_test))
 
 
+@pytest.mark.slow
 def test_a_parallel_search_scores_as_a_serial_one():
     scoring = {name: getattr(scorers, name) for name in OF_RUNS + OF_PREDICTIONS}
     scoring["wide_gbc"] = scorers.make_graph_scorer("gbc", delta=0.5)

@@ -102,6 +102,7 @@ def test_postfix_for_other_features_and_nodes():
         expression._postfix(["a"], ())
 
 
+@pytest.mark.slow
 def test_a_pickle_holds_public_names_and_loads_in_a_new_process():
     stored = pickle.dumps(Expression.parse("a/b", AB))
     strings = {value for _, value, _ in pickletools.genops(stored) if isinstance(value, str)}
@@ -191,6 +192,7 @@ def test_a_chain_5000_deep(text):
         expression.to_sympy()
 
 
+@pytest.mark.slow
 def test_a_flat_sum_of_thousands_of_terms():
     weights = np.random.default_rng(0).normal(size=4000)
     terms = [f"{w:.17g}*(logistic(a*{i}) - logistic(b))" for i, w in enumerate(weights)]

@@ -117,6 +117,7 @@ def test_the_steps_of_a_large_table_are_those_of_its_rows(mutation, intercept, m
     assert np.isfinite(expected[1:6]).all() and np.isnan(expected[[0, 6]]).all()
 
 
+@pytest.mark.slow
 def test_acas_formula_is_its_model_after_1000_steps():
     (X, y), (new, y_new) = make_data(300), make_data(40, seed=1)
     model = ACASSHCRegressor(generations=1000, n_neighbors=5, mutation_depth=2, random_state=0)

@@ -117,6 +117,7 @@ def test_a_stored_model_goes_on_with_another_number_of_islands(in_turn):
     ],
     ids=["classes", "transformer", "template"],
 )
+@pytest.mark.slow
 def test_every_kind_of_search_has_islands(model):
     rows = load_iris(return_X_y=True)
     model = clone(model).set_params(n_islands=2, generations=2, random_state=0)

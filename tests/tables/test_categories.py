@@ -132,6 +132,7 @@ def test_max_size_counts_labels_and_fills(max_size):
     assert max(entry.size for entry in model.pareto_front_) <= max_size
 
 
+@pytest.mark.slow
 def test_a_warm_start_and_a_pickle_keep_the_encoding():
     stored = pickle.dumps(short(generations=3, warm_start=True).fit(X, y))
     assert {name for name in modules_named_in(stored) if "numpy" not in name} == {"skgp"}

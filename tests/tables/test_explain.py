@@ -160,6 +160,7 @@ def test_a_row_sums_to_the_prediction_before_the_link(settings, link):
         )
 
 
+@pytest.mark.slow
 def test_each_class_has_its_array_and_the_transformer_explains_its_formula():
     two = short(SymbolicClassifier, generations=1).fit(TABLE, y > 7)
     assert_allclose(two.explain(TABLE).sum(axis=1) + two.baseline_, two.decision_function(TABLE))
