@@ -66,7 +66,7 @@ class Strategy(ABC):
 
     @property
     def free_size(self) -> int:
-        """The nodes of a close fit, which may hide a short law. ``patience`` reads it."""
+        """The nodes of the best model that are worth waiting on. ``patience`` reads it."""
         return 0
 
     @property

@@ -75,7 +75,7 @@ _LEAST_WAIT = 0.1
     patience=(
         '"auto", int or None',
         'End the search after this many generations without progress, as "converged". "auto" waits '
-        "a tenth of ``generations``, and longer after late progress or with a long, close fit; but "
+        "a tenth of ``generations``, and longer after late progress or with a long formula; but "
         "for ever if ``max_time`` or ``max_evaluations`` is set. A warm start begins to wait anew.",
     ),
     n_islands=(

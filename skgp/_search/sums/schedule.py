@@ -82,8 +82,17 @@ class Proposer(ABC):
 class Schedule:
     """Half of the work goes by the proposers' own shares, and half also by their recent gains."""
 
-    def __init__(self, proposers: Sequence[Proposer], record: np.ndarray = _NO_RECORD) -> None:
-        """``record`` may have only its first rows, of which the first is the credit."""
+    def __init__(
+        self,
+        proposers: Sequence[Proposer],
+        record: np.ndarray = _NO_RECORD,
+        is_lasting: bool = False,
+    ) -> None:
+        """``record`` may have only its first rows, of which the first is the credit.
+
+        Only a schedule that ``is_lasting`` leaves its proposers the time to save up.
+        """
+        self.is_lasting = is_lasting
         self.proposers, self.record = proposers, np.zeros((_N_RECORDS, len(proposers)))
         if record.shape[1] == len(proposers):
             self.record[: len(record)] = record
@@ -131,7 +140,8 @@ class Schedule:
 
     def _is_due(self, number: int, archive: Archive) -> bool:
         proposer = self.proposers[number]
-        least = proposer.outlay and proposer.outlay * (not _is_among_laws(archive))
+        saves_up = self.is_lasting and proposer.outlay and not _is_among_laws(archive)
+        least = proposer.outlay if saves_up else 0.0
         return self.record[_CREDIT, number] > least and proposer.suits(archive)
 
     def _shares(self, archive: Archive) -> np.ndarray:

@@ -43,6 +43,8 @@ _REBASING = 1.7
 # Progress is a gain of this much score, and this share: of the RMSE, or of all that was gained.
 _PROGRESS, _OF_THE_WHOLE = 2.0, 0.01
 _SEED_STEPS = 30
+# A loose fit hides no short law, so so many of its nodes earn the patience of one.
+_LOOSE = 3
 # Under a deadline, the passes over a long table to keep time for: at the end; for a second look.
 _PASSES_TO_FINISH, _PASSES_TO_LOOK = 1.0, 10.0
 
@@ -92,7 +94,8 @@ class SumSearch(Trader):
     @property
     def free_size(self) -> int:
         plain = self.archive.lineages()[0]
-        return int(plain.results.sizes[plain.best]) * (plain.unexplained < PRIOR.near_a_law)
+        is_close = plain.unexplained < PRIOR.near_a_law
+        return int(plain.results.sizes[plain.best]) // (1 if is_close else _LOOSE)
 
     def start(self) -> Report:
         report = self.restart(Trees.pack([]))
@@ -114,7 +117,7 @@ class SumSearch(Trader):
         if self.noise in ("auto", scatter.kind) or (self.noise == "power" and scatter.power):
             self.anchor = Anchor(near if near and _suits(problem, near) else None, scatter)
         self.archive = Archive(self.anchor.problem(problem), _stored(problem, state))
-        self.schedule = Schedule(self.schedule.proposers, state["record"])
+        self.schedule = Schedule(self.schedule.proposers, state["record"], is_lasting=True)
         self._gained, self.last_gain = state["gained"], state["last_gain"]
         return self._report()
 
@@ -146,7 +149,10 @@ class SumSearch(Trader):
             self._reweigh(turn.found, rebases_at(generation))
         score = self.archive.results.score
         whole = min(2 * len(self.objective.rows), score[0] - score.min())
-        if self._gained > max(_PROGRESS, _OF_THE_WHOLE * whole) or self.anchor.scatter.kind != noise:
+        if (
+            self._gained > max(_PROGRESS, _OF_THE_WHOLE * whole)
+            or self.anchor.scatter.kind != noise
+        ):
             self._gained, self.last_gain = 0.0, generation
         return self._report()
 
@@ -257,7 +263,7 @@ class SumSearch(Trader):
         problem = self._problem()
         self.tidier = Tidier(self.rules.codes, problem.points.X, self.engine.primitives)
         self.anchor, self.last_gain = first_anchor(problem, self.noise), 0
-        self.schedule = Schedule(self._proposers(problem))
+        self.schedule = Schedule(self._proposers(problem), is_lasting=True)
         return self.anchor.problem(problem)
 
     def _problem(self) -> Problem:

@@ -37,7 +37,7 @@ _COMPANIONS = 0.72, 0.14, 0.14
 class Shapes(Proposer):
     tidier: Tidier | None = None
 
-    shares, outlay = (0.08, 0.3), 5.0
+    shares = 0.08, 0.3
 
     def suits(self, archive: Archive) -> bool:
         rules = archive.rules
