@@ -85,7 +85,7 @@ def find(
         return None
     fit = with_noise(found[0].fit, noise)
     verdict = _verdict(found[0], fit)
-    verdict = "undecided" if verdict == "law" and not _is_confirmed(found) else verdict
+    verdict = "undecided" if verdict in ("law", "exact") and not _is_confirmed(found) else verdict
     return Outcome(fit, _rounded(fit, len(found[0].judged.filled.values)), verdict)
 
 
@@ -94,7 +94,9 @@ def _is_confirmed(found: list[_Attempt]) -> bool:
     best, *others = found
     codes = {code for term in best.judged.filled.terms for code in term.shape.tree.codes.tolist()}
     is_polynomial = {code for code in codes if code > op.CONST} <= {op.MUL, op.SQUARE}
-    return is_polynomial or best.fit.is_exact or any(not _differ(best.fit, o.fit) for o in others)
+    # A long sum can have six digits right, but hardly all that the integrator has.
+    is_flawless = (best.fit.squares <= 2 * best.fit.shooting.floors).all()
+    return is_polynomial or is_flawless or any(not _differ(best.fit, o.fit) for o in others)
 
 
 def _attempted(
