@@ -90,13 +90,14 @@ def find(
 
 
 def _is_confirmed(found: list[_Attempt]) -> bool:
-    """Products of the variables are all tried. Any other term takes luck, and so do its rivals."""
+    """Products of the variables are all tried. Any other term takes luck, and so do its rivals.
+
+    That holds of an exact fit too, which a long sum can reach over a narrow range.
+    """
     best, *others = found
     codes = {code for term in best.judged.filled.terms for code in term.shape.tree.codes.tolist()}
     is_polynomial = {code for code in codes if code > op.CONST} <= {op.MUL, op.SQUARE}
-    # A long sum can have six digits right, but hardly all that the integrator has.
-    is_flawless = (best.fit.squares <= 2 * best.fit.shooting.floors).all()
-    return is_polynomial or is_flawless or any(not _differ(best.fit, o.fit) for o in others)
+    return is_polynomial or any(not _differ(best.fit, o.fit) for o in others)
 
 
 def _attempted(
