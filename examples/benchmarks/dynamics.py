@@ -61,20 +61,24 @@ def by_pysindy(noisy, names):
     import pysindy as ps
 
     found = []
-    for degree, threshold in product((1, 2, 3), (0.001, 0.003, 0.01, 0.03, 0.1, 0.3)):
+    for degree in (1, 2, 3):
         np.random.seed(0)  # noqa: NPY002 (PySINDy places its test functions with it)
         terms = ps.PolynomialLibrary(degree)
         library = ps.WeakPDELibrary(function_library=terms, spatiotemporal_grid=TIMES, K=200)
-        model = ps.SINDy(optimizer=ps.STLSQ(threshold, alpha=1e-8), feature_library=library)
+        model = ps.SINDy(feature_library=library)
         model.fit(list(noisy), t=[TIMES] * len(noisy), feature_names=names)
         factors = [
             f"*{name.replace(' ', '*')}" * (name != "1") for name in model.get_feature_names()
         ]
-        sums = (
-            " + ".join(f"{w:.6g}{factor}" for w, factor in zip(row, factors, strict=True) if w)
-            for row in model.coefficients()
-        )
-        found.append([Expression.parse(text or "0", names) for text in sums])
+        # The integrals take nearly all the time, so the thresholds share them.
+        changes = np.vstack([library.convert_u_dot_integral(run) for run in noisy])
+        for threshold in (0.001, 0.003, 0.01, 0.03, 0.1, 0.3):
+            fit = ps.STLSQ(threshold, alpha=1e-8).fit(model.optimizer.Theta_, changes)
+            sums = (
+                " + ".join(f"{w:.6g}{factor}" for w, factor in zip(row, factors, strict=True) if w)
+                for row in fit.coef_
+            )
+            found.append([Expression.parse(text or "0", names) for text in sums])
     return found
 
 
