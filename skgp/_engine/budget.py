@@ -29,7 +29,7 @@ class OutOfTime(Exception):
 
 
 class Budget:
-    def __init__(self, max_evaluations: int | None = None, max_time: float | None = None) -> None:
+    def __init__(self, max_evaluations: float | None = None, max_time: float | None = None) -> None:
         self.max_evaluations = inf if max_evaluations is None else max_evaluations
         self.max_time = inf if max_time is None else max_time
         self.evaluations = 0

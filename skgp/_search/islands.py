@@ -64,7 +64,7 @@ class Islands:
         home, budget, n = self.home, self.home.budget, self.n_islands
         stop = first + min(max(first, _SHORTEST), _LONGEST)
         generations = range(first, min(stop, (self.last_generation or stop) + 1))
-        left, deadline = budget.max_evaluations - budget.evaluations, time() + budget.seconds_left
+        shares, deadline = budget.split(n)[::-1], time() + budget.seconds_left
         states = self._states or [home.state()] * n
         seeds = home.breeder.generator().integers(2**63, size=(n, 1), dtype=np.uint64)
         pattern = home.pattern_for(max(1, home.engine.n_threads // n))
@@ -76,7 +76,7 @@ class Islands:
                 states[island - 1],
                 seeds[island],
                 generations,
-                None if left == np.inf else (left + island) // n,
+                shares[island].max_evaluations,
                 deadline,
             )
             for island in range(n)
@@ -94,7 +94,7 @@ def voyage(
     neighbour: State,
     seed: np.ndarray,
     generations: range,
-    max_evaluations: int | None,
+    max_evaluations: float,
     deadline: float,
 ) -> tuple[State, list[News]]:
     """It changes none of its arguments, so a cluster can run it again when a worker dies."""

@@ -20,7 +20,7 @@ from ..._operators import CODES
 from ..._search.dynamics.equations import Equations
 from ..._search.dynamics.finalists import finalists
 from ..._search.dynamics.holes import Propose, Sum, WeakProblem
-from ..._search.dynamics.search import find, n_searches
+from ..._search.dynamics.search import find, n_rounds
 from ..._search.noise import Scatter
 from ..._search.sums.schedule import Turn
 from ...expression._names import brief
@@ -455,7 +455,8 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
 
     def _proposer(self, equations: Equations, rng: np.random.Generator, progress: tqdm) -> Propose:
         """The budgets are shared out over one attempt. A further one gets what is left."""
-        n, whole = max(1, n_searches(equations)), Budget(self.max_evaluations, self.max_time)
+        n = max(1, len(equations.holes) * n_rounds(equations))
+        whole = Budget(self.max_evaluations, self.max_time)
         progress.reset(n)
 
         def propose(problem: WeakProblem) -> list[Sum]:

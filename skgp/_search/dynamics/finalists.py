@@ -76,11 +76,7 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
     box = np.column_stack([weak.X.min(axis=0), weak.X.max(axis=0)])
     max_size = min(max_size, _NODES_A_TERM * weak.most_terms)
     rules = Rules(turn.breeder.alphabet._replace(n_features=len(box)), box, n, max_size, None)
-    rules = replace(
-        rules,
-        most_terms=weak.most_terms,
-        allows_approximations=False,
-    )
+    rules = replace(rules, most_terms=weak.most_terms, allows_approximations=False)
     rows = Rows(X, weak.target, sigma=np.full(n, _LEAST_ERROR))
     points = Points(Engine((), box), weak.X, X[:0], weak.apply(np.eye(len(weak.X))))
     problem = Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)

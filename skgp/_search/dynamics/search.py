@@ -42,9 +42,9 @@ class _Attempt(NamedTuple):
     score: float
 
 
-def n_searches(equations: Equations) -> int:
+def n_rounds(equations: Equations) -> int:
     """In one attempt. A hole inside an equation is asked about again, once the rest is known."""
-    return len(equations.holes) * (1 if equations.is_plain else 2)
+    return 1 if equations.is_plain else 2
 
 
 def find(
@@ -111,7 +111,7 @@ def _attempted(
     first = best = _with_constant_holes(judge, rng)
     if not np.isfinite(best.score):
         return None
-    for _ in range(n_searches(equations) // max(len(holes), 1)):
+    for _ in range(n_rounds(equations) if holes else 0):
         about = best.filled.terms, best.fit, judge.weak
         finalists = [proposals(equations, *about, hole, propose) for hole in holes]
         # An earlier attempt may have had some of the equations right.

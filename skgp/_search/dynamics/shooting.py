@@ -63,9 +63,8 @@ class Shooting:
     @cached_property
     def floors(self) -> np.ndarray:
         """By state, the squares that an exact fit counts as. Below, terms would fit the steps."""
-        return (max(EXACT, 10 * self.tolerance) * self.sizes) ** 2 * self.runs.precisions.sum(
-            axis=0
-        )
+        least = max(EXACT, 10 * self.tolerance) * self.sizes
+        return least**2 * self.runs.precisions.sum(axis=0)
 
     def whole(self) -> Self:
         return replace(self, firsts=self.runs.offsets[:-1])

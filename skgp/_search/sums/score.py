@@ -8,14 +8,7 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.trees import Tree, Trees, renumbered
 from ..._kernels.evidence import Facts, score_models
-from ..._kernels.pricing import (
-    AS_APPROXIMATION,
-    AS_LAW,
-    DIMENSIONAL,
-    FITTED,
-    N_COSTS,
-    price_terms,
-)
+from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, N_COSTS, price_terms
 from ..._kernels.prior import PRIOR
 from .constraints.rules import Rules
 from .models import TERM_NODES, Models

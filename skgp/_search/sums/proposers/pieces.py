@@ -127,9 +127,8 @@ class Pieces(Proposer):
     ) -> Iterator[Nodes]:
         """``around`` has the values on either side of the cut."""
         x, knot, values = (~feature, 0.0), _between(*around), self._sort(feature)[1]
-        if around == (
-            ends := [float(values[0]), float(values[-1])]
-        ):  # It has two values, so it is its own step.
+        ends = [float(values[0]), float(values[-1])]
+        if around == ends:  # It has two values, so it is its own step.
             yield _nodes(x)
         if kind == STEP:
             yield _nodes(x, knot, op.LT if is_below else op.GT)
