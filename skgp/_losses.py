@@ -9,11 +9,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 
+from ._kernels import arrays
+from ._kernels.losses import ABSOLUTE, CANBERRA, SQUARED
 from ._operators import EXP
 
 LossFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-# The losses of a row that the kernels can sum by themselves.
-SQUARED, ABSOLUTE, CANBERRA = range(3)
 _TINY = float(np.finfo(float).tiny)
 
 
@@ -360,7 +360,7 @@ class Poisson(Deviance):
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
         level = _mean(y, weights) or 1.0
-        means = np.clip(np.exp(sums) / level, 1e-30, 1e30)
+        means = np.clip(arrays.exp(sums) / level, 1e-30, 1e30)
         # A floor on the curvature shortens the step, and leaves the optimum where it is.
         bend = np.maximum(means, 1e-3 * np.minimum(y / level, 1.0))
         return Working(weights * bend, sums + (y / level - means) / bend)
@@ -407,7 +407,7 @@ class Gamma(Deviance):
 
 
 def _log_gap(ratio: np.ndarray) -> np.ndarray:
-    return ratio - 1 - np.log(ratio)
+    return ratio - 1 - arrays.log(ratio)
 
 
 @dataclass(frozen=True, eq=False)
@@ -422,15 +422,13 @@ class LogLoss(Loss):
     power = 1
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        against = (y_pred - self.rivals) * (1 - 2 * y)
-        return _mean(np.maximum(against, 0) + np.log1p(np.exp(-np.abs(against))), weights)
+        return _mean(arrays.softplus((y_pred - self.rivals) * (1 - 2 * y)), weights)
 
     def working(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
         """Steps aim a little short of certainty (Platt), so separable rows give finite weights."""
-        # This is several times as fast as SciPy's expit.
-        chances = 1 / (1 + np.exp(np.minimum(self.rivals - sums, 700.0)))
+        chances = 1 / (1 + arrays.exp(self.rivals - sums))
         doubts = 0.5 / ((self.counts * np.array([1 - y, y])).sum(axis=1) + 2)
         gaps = np.where(y > 0, 1 - doubts[1], doubts[0]) - chances
         # A floor on the curvature shortens the step, and leaves the optimum where it is.

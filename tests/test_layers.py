@@ -10,8 +10,8 @@ import skgp
 ROOT = Path(skgp.__file__).parent
 LAYERS = [
     {"_operators", "_optional"},
-    {"_losses"},
     {"_kernels"},
+    {"_losses"},
     {"expression", "measures"},
     {"_engine"},
     {"_search"},

@@ -1,18 +1,16 @@
 """The linear solver and the nonlinear one. Both take many small problems at once."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.regression import N_ERRORS, Problems, fit_sums, solve_damped
-from .programs import Engine, in_parallel
+from .programs import Engine, in_parts
 from .rows import aligned
 
 # The kernel's sums take two vectors at a time.
 _ROW_MULTIPLE = 16
-_SERIAL = Engine()
 
 
 class Fits(NamedTuple):
@@ -64,12 +62,16 @@ def fit_linear(
     members: np.ndarray,
     slopes: np.ndarray | None = None,
     residuals: bool = False,
-    engine: Engine = _SERIAL,
+    engine: Engine | None = None,
 ) -> Fits:
     """Fit the ``columns`` that each row of ``members`` lists, with -1 for none, to its problem."""
     slopes = np.empty((len(members), 0), np.int64) if slopes is None else slopes
     n, width = slopes.shape
-    depth = np.count_nonzero(members.max(axis=0, initial=-1) >= 0) + width + 1
+    depth, length, engine = (
+        members.shape[1] + width + 1,
+        problems.roots.shape[1],
+        engine or Engine(),
+    )
     fits = Fits(
         np.zeros((n, N_ERRORS)),
         np.zeros(members.shape),
@@ -78,16 +80,17 @@ def fit_linear(
     )
 
     def fit_part(part: slice) -> None:
-        work = aligned(3, depth, problems.roots.shape[1])
-        scratch = work, np.empty((depth + 3, depth)), np.empty(depth, np.int64)
         own = problem_of[part], columns, members[part], slopes[part]
-        fit_sums(problems, *own, *scratch, *(array[part] for array in fits))
+        with engine.shelves.lend(_room_to_fit, depth, fixed=(length,)) as scratch:
+            fit_sums(problems, *own, *scratch, *[array[part] for array in fits])
 
     # A model's result does not depend on those before it, only its cost does.
-    n_threads = engine.threads_for(n * depth * (2 + width), problems.n_training)
-    ends = [n * thread // n_threads for thread in range(n_threads + 1)]
-    in_parallel(fit_part, [slice(*pair) for pair in pairwise(ends)], n_threads)
+    in_parts(fit_part, n, engine.threads_for(n * depth * (1 + width), length))
     return fits
+
+
+def _room_to_fit(depth: int, length: int) -> tuple[np.ndarray, ...]:
+    return aligned(3, depth, length), np.empty((depth + 3, depth)), np.empty(depth, np.int64)
 
 
 def levenberg_marquardt(

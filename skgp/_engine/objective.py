@@ -60,8 +60,8 @@ class Objective:
 
     def judge(self, predictions: np.ndarray) -> np.ndarray:
         """The scores of models that gave these predictions, a row each."""
-        if self.loss.kernel is None and self.graph is None and self.limits is None:
-            scores = np.tile(_FAILED, (len(predictions), 1))
+        if (self.loss.kernel is None or self.loss.is_squares) and not (self.graph or self.limits):
+            scores = _FAILED[None].repeat(len(predictions), axis=0)
             losses = self.loss.of_each(self.rows.y, predictions, self.rows.weights)
             scores[:, LOSS] = scores[:, FITNESS] = losses
             return scores

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from ..expression import Primitive
 from .budget import Clock, untimed
 from .primitives import bounded_outputs
 from .rows import Rows, aligned
+from .shelves import Shelves
 from .trees import Trees
 
 # Threads share out segments, whose sums are merged in order: n_jobs cannot change a result.
@@ -22,7 +25,7 @@ SEGMENT_BLOCKS = 16
 _WORK_WORTH_THREADS, _ROWS_WORTH_THREADS = 1_000_000, 1_000
 # How many threads share the work of which the present thread has a part.
 _SIDE_BY_SIDE = ContextVar("side_by_side", default=1)
-_NO_LINES, _NO_BOX = np.empty((0, 4)), np.empty((0, 2))
+_NO_LINES, _NO_BOX, _NO_SUMS = np.empty((0, 4)), np.empty((0, 2)), np.empty((0, N_SUMS))
 
 
 class Program(NamedTuple):
@@ -56,16 +59,17 @@ def replay(outputs: np.ndarray, rows: Rows) -> Program:
 
 @dataclass(frozen=True)
 class Engine:
-    """Runs trees on any rows. It keeps nothing from one call to the next."""
+    """Runs trees on any rows. From one call to the next it keeps only scratch space."""
 
     primitives: tuple[Primitive, ...] = ()
     # The interval guard turns down a tree that may not be finite over this box of the features.
     box: np.ndarray | None = None
     n_threads: int = 1
+    shelves: Shelves = field(default_factory=Shelves)
 
-    @property
+    @cached_property
     def unguarded(self) -> "Engine":
-        return Engine(self.primitives, None, self.n_threads)
+        return replace(self, box=None)
 
     @property
     def kernel_box(self) -> np.ndarray:
@@ -75,37 +79,43 @@ class Engine:
         is_worth_it = n_rows > _ROWS_WORTH_THREADS and n_operations * n_rows > _WORK_WORTH_THREADS
         return max(1, self.n_threads // _SIDE_BY_SIDE.get()) if is_worth_it else 1
 
-    def outputs(self, trees: Trees, rows: Rows, clock: Clock = untimed) -> np.ndarray:
-        """A row per tree; NaN for those that the guard turns down."""
-        return self.run(trees, rows, KEEP_OUTPUTS, clock).outputs[:, : len(rows)]
+    def outputs(
+        self, trees: Trees, rows: Rows, clock: Clock = untimed, into: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A row per tree; NaN for those that the guard turns down. ``into`` has room for blocks."""
+        outputs = aligned(len(trees), rows.n_blocks * rows.block_rows) if into is None else into
+        with self.shelves.lend(compiler.Workspace.holding, len(trees.codes) + len(trees)) as work:
+            program = self.compile(trees, rows, work)
+            n_threads = self.threads_for(len(program.instructions), len(rows))
+            # Outputs are not summed, so their rows can be shared out in any way.
+            length = min(SEGMENT_BLOCKS, -(-rows.n_blocks // n_threads))
+
+            def run_segment(start: int) -> None:
+                clock()
+                _run(program, rows, start, length, KEEP_OUTPUTS, 0, _NO_LINES, _NO_SUMS, outputs)
+
+            in_parallel(run_segment, range(0, rows.n_blocks, length), n_threads)
+        if len(dropped := (~program.kept).nonzero()[0]):
+            outputs[dropped] = np.nan
+        return outputs[:, : len(rows)]
 
     def run(self, trees: Trees, rows: Rows, tasks: int, clock: Clock = untimed) -> Sums:
-        return self.execute(self.compile(trees, rows), rows, tasks, clock)
-
-    def compile(self, trees: Trees, rows: Rows) -> Program:
-        if self.primitives:
-            outputs = [bounded_outputs(tree, rows.X, self.box, self.primitives) for tree in trees]
-            return replay(np.array(outputs), rows)
-        n_trees, consts = len(trees), trees.consts
-        work, kept = compiler.Workspace.holding(len(consts) + n_trees), np.empty(n_trees, bool)
-        first, n_slots = compiler.compile_trees(
-            trees.codes, consts, consts.view(np.int64), trees.offsets, self.kernel_box, work, kept
-        )
-        return Program(work.program[first:], work.pool, None, n_slots, kept)
-
-    def execute(
-        self,
-        program: Program,
-        rows: Rows,
-        tasks: int,
-        clock: Clock,
-        loss_kernel: int = 0,
-        lines: np.ndarray = _NO_LINES,
-    ) -> Sums:
-        """Trees that the program does not keep get NaN throughout."""
-        sums, outputs = self.accumulate(program, rows, tasks, clock, loss_kernel, lines)
+        """Trees that the guard turns down get NaN throughout."""
+        sums, outputs = self.accumulate(self.compile(trees, rows), rows, tasks, clock, 0, _NO_LINES)
         first = sums[:, 0]
         return Sums(sums[:, 3] + first, sums[:, 1] - first * first, sums[:, 2], sums[:, 4], outputs)
+
+    def compile(self, trees: Trees, rows: Rows, work: compiler.Workspace | None = None) -> Program:
+        if self.primitives:
+            outputs = [bounded_outputs(tree, rows.X, self.box, self.primitives) for tree in trees]
+            return replay(np.reshape(outputs, (len(trees), len(rows))), rows)
+        n_trees, consts = len(trees), trees.consts
+        work = work or compiler.Workspace.holding(len(consts) + n_trees)
+        kept = np.empty(n_trees, bool)
+        first = compiler.compile_trees(
+            trees.codes, consts, consts.view(np.int64), trees.offsets, self.kernel_box, work, kept
+        )
+        return Program(work.program[first:], work.pool, None, int(work.stack[0]), kept)
 
     def accumulate(
         self,
@@ -117,32 +127,30 @@ class Engine:
         lines: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The interpreter's sums over all the rows, and the outputs."""
-        n_threads = self.threads_for(len(program.instructions), len(rows))
-        # Outputs alone are not summed, so their rows can be shared out in any way.
-        even = min(SEGMENT_BLOCKS, -(-rows.n_blocks // n_threads))
-        length = even if tasks == KEEP_OUTPUTS else SEGMENT_BLOCKS
-        n_trees, starts = len(program.kept), range(0, rows.n_blocks, length)
+        n_trees, starts = len(program.kept), range(0, rows.n_blocks, SEGMENT_BLOCKS)
         outputs = aligned(n_trees, rows.n_blocks * rows.block_rows if tasks & KEEP_OUTPUTS else 0)
         sums = np.zeros((len(starts), n_trees, N_SUMS))
-        given, targets = program.features, rows.targets
-
-        if given is None and not rows.is_streamed:
-            given = rows.features
 
         def run_segment(start: int) -> None:
             clock()
-            stop = min(start + length, rows.n_blocks)
-            scratch = np.empty(program.n_slots * rows.block_rows + LANES)
-            own = sums[start // length]
-            features = rows.features_in(start, stop) if given is None else given[start:stop]
-            fixed = program.instructions, program.pool, features, targets
-            run(*fixed, start, stop, scratch, tasks, loss_kernel, lines, own, outputs)
+            own = sums[start // SEGMENT_BLOCKS]
+            _run(program, rows, start, SEGMENT_BLOCKS, tasks, loss_kernel, lines, own, outputs)
 
-        in_parallel(run_segment, starts, n_threads)
+        in_parallel(run_segment, starts, self.threads_for(len(program.instructions), len(rows)))
         if np.count_nonzero(program.kept) < n_trees:
             dropped = (~program.kept).nonzero()[0]
             sums[:, dropped] = outputs[dropped] = np.nan
-        return sums[0] if len(sums) == 1 or tasks == KEEP_OUTPUTS else _merge(sums, rows), outputs
+        return sums[0] if len(sums) == 1 else _merge(sums, rows), outputs
+
+
+def _run(program: Program, rows: Rows, start: int, n_blocks: int, *rest: Any) -> None:
+    """``rest`` are the interpreter's last arguments."""
+    stop, given = min(start + n_blocks, rows.n_blocks), program.features
+    if given is None and not rows.is_streamed:
+        given = rows.features
+    features = rows.features_in(start, stop) if given is None else given[start:stop]
+    scratch = np.empty(program.n_slots * rows.block_rows + LANES)
+    run(program.instructions, program.pool, features, rows.targets, start, stop, scratch, *rest)
 
 
 def in_parallel(work: Callable[[Any], None], items: Sequence[Any], n_threads: int) -> None:
@@ -165,6 +173,14 @@ def in_parallel(work: Callable[[Any], None], items: Sequence[Any], n_threads: in
         others = threads.map(take_share, range(1, n_threads))
         take_share(0)
         list(others)
+
+
+def in_parts(work: Callable[[slice], None], n: int, n_threads: int) -> None:
+    """Cut ``range(n)`` into a slice for each thread."""
+    if n_threads == 1:
+        return work(slice(0, n))
+    ends = [n * thread // n_threads for thread in range(n_threads + 1)]
+    in_parallel(work, [slice(*pair) for pair in pairwise(ends)], n_threads)
 
 
 def _merge(sums: np.ndarray, rows: Rows) -> np.ndarray:

@@ -15,6 +15,7 @@ _BATCH_OUTPUTS = 1 << 20
 _LONG_ROW = 512
 # A table of more values is laid out piece by piece, unless it is so wide that this takes long.
 _MAX_COPIED_VALUES, _MAX_STREAMED_FEATURES = 1 << 21, 32
+_MAX_HELD_VALUES = 1 << 19
 
 
 def aligned(*shape: int) -> np.ndarray:
@@ -81,6 +82,11 @@ class Rows:
     def in_blocks(self, columns: np.ndarray) -> np.ndarray:
         """Lay out (rows, columns) as (blocks, columns, rows), with the last row as padding."""
         return _lay_out(columns, aligned(self.n_blocks, columns.shape[1], self.block_rows))
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a fitted model can afford to hold a copy for a while."""
+        return self.X.size <= _MAX_HELD_VALUES
 
     @property
     def is_streamed(self) -> bool:

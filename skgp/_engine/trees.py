@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
@@ -24,6 +23,10 @@ class Tree(NamedTuple):
     @classmethod
     def node(cls, code: int, const: float = 0.0) -> Self:
         return cls(np.array([code], np.int32), np.array([const], np.float64))
+
+    @classmethod
+    def blank(cls, size: int) -> Self:
+        return cls(np.empty(size, np.int32), np.empty(size))
 
     @classmethod
     def joined(cls, *parts: "Tree") -> Self:
@@ -59,7 +62,7 @@ class Tree(NamedTuple):
         return Tree.joined(self, Tree(codes, np.array([limits[0], 0.0, limits[1], 0.0])))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Trees:
     """Tree ``i`` is the slice from ``offsets[i]`` to ``offsets[i + 1]``."""
 
@@ -123,7 +126,7 @@ class Trees:
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {"codes": self.codes, "consts": self.consts, "offsets": self.offsets}
 
-    @cached_property
+    @property
     def sizes(self) -> np.ndarray:
         return self.offsets[1:] - self.offsets[:-1]
 
@@ -131,8 +134,8 @@ class Trees:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: int) -> Tree:
-        nodes = slice(self.offsets[index], self.offsets[index + 1])
-        return Tree(self.codes[nodes].copy(), self.consts[nodes].copy())
+        start, stop = self.offsets.item(index), self.offsets.item(index + 1)
+        return Tree(self.codes[start:stop].copy(), self.consts[start:stop].copy())
 
     def __iter__(self) -> Iterator[Tree]:
         return (self[i] for i in range(len(self)))

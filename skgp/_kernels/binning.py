@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._losses import CANBERRA
 from .jit import inlined, kernel
-from .losses import row_loss
+from .losses import CANBERRA, row_loss
 from .operators import STEP
 from .simd import address_of, fma, load, splat, store, total
 

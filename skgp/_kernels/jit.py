@@ -18,6 +18,8 @@ from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+# Kernels have no closures, array expressions or overloads of their own for these to look for.
+_IDLE_PASSES = {"inline_closure_likes", "nopython_rewrites", "inline_overloads"}
 _RELATIVE_IMPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -67,7 +69,12 @@ class _Compiler(Compiler):
         code = _RoutineCode if state.flags.no_cpython_wrapper else _KernelCode
         state.library = code(state.targetctx.codegen(), state.func_id.func_qualname)
         state.library.enable_object_caching()
-        return super().define_pipelines()
+        pipelines = super().define_pipelines()
+        for pipeline in pipelines:
+            pipeline.passes[:] = [
+                own for own in pipeline.passes if own[0].name() not in _IDLE_PASSES
+            ]
+        return pipelines
 
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         # Compiling makes so many objects that the collector would search the heap over and over.

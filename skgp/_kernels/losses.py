@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from .._losses import ABSOLUTE, SQUARED
 from .jit import inlined, kernel
 from .maths import clamp
 from .operators import STEP
 from .simd import LANES, Vector, absolute, address_of, fma, load, poke, splat, store, total, where
+
+# The losses of a row that the kernels can sum by themselves.
+SQUARED, ABSOLUTE, CANBERRA = range(3)
 
 
 @inlined

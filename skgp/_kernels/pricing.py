@@ -19,6 +19,7 @@ _SIMPLE, _FREE, _QUANTITY, _PURE = range(4)
 _NEEDS_PURE = op.by_code("unit", "") == "1"
 _IS_WAVE = (op.by_code("interval", 0) & op.Interval.WAVE) > 0
 _HAS_DOMAIN = (op.by_code("guards", 0) & op.DOMAIN) > 0
+_READS_INTERVAL = _IS_WAVE | _HAS_DOMAIN
 _IS_LOG = np.isin(np.arange(op.FIRST_PRIMITIVE), op.LOGARITHMS)
 _IS_CLAMPED = op.by_code("domain", "") == "clamp"
 
@@ -77,7 +78,12 @@ def price_terms(
     a fitted number, the first node that holds it; and -1 for the others.
     """
     for term in range(len(offsets) - 1):
-        top, cycles = 0, 0.0
+        top, cycles, last_read = 0, 0.0, 0
+        for node in range(offsets[term], offsets[term + 1]):
+            if 0 < codes[node] < op.FIRST_PRIMITIVE and _READS_INTERVAL[codes[node]]:
+                last_read = node
+        for column in range(N_COSTS):
+            costs[term, column] = 0.0
         for node in range(offsets[term], offsets[term + 1]):
             code, value = int(codes[node]), consts[node]
             row = op.FIRST_PRIMITIVE - code if code < 0 else min(code, op.FIRST_PRIMITIVE)
@@ -122,7 +128,8 @@ def price_terms(
                 functions += is_function
                 low = high = math.nan
                 if code < op.FIRST_PRIMITIVE:
-                    low, high = interval(code, a0, a1, stack[last, 0], stack[last, 1])
+                    if node < last_read:
+                        low, high = interval(code, a0, a1, stack[last, 0], stack[last, 1])
                     if _IS_WAVE[code] and a0 < a1:
                         cycles += math.log(1 + (a1 - a0) / math.tau)
                         # Far from zero, its last digits can pass for a phase.

@@ -223,8 +223,7 @@ def compile_trees(
     box: np.ndarray,
     work: Workspace,
     kept: np.ndarray,
-) -> tuple[int, int]:
-    """Write the end of ``work.program``. Returns its first instruction and the number of slots."""
+) -> int:
+    """Write the end of ``work.program``, and return as ``assign_slots`` does on ``work.stack``."""
     n_nodes = link_trees(codes, consts, const_bits, offsets, box, work, kept)
-    first = assign_slots(work.nodes[:n_nodes], work.stack, work.program)
-    return first, work.stack[0]
+    return assign_slots(work.nodes[:n_nodes], work.stack, work.program)

@@ -1,4 +1,4 @@
-"""Mutations of one term of a weighted sum, with new constants taken from the data.
+"""Variants of weighted sums: a term is added or edited, with new constants taken from the data.
 
 In postfix, to wrap a subtree or to combine it with another is to append to it. So each
 routine writes at the end of a buffer, and returns the new end.
@@ -10,20 +10,35 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _operators as op
-from .intervals import interval
 from .jit import inlined, kernel, routine
-from .operators import arity
+from .operators import arity, scalar
 from .rng import below, uniform
 from .trees import copy_nodes, subtree_start
 
 # The longest subtree that is borrowed, and the most nodes that one edit can add.
 MAX_BORROWED, MAX_GROWTH = 15, 80
+# A parent with fewer nodes to spare takes no further term.
+_LEAST_ROOM = 5
 _ROUND_NUMBERS = (1.0, -1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
 
 
 class Chances(NamedTuple):
-    """The five edits, which add up to 1, and the choices within them."""
+    """How a family is made from its parent, and each variant's new term from an old one."""
 
+    # The family gains or loses its intercept; adds a term, and does not replace one; drops a
+    # further one, if the parent has room and if not.
+    other_intercept: float = 0.1
+    adding: float = 0.35
+    second_drop: float = 0.1
+    second_drop_if_full: float = 0.3
+    # The new term is another model's as it is; or is no edit, when replacing and when adding.
+    taken_over: float = 0.05
+    from_scratch: float = 0.15
+    from_scratch_if_adding: float = 0.5
+    # An edit starts from another term than the one it replaces; borrows from its own model.
+    other_source: float = 0.1
+    own_donor: float = 0.6
+    # The five edits, which add up to 1.
     replace: float = 0.15
     join: float = 0.47
     wrap: float = 0.18
@@ -68,17 +83,15 @@ class Pen(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Some nodes of the old terms."""
+    """Some nodes of the old terms, with which the buffer starts."""
 
-    codes: np.ndarray
-    consts: np.ndarray
     start: int
     stop: int
 
 
 @inlined
 def _copy(pen: Pen, end: int, span: Span) -> int:
-    return copy_nodes(span.codes, span.consts, span.start, span.stop, pen.codes, pen.consts, end)
+    return copy_nodes(pen.codes, pen.consts, span.start, span.stop, pen.codes, pen.consts, end)
 
 
 @inlined
@@ -105,7 +118,7 @@ def _sample(grammar: Grammar, pen: Pen, start: int, end: int) -> float:
         else:
             b = stack[top - 1]
             top -= arity(code)
-            stack[top] = interval(code, stack[top], stack[top], b, b)[0]
+            stack[top] = scalar(code, stack[top], b)
         top += 1
     return stack[0] if abs(stack[0]) < math.inf else 1.0
 
@@ -162,12 +175,12 @@ def _wrap(grammar: Grammar, pen: Pen, start: int, end: int) -> int:
 @routine
 def _factor(grammar: Grammar, pen: Pen, end: int, donor: Span) -> int:
     """Write a small new tree: some features or a subtree of the donor, perhaps wrapped."""
-    start, (codes, consts, first, last) = end, donor
+    start, codes, (first, last) = end, pen.codes, donor
     if last > first and uniform(pen.state) < grammar.chances.borrow:
         root = first + below(pen.state, last - first)
         cut = subtree_start(codes, root)
         if root - cut < MAX_BORROWED and codes[root] != op.CONST:
-            end = copy_nodes(codes, consts, cut, root + 1, pen.codes, pen.consts, end)
+            end = _copy(pen, end, Span(cut, root + 1))
     if end == start:
         end = _put(pen, end, ~_pick(pen.state, grammar.features), 0.0)
         while (
@@ -231,22 +244,22 @@ def _tweak(grammar: Grammar, pen: Pen, end: int) -> int:
 def _hoist(pen: Pen, end: int, old: Span) -> int:
     """Write one of the subtree's arguments in its place."""
     stop = old.stop - 1
-    for _ in range(below(pen.state, arity(old.codes[stop]))):
-        stop = subtree_start(old.codes, stop - 1)
-    return _copy(pen, end, Span(old.codes, old.consts, subtree_start(old.codes, stop - 1), stop))
+    for _ in range(below(pen.state, arity(pen.codes[stop]))):
+        stop = subtree_start(pen.codes, stop - 1)
+    return _copy(pen, end, Span(subtree_start(pen.codes, stop - 1), stop))
 
 
 @routine
 def _edit(grammar: Grammar, pen: Pen, end: int, term: Span, donor: Span) -> int:
-    (codes, consts, start, stop), chances = term, grammar.chances
+    codes, (start, stop), chances = pen.codes, term, grammar.chances
     spin = uniform(pen.state)
     joining = chances.replace + chances.join
     wrapping = joining + chances.wrap
     old = term
     if spin >= wrapping or uniform(pen.state) > chances.whole_term:
         root = start + below(pen.state, stop - start)
-        old = Span(codes, consts, subtree_start(codes, root), root + 1)
-    end = _copy(pen, end, Span(codes, consts, start, old.start))
+        old = Span(subtree_start(codes, root), root + 1)
+    end = _copy(pen, end, Span(start, old.start))
     if spin < chances.replace:
         end = _factor(grammar, pen, end, donor)
     elif spin < joining and len(grammar.joiners):
@@ -257,31 +270,57 @@ def _edit(grammar: Grammar, pen: Pen, end: int, term: Span, donor: Span) -> int:
         end = _tweak(grammar, pen, _copy(pen, end, old))
     else:
         end = _hoist(pen, end, old)
-    return _copy(pen, end, Span(codes, consts, old.stop, stop))
-
-
-@inlined
-def _span(codes: np.ndarray, consts: np.ndarray, offsets: np.ndarray, term: int) -> Span:
-    return Span(codes, consts, offsets[term if term > 0 else 0], offsets[term + 1])
+    return _copy(pen, end, Span(old.stop, stop))
 
 
 @kernel
-def propose(
+def make_families(
     grammar: Grammar,
     pen: Pen,
-    codes: np.ndarray,
-    consts: np.ndarray,
     offsets: np.ndarray,
-    sources: np.ndarray,
-    donors: np.ndarray,
-    new_offsets: np.ndarray,
-) -> None:
-    """Write an edit of each source term, which may borrow from its donor. -1 stands for none."""
-    new_offsets[0] = 0
-    for child in range(len(sources)):
-        end, donor = new_offsets[child], _span(codes, consts, offsets, donors[child])
-        if sources[child] < 0:
-            new_offsets[child + 1] = _factor(grammar, pen, end, donor)
-        else:
-            term = _span(codes, consts, offsets, sources[child])
-            new_offsets[child + 1] = _edit(grammar, pen, end, term, donor)
+    n_terms: int,
+    parents: np.ndarray,
+    spare_nodes: np.ndarray,
+    variants: np.ndarray,
+    switches: np.ndarray,
+) -> int:
+    """For each parent: what is kept of it, and then that with each of some new terms.
+
+    The new term comes last, so that a family shares all the rest of its least squares. The pen
+    starts with the parents' ``n_terms`` terms, which have no gaps. Returns the terms at the end.
+    ``switches`` gets whether a family has the other intercept.
+    """
+    state, chances, n_old, width = pen.state, grammar.chances, n_terms, parents.shape[1]
+    for parent in range(len(parents)):
+        first, count = parents[parent, 0], 0
+        while parents[parent, count] >= 0:
+            count += 1
+        is_full = count + 1 == width or spare_nodes[parent] < _LEAST_ROOM
+        is_adding = uniform(state) < chances.adding and not is_full
+        focus, second = first + below(state, count), first + below(state, count)
+        if uniform(state) > (chances.second_drop_if_full if is_full else chances.second_drop):
+            second = -1
+        switches[parent] = uniform(state) < chances.other_intercept
+        from_scratch = chances.from_scratch_if_adding if is_adding else chances.from_scratch
+        for variant in range(variants.shape[1]):
+            for place in range(width):
+                term = parents[parent, place]
+                is_dropped = term == second or (term == focus and not is_adding)
+                variants[parent, variant, place] = -1 if is_dropped else term
+            spin, other = uniform(state), below(state, n_old) if n_old else -1
+            if not variant or spin > 1 - chances.taken_over:
+                variants[parent, variant, width - 1] = other if variant else -1
+                continue
+            other = first + below(state, count) if spin < chances.own_donor else other
+            donor = Span(offsets[other], offsets[other + 1]) if other >= 0 else Span(0, 0)
+            spin, source = uniform(state), focus
+            if is_adding or spin > 1 - chances.other_source:
+                source = first + below(state, count)
+            if spin < from_scratch or not count:
+                end = _factor(grammar, pen, offsets[n_terms], donor)
+            else:
+                old = Span(offsets[source], offsets[source + 1])
+                end = _edit(grammar, pen, offsets[n_terms], old, donor)
+            variants[parent, variant, width - 1], offsets[n_terms + 1] = n_terms, end
+            n_terms += 1
+    return n_terms

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels import arrays
+
 # Noise of counts grows as the root of the mean, and that of most instruments in proportion.
 _POWERS = 0.25, 0.5, 0.75, 1.0, 1.5
 # A floor is tried as high as the power is at these quantiles of the predictions.
@@ -59,7 +61,8 @@ def _deviances(
 ) -> np.ndarray:
     powers, floors, tops = np.array(options).T[:, :, None]
     numbers = np.array([own.n_numbers for own in options])
-    sizes, n = floors + (np.abs(predictions) / tops) ** powers, len(residuals)
+    logs = np.maximum(arrays.log(np.abs(predictions)), -1e300) - np.log(tops)
+    sizes, n = floors + arrays.exp(powers * logs), len(residuals)
     least = sizes.min(axis=1, keepdims=True, initial=1.0, where=sizes > 0)
     sizes = np.maximum(sizes, np.maximum(least, 1e-100))
     errors = np.abs(residuals) / sizes
@@ -69,7 +72,7 @@ def _deviances(
     )
     return (
         n * spread
-        + 2 * np.log(sizes).sum(axis=1)
+        + 2 * arrays.log(sizes).sum(axis=1)
         + (np.log(n) + _FOR_A_POWER * (numbers > 1)) * numbers
     )
 

@@ -1,6 +1,7 @@
 """What a method must do for the run loop."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol, Self
 
@@ -11,6 +12,9 @@ from .._engine.objective import Objective
 from .._engine.programs import Engine
 from .._engine.trees import Tree, Trees
 from .._engine.variation import Breeder
+
+# Finishes the models that are reported beside the chosen one, if and when they are asked for.
+Others = Callable[[], list[Any]]
 
 
 class Model(Protocol):
@@ -123,12 +127,12 @@ class Strategy(ABC):
         """Whether the model's loss on all the training rows is this low."""
         return report.best_loss <= loss
 
-    def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, list[Any]]:
+    def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, Others]:
         """Refine the models to be reported, but keep the model's loss within ``ceiling``.
 
         This must leave the state as it is.
         """
-        return model, front
+        return model, front.copy
 
 
 class Trader(Strategy):

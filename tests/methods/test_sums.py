@@ -17,10 +17,11 @@ from skgp._engine.programs import Engine
 from skgp._engine.rows import Rows
 from skgp._engine.trees import Tree
 from skgp._kernels.knots import best_cuts
+from skgp._kernels.members import N_RIVALS
 from skgp._kernels.pricing import AS_LAW, FITTED
 from skgp._kernels.regression import EXCESS, LEFT_OUT, TRAINING, solve_damped
 from skgp._losses import make_loss
-from skgp._search.sums.archive import N_RIVALS, Archive
+from skgp._search.sums.archive import Archive
 from skgp._search.sums.constraints.rules import Rules
 from skgp._search.sums.likelihood import Likelihood
 from skgp._search.sums.models import Skeleton, SumModel, as_written, summands_of

@@ -12,13 +12,12 @@ from skgp import SymbolicRegressor
 from skgp._engine.budget import Budget, untimed
 from skgp._engine.rows import Rows
 from skgp._engine.trees import first_holders, renumbered
-from skgp._estimators.sums import sums_base
 from skgp._search.sums import schedule
 from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
 from skgp._search.sums.models import Skeleton, subtrees_of
 from skgp._search.sums.proposers.saturations import Saturations
-from skgp._search.sums.proposers.screening import promising
+from skgp._search.sums.proposers.screening import raced
 from skgp._search.sums.schedule import Schedule, Turn
 from tests.engine.reference import ARITHMETIC, breeder, parse, random_rows
 from tests.methods.test_sums import Offering, expression, problem, sums
@@ -43,12 +42,12 @@ def test_a_race_keeps_the_variant_that_all_the_rows_would_pick(seed):
     terms = [f"x{j}*sin({k / 10}*x2)" for j in range(3) for k in range(1, 60, 4)]
     terms += [f"x{j}*exp({k / 50}*x0)" for j in range(3) for k in range(1, 30)]
     variants, turn = sums(*(["x0", term] for term in terms)), Turn(breeder(), Budget())
-    kept = promising(Archive.of(whole), turn, variants, np.zeros(len(terms), int), 1, 0)
-    best = whole.screen(variants, untimed)[0].argmin()
-    assert kept[0].terms[1].equals(variants[best].terms[1])
-    # Each counts once, and only those that met all the rows have a loss.
+    kept, _ = raced(whole, turn, variants, np.zeros(len(terms), int))
+    best = variants[whole.screen(variants, untimed)[0].argmin()]
+    assert any(own.terms[1].equals(best.terms[1]) for own in kept) and len(kept) <= len(terms) / 10
+    # Those that drop out count as evaluations, with no loss.
     losses = turn.budget.settle()
-    assert len(losses) == len(terms) and 0 < np.isfinite(losses).sum() <= len(terms) / 10
+    assert len(losses) == len(terms) - len(kept) and np.isnan(losses).all()
 
 
 def test_turns_side_by_side_give_the_result_of_one_thread(monkeypatch):
@@ -123,7 +122,7 @@ def answers(model):
 def test_what_waits_to_be_selected_is_as_if_the_fit_had_worked_it_out(monkeypatch):
     X, y = decay()
     waiting = SymbolicRegressor(generations=2, random_state=0).fit(X, y)
-    monkeypatch.setattr(sums_base, "_MAX_HELD_VALUES", 0)
+    monkeypatch.setattr(Rows, "is_small", False)
     at_once = SymbolicRegressor(generations=2, random_state=0).fit(X, y)
     X[:], y[:] = 0.0, 1.0
     waiting.set_params(noise="relative", loss="mae")

@@ -24,6 +24,7 @@ from . import fitting
 from .alphabet import make_alphabet, primitives_in
 from .docstrings import estimator
 from .hooks import CallbackSupportMixin
+from .outcome import Front
 from .parameters import RULES, Rule, check_parameters, check_run_can_end
 from .results import Stages, Vocabulary, model_in, predictions_of
 from .run import Run
@@ -79,8 +80,9 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
     def _islands(self, home: Strategy) -> Islands | None:
         return None
 
-    def _choose(self, run: Run) -> None:
-        """Replace the search's own model, once the fitted attributes are set."""
+    def _choose(self, run: Run, front: Front | None) -> None:
+        """Complete the fitted attributes, with those of any ``front`` that is still to be made."""
+        self.__dict__.update(front(run) if front else {})
 
     def _search(self, given: Given) -> None:
         check_parameters(self, self._rules)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,21 @@ from ..._engine.budget import Budget
 from ..._engine.trees import CLIPPING_NODES
 from ..._search.strategy import Report
 from ..inputs.data import Given, Split, checked_split
+from .deferred import catch_up
 from .history import History
 from .hooks import observing
-from .outcome import fitted_attributes
+from .outcome import Front, fitted_attributes
 from .results import Stages, model_in, size_of
 from .run import Run
 
 Attributes = dict[str, Any]
 Assemble = Callable[[Split, Budget, np.ndarray], Run]
-Choose = Callable[[Run], None]
+Choose = Callable[[Run, Front | None], None]
 
 
 def fit(estimator: Any, given: Given, assemble: Assemble, choose: Choose) -> None:
+    if estimator.warm_start:
+        catch_up(estimator)
     with _all_or_nothing(estimator) as before, np.errstate(all="ignore"):
         resumable = estimator.warm_start and before.get("_checkpoint", {}).get("strategy")
         _search(estimator, given, before if resumable else None, assemble, choose)
@@ -64,25 +68,33 @@ def _search(
         attributes.update({name: earlier[name] for name in earlier if name.endswith("_in_")})
         seed, random = earlier["_checkpoint"]["seed"], np.array(earlier["_checkpoint"]["random"])
     split = checked_split(estimator, given, seed, reset=earlier is None)
+    # Work that waits must not see what the user does to the table meanwhile.
+    split = deepcopy(split) if split.training.is_small else split
     attributes["_run"] = run = assemble(split, budget, random)
     max_size = attributes.get("max_size")
     max_size = None if max_size in (None, "auto") else max_size * run.vocabulary.n_formulas
     begin = None if earlier is None else _take_up(run, earlier, max_size)
 
-    def outcome(reason: str | None) -> Attributes:
-        found = fitted_attributes(run, split, reason)
+    def outcome(reason: str | None) -> tuple[Attributes, Front]:
+        found, front = fitted_attributes(run, split, reason)
         found["_checkpoint"] |= {"seed": seed, "random": random.copy()}
-        return found
+        return found, front
+
+    def snapshot() -> Attributes:
+        found, front = outcome(None)
+        return found | front(run)
 
     def finish(reason: str) -> None:
-        found = outcome(reason)
+        found, front = outcome(reason)
+        may_wait = not earlier and reason != "interrupt" and found["_checkpoint"]["loss"] < np.inf
+        found |= {} if may_wait else front(run)
         if earlier is not None:
             # A strategy's state may hold larger formulas than those that the last fit reported.
             _check_inherited_size(_largest_formula(found), max_size)
         attributes.update(found)
         # A user's rule may not suit a front that was cut short. That must not lose the run.
         with suppress(*[Exception] * (reason == "interrupt")):
-            choose(run)
+            choose(run, front if may_wait else None)
 
     # One weight for all rows is as good as none.
     metadata = (
@@ -90,7 +102,7 @@ def _search(
     )
     data = {"X": given.X, "y": given.y, "metadata": metadata}
     # A callback's snapshot holds the search's own best model, as the history and the stages do.
-    with observing(estimator, run, lambda: outcome(None), **data) as observe:
+    with observing(estimator, run, snapshot, **data) as observe:
         try:
             with budget.time_cut_to(run.strategy.search_share):
                 reason = run.execute(begin, observe)

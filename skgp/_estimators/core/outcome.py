@@ -1,6 +1,8 @@
 """The fitted attributes of a run, whole or cut short."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,57 +28,67 @@ class Entry(NamedTuple):
     record: Bunch
 
 
-def fitted_attributes(run: Run, split: Split, reason: str | None) -> dict[str, Any]:
+# Makes the attributes that rest on the front. The model changes only if its loss is not finite.
+Front = Callable[[Run], dict[str, Any]]
+
+
+def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[str, Any], Front]:
     """``reason`` is why the run ended, or None for a snapshot of one that goes on."""
-    strategy, budget = run.strategy, run.budget
-    constant = Tree.node(op.CONST, run.vocabulary.fallback)
-    model, state, front = run.kept or run.model(), None, []
+    strategy, constant = run.strategy, Tree.node(op.CONST, run.vocabulary.fallback)
+    model, state, others = run.kept or run.model(), None, list[Any]().copy
     members = Trees.pack([constant]), np.array([np.inf])
     fitness = None if run.report is None else strategy.member_fitness()
     if run.report is not None:
         members, state, front = strategy.members(), strategy.state(), strategy.front()
+        others = front.copy
         if reason not in (None, "interrupt"):
             ceiling = run.stopping_loss if reason == "stopping_loss" else None
-            model, front = strategy.conclude(model, front, np.inf if ceiling is None else ceiling)
-
-    entries = [Entry(model, _record(model.tree, run, split))]
-    deadline = max(budget.seconds, 0 if reason == "interrupt" else budget.max_time) + GRACE_SECONDS
-    others = sorted((m for m in front if not m.tree.equals(model.tree)), key=lambda m: m.tree.size)
-    # The most accurate first, and then the cheapest.
-    for other in others[-1:] + others[:-1]:
-        if budget.seconds > deadline:
-            break
-        entries.append(Entry(other, _record(other.tree, run, split)))
-    entries = [entry for entry in entries if np.isfinite(entry.record.loss)]
-    if not entries:
-        entries = [Entry(constant, _record(constant, run, split))]
-        if reason is not None and not np.isfinite(entries[0].record.loss):
-            warnings.warn(
-                "The loss was not finite for any formula, so the model is the mean of the target.",
-                stacklevel=2,
-            )
-    weighed = {}
-    if strategy.weighs_evidence:
-        run.front, run.rivals = _weighed(_front_with_first(entries)), _weighed(_rivals(entries))
-        weighed = {"rivals_": [entry.record for entry in run.rivals]}
-    else:
-        run.front = _plain_front(entries)
-    return as_attribute(entries[0].record.expression) | {
-        **weighed,
-        "pareto_front_": [entry.record for entry in run.front],
+            model, others = strategy.conclude(model, front, np.inf if ceiling is None else ceiling)
+    first = Entry(model, _record(model.tree, run, split))
+    found = as_attribute(first.record.expression) | {
         "history_": run.history.to_arrays(),
         "population_": Population(*members, run.vocabulary, fitness),
         "n_generations_": max(0, run.generation),
-        "n_evaluations_": budget.evaluations,
+        "n_evaluations_": run.budget.evaluations,
         "validation_indices_": split.validation_indices,
         "stop_reason_": reason,
         "_checkpoint": {
             "strategy": state if run.history.n_rows else None,
             "version": strategy.state_version,
             "stages": run.stages.to_arrays(),
-            "loss": entries[0].record.loss,
+            "loss": first.record.loss,
         },
     }
+    return found, partial(_front_attributes, first, others, split, reason)
+
+
+def _front_attributes(
+    first: Entry, others: Callable[[], list[Any]], split: Split, reason: str | None, run: Run
+) -> dict[str, Any]:
+    rest, budget = [m for m in others() if not m.tree.equals(first.model.tree)], run.budget
+    deadline = max(budget.seconds, 0 if reason == "interrupt" else budget.max_time) + GRACE_SECONDS
+    entries, rest = [first], sorted(rest, key=lambda model: model.tree.size)
+    # The most accurate first, and then the cheapest.
+    for other in rest[-1:] + rest[:-1]:
+        if budget.seconds > deadline:
+            break
+        entries.append(Entry(other, _record(other.tree, run, split)))
+    entries = [entry for entry in entries if np.isfinite(entry.record.loss)]
+    if not entries:
+        constant = Tree.node(op.CONST, run.vocabulary.fallback)
+        entries = [Entry(constant, _record(constant, run, split))]
+        if reason is not None and not np.isfinite(entries[0].record.loss):
+            warnings.warn(
+                "The loss was not finite for any formula, so the model is the mean of the target.",
+                stacklevel=2,
+            )
+    found = as_attribute(entries[0].record.expression)
+    if run.strategy.weighs_evidence:
+        run.front, run.rivals = _weighed(_front_with_first(entries)), _weighed(_rivals(entries))
+        found["rivals_"] = [entry.record for entry in run.rivals]
+    else:
+        run.front = _plain_front(entries)
+    return found | {"pareto_front_": [entry.record for entry in run.front]}
 
 
 def _plain_front(entries: list[Entry]) -> list[Entry]:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from sklearn.utils import Bunch
 
-from .deferred import settled
+from .deferred import catch_up, settled
 from .formats import FORMAT, renumbered
 from .hooks import is_context
 
@@ -22,6 +22,7 @@ class StorageMixin:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
+        catch_up(self)
         state = self._without_run()
         state |= {name: settled(state[name]) for name in state.keys() & _WITH_DEFERRED}
         for name in state.keys() & _RECORDS:

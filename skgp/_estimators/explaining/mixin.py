@@ -77,7 +77,7 @@ class ExplainMixin:
 
     def _games(self: Any) -> tuple[Background, list[list[Part | Cut]]]:
         check_is_fitted(self)
-        if "_background_" not in vars(self):
+        if not hasattr(self, "_background_"):
             raise NotFittedError(
                 "explain and baseline_ need a summary of the training rows, and this model has "
                 "none: it was saved by an earlier skgp, or its fit has not ended. Fit it again."

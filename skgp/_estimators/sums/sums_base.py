@@ -1,7 +1,7 @@
 """The base of the estimators whose model is a weighted sum of terms."""
 
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -23,8 +23,9 @@ from ..._search.sums.sampling import telling_sample
 from ..._search.sums.search import SumSearch
 from ...expression import Expression, Primitive
 from ..core.base import BaseSearch
-from ..core.deferred import Deferred, settled
+from ..core.deferred import WAITING, Deferred, Late, settled
 from ..core.docstrings import estimator
+from ..core.outcome import Front
 from ..core.parameters import COLUMNS, FUNCTION, NONE, RULES, Rule, one_of, whole
 from ..core.results import as_attribute, formulas_in
 from ..core.run import Run
@@ -43,7 +44,6 @@ from ..inputs.notes import column_notes
 
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
-_MAX_HELD_VALUES = 1 << 19
 _PASSES_TO_DESCRIBE = 2.5
 MAX_ISLANDS = 1_000
 MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
@@ -103,6 +103,10 @@ class BaseSums(ExplainMixin, BaseSearch):
     categorical_features: str | Sequence[bool | int | str] | None = "from_dtype"
     monotonic_cst: Monotonic = None
     interaction_cst: Interactions = None
+
+    # A grid search asks for none of these.
+    pareto_front_, rivals_, verdict_, noise_, parts_, constant_units_ = (Late() for _ in range(6))
+    _uncertainty_, _background_ = Late(), Late()
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
         "max_size": one_of(["auto"]) | whole(1, MAX_FORMULA_SIZE),
@@ -226,10 +230,11 @@ class BaseSums(ExplainMixin, BaseSearch):
     def _sum_search(self, split: Split, rules: Rules, **setting: Any) -> SumSearch:
         return SumSearch(rules=rules, **setting)
 
-    def _choose(self, run: Run) -> None:
-        self._keep_background(run)
-        front, rule = self.pareto_front_, self.model_selection
-        self._checkpoint["entries"] = self._descriptions(run)
+    @property
+    def _predicts_by_formula_alone(self) -> bool:
+        return True
+
+    def _choose(self, run: Run, front: Front | None) -> None:
         used = {j for formula in formulas_in(self._model) for j in formula._formula.columns()}
         assert run.vocabulary.encoding is not None
         self._notes_ += column_notes(run.training.X, run.vocabulary.encoding, self._names(), used)
@@ -238,22 +243,34 @@ class BaseSums(ExplainMixin, BaseSearch):
                 f"The formula has all the nodes that max_size={self.max_size!r} allows. A larger "
                 "max_size may fit better."
             )
-        self.select([record.expression for record in front].index(self._model))
-        if run.kept is None and rule != "description_length":
-            index = rule(list(front)) if callable(rule) else -1
-            self.select(_checked_index(index, front, "model_selection must return"))
+        # The search can go. Users' own functions might not last, and a deadline would not.
+        run = replace(run, strategy=replace(run.strategy), validation=None, islands=None, memory={})
+        is_lasting = not (run.loss.is_opaque or run.vocabulary.primitives or self.max_time)
+        if front and is_lasting and run.training.is_small and self._predicts_by_formula_alone:
+            self.__dict__[WAITING] = Deferred(partial(copy(self)._rest_of_fit, run, front))
+            run.strategy.engine.shelves.clear()
+        else:
+            self.__dict__.update(self._rest_of_fit(run, front))
+        if run.kept is None and (rule := self.model_selection) != "description_length":
+            index = rule(list(self.pareto_front_)) if callable(rule) else -1
+            self.select(_checked_index(index, self.pareto_front_, "model_selection must return"))
+
+    def _rest_of_fit(self, run: Run, front: Front | None) -> dict[str, Any]:
+        """The attributes that it adds or changes. The work is done on a copy."""
+        own = copy(self)
+        own.__dict__.update(front(run) if front else {})
+        own._keep_background(run)
+        own._checkpoint = self._checkpoint | {"entries": copy(own)._descriptions(run)}
+        own.select([record.expression for record in own.pareto_front_].index(own._model))
+        run.strategy.engine.shelves.clear()
+        return {name: new for name, new in vars(own).items() if new is not vars(self).get(name)}
 
     def _descriptions(self, run: Run) -> list[Any]:
         """Of the front and the rivals. On a small table, each waits until it is selected."""
-        twin, rows = copy(self), run.training
-        if is_small := rows.X.size <= _MAX_HELD_VALUES:
-            # The user may change the table and the parameters meanwhile. The search can go.
-            kept = {"training": deepcopy(rows), "validation": None, "islands": None}
-            run = replace(run, strategy=replace(run.strategy), memory={}, **kept)  # type: ignore[arg-type]
         entries = run.front + run.rivals
-        works = {id(m): Deferred(partial(twin._describe, m, r.expression, run)) for m, r in entries}
+        works = {id(m): Deferred(partial(self._describe, m, r.expression, run)) for m, r in entries}
         described = [works[id(model)] for model, _ in entries]
-        return described if is_small else settled(described)
+        return described if run.training.is_small else settled(described)
 
 
 def _checked_index(index: Any, front: list[Bunch], demand: str) -> int:

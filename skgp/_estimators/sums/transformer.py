@@ -110,6 +110,10 @@ class SymbolicTransformer(TransformerMixin, BaseClassSums):
         tags.target_tags.required = True
         return tags
 
+    @property
+    def _predicts_by_formula_alone(self) -> bool:
+        return False
+
     def _target(self, y: Any, weights: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         if "_target_type_in_" not in vars(self):
             is_auto = self.target_type == "auto"

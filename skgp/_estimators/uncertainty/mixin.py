@@ -209,7 +209,7 @@ class UncertaintyMixin:
     def _description(self, user: str, error: type[Exception] = AttributeError) -> Description:
         """``error`` is what to raise if the model is of a kind that has none."""
         check_is_fitted(self)
-        if "_uncertainty_" not in vars(self):
+        if not hasattr(self, "_uncertainty_"):
             raise NotFittedError(
                 f"{user} needs what fit records at its end, which this model lacks: it was saved "
                 f"by an earlier skgp, or its fit was cut short. {REFIT}"

@@ -13,7 +13,7 @@ from ..._engine.polish import polish
 from ..._engine.population import Scored, unscaled
 from ..._engine.trees import Tree, Trees
 from ..._kernels.breeding import Variation
-from ..strategy import Report
+from ..strategy import Others, Report
 from .base import BROOD, PaperStrategy
 from .front import Front
 from .selection import Candidates, Selection, Tournament
@@ -189,14 +189,14 @@ class StandardGP(PaperStrategy):
     def member_fitness(self) -> np.ndarray:
         return self.population.fitness
 
-    def conclude(self, model: Tree, front: list[Tree], ceiling: float) -> tuple[Tree, list[Tree]]:
+    def conclude(self, model: Tree, front: list[Tree], ceiling: float) -> tuple[Tree, Others]:
         if not self.polishing:
-            return model, front
+            return model, front.copy
         setting = self.engine, self.objective, self.budget.check_time
         polished, *front = (polish(tree, *setting) for tree in (model, *reversed(front)))
         # A better weighted fitness can come with a worse loss.
         loss = self.objective.score(self.engine, Trees.pack([polished])).loss[0]
-        return polished if loss <= ceiling else model, front
+        return polished if loss <= ceiling else model, front.copy
 
     def state(self) -> dict[str, Any]:
         groups = {

@@ -7,16 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..._engine.budget import Clock, untimed
+from ..._kernels.members import choose_members
 from .models import Models, Skeleton
 from .problem import Problem, Results
 
-_PER_SIZE = 3
-# Above this many nodes, sizes within a share of each other count as one.
-_EVERY_SIZE, _ONE_SIZE = 64, 0.05
 # Models whose errors agree to this share are taken for one model, written in two ways.
 _ALIKE = 1e-4
-# So many of the best stay whatever their size, since they are each other's rivals.
-N_RIVALS = 10
 # A formula of more nodes than these may be hiding a shorter one.
 PLAIN_SIZE = 12
 
@@ -29,7 +25,7 @@ class Archive:
     def __init__(self, problem: Problem, models: Models) -> None:
         self.problem, self.rules = problem, problem.rules
         models = models.only(np.flatnonzero(problem.admit(models) | (np.arange(len(models)) == 0)))
-        self._keep(models, problem.assess(models, untimed))
+        self._keep([(models, problem.assess(models, untimed))])
 
     @classmethod
     def of(cls, problem: Problem, skeletons: Sequence[Skeleton] = ()) -> "Archive":
@@ -69,6 +65,8 @@ class Archive:
 
     def lineages(self) -> list["Archive"]:
         """The members without a linear part, and any with one. Each kind has its own leaders."""
+        if self.rules.linear is None:
+            return [self]
         if (found := self.models.memory.get("lineages")) is None:
             has_linear = self.rules.in_linear_part(self.models) > 0
             kinds = (~has_linear, has_linear) if has_linear.any() else ()
@@ -94,7 +92,8 @@ class Archive:
 
     def assessed(self, models: Models, clock: Clock) -> Assessed | None:
         """Those that keep the rules, if any. It changes nothing, so threads may call it at once."""
-        models = models.take(np.flatnonzero(self.problem.admit(models)))
+        if not (admitted := self.problem.admit(models)).all():
+            models = models.take(admitted.nonzero()[0])
         if len(models) and self.problem.likelihood.objective.loss.power == 1:
             models = models.take(self._with_a_chance(models, clock))
         return (models, self.problem.assess(models, clock)) if len(models) else None
@@ -103,38 +102,31 @@ class Archive:
         """A deviance is dear, and its working problem is close to it.
 
         These would be kept, were the working problem the judge."""
-        everyone, n = Models.concatenate([self.models, models]), len(self.models)
         screen = np.append(self.results.screen, self.problem.screen(models, clock)[0])
-        kept = self._kept(everyone, self.problem.sizes(everyone), screen, screen)
+        sizes, n = np.append(self.results.sizes, self.problem.sizes(models)), len(self.models)
+        kept = self._kept([self.models, models], sizes, screen, screen)
         return np.sort(kept[kept >= n]) - n
 
     def merge(self, offers: Sequence[Assessed | None]) -> None:
         if any(offers):
-            models, results = zip(self._content, *filter(None, offers), strict=True)
-            columns = map(np.concatenate, zip(*results, strict=True))
-            self._keep(Models.concatenate(models), Results(*columns))
+            self._keep([self._content, *filter(None, offers)], len(self.models))
 
-    def _keep(self, models: Models, results: Results) -> None:
-        level = np.round(np.log(results.unexplained) / _ALIKE)
-        kept = self._kept(models, results.sizes, results.score, level)
-        # One value, so that Ctrl-C cannot part the two.
-        self._content = models.take(kept), Results(*(column[kept] for column in results))
+    def _keep(self, parts: Sequence[Assessed], n_members: int = 0) -> None:
+        models, each = zip(*parts, strict=True)
+        results = Results(*map(np.concatenate, zip(*each, strict=True)))
+        levels = np.rint(np.log(results.unexplained) / _ALIKE)
+        kept = self._kept(models, results.sizes, results.score, levels)
+        if len(kept) != n_members or kept.max() >= n_members:
+            # One value, so that Ctrl-C cannot part the two.
+            columns = [column[kept] for column in results]
+            self._content = Models.concatenate(models).take(kept), Results(*columns)
 
     def _kept(
-        self, models: Models, sizes: np.ndarray, score: np.ndarray, level: np.ndarray
+        self, parts: Sequence[Models], sizes: np.ndarray, score: np.ndarray, levels: np.ndarray
     ) -> np.ndarray:
-        """Of those on one ``level``, only the best."""
-        order = np.lexsort((score, level))
-        order = order[is_first_of_run(level[order])]
-        order = order[np.isfinite(score[order]) & (sizes[order] > 1) & (order > 0)]
-        order = order[np.argsort(score[order], kind="stable")]
-        # Models with a linear part compete among themselves, by what else they have.
-        linear = self.rules.in_linear_part(models)[order]
-        own = sizes[order] - linear
-        bins = np.minimum(own, _EVERY_SIZE + np.ceil(np.log(own / _EVERY_SIZE).clip(0) / _ONE_SIZE))
-        places = occurrences(np.where(linear, -bins, bins))
-        kept = order[(places < _PER_SIZE) | (np.arange(len(order)) < N_RIVALS)]
-        return np.append(0, kept[np.argsort(sizes[kept], kind="stable")])
+        linear = np.concatenate([self.rules.in_linear_part(models) for models in parts])
+        ranked, (bins, kept) = score.argsort(kind="stable"), np.empty((2, len(score)), np.int64)
+        return kept[: choose_members(ranked, score, levels, sizes, linear, bins, kept)]
 
 
 def is_first_of_run(rising: np.ndarray, tolerance: float = 0.0) -> np.ndarray:

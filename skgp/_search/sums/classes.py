@@ -11,7 +11,7 @@ from ..._engine.objective import Objective
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..noise import Scatter
-from ..strategy import Report, Trader
+from ..strategy import Others, Report, Trader
 from .linear import Column, Design
 from .models import Skeleton, SumModel
 from .proposers.screening import promising
@@ -123,12 +123,12 @@ class ClassSearch(Trader):
             for own in sorted(choices)
         ]
 
-    def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, list[Any]]:
+    def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, Others]:
         if not isinstance(model, ClassModel):
-            return model, []
+            return model, list
         chosen = self._finished(model, faithfully=ceiling < np.inf)
-        others = (rival for rival in front if not rival.tree.equals(model.tree))
-        return chosen, [m if self.budget.out_of_time else self._finished(m) for m in others]
+        others = [rival for rival in front if not rival.tree.equals(model.tree)]
+        return chosen, lambda: [m if self.budget.out_of_time else self._finished(m) for m in others]
 
     def _finished(self, model: ClassModel, faithfully: bool = False) -> Finding:
         """Each sum in turn is rounded and written out, against the others as they are."""

@@ -1,8 +1,7 @@
 """Fit the weights of sums by least squares, and their inner constants by Levenberg-Marquardt."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from ..._engine.budget import Clock
 from ..._engine.least_squares import Fits, fit_linear, make_problems
 from ..._engine.polish import polish
-from ..._engine.programs import in_parallel
+from ..._engine.programs import in_parts
 from ..._engine.rows import aligned
 from ..._engine.trees import Tree, Trees, first_holders
 from ..._kernels.prior import PRIOR
@@ -29,7 +28,6 @@ _WORTH_A_ROUND = 2.0
 _NEAR = 0.12
 # The kernel keeps the values of every node, which longer formulas on more rows have no room for.
 _MAX_VALUES = 1 << 22
-_NO_BOX = np.empty((0, 2))
 
 
 class Fit(NamedTuple):
@@ -49,15 +47,17 @@ class Fitter:
 
     def fit(self, models: Models, clock: Clock) -> Fit:
         """On the working problem."""
-        outputs, own = (
-            self.points.outputs(models.terms, clock),
-            models.has_intercept.astype(np.int64),
-        )
-        return Fit(*self._solved(self._shared, own, models, outputs, False)[:2])
+        with self.points.columns(models.terms, clock) as columns:
+            own = models.has_intercept.astype(np.int64)
+            return Fit(*self._solved(self._shared, own, models, columns, False)[:2])
 
     def refit(self, models: Models, clock: Clock, rounds: bool = True) -> Fit:
         """With the sums; and unless ``rounds`` is off, with the weights of the lowest loss."""
-        likelihood, outputs = self.likelihood, self.points.outputs(models.terms, clock)
+        with self.points.columns(models.terms, clock) as columns:
+            return self._refitted(models, columns, rounds)
+
+    def _refitted(self, models: Models, outputs: np.ndarray, rounds: bool) -> Fit:
+        likelihood = self.likelihood
         rows, loss = likelihood.weighted.rows, likelihood.weighted.loss
 
         def fitted(chosen: Models, working: Working) -> tuple[Fits, np.ndarray]:
@@ -112,9 +112,10 @@ class Fitter:
         self, models: Models, owners: np.ndarray, n_steps: int, most: int = MAX_CONSTANTS
     ) -> Models:
         """Improve the last ``most`` fitted numbers of each model. They may share no term."""
-        ends, own = np.append(0, np.cumsum(models.n_terms)), models.has_intercept
+        ends, own = np.zeros(len(models) + 1, np.int64), models.has_intercept
+        np.add.accumulate(models.n_terms, out=ends[1:])
         terms = self._tune(models.terms, owners, ends, own, 0.0, n_steps, most)
-        return replace(models, terms=terms)
+        return Models(terms, models.members, own)
 
     def tuned_whole(self, formulas: Trees, owners: np.ndarray, n_steps: int) -> Trees:
         """As ``tuned``, for formulas that take no weight."""
@@ -139,41 +140,23 @@ class Fitter:
         n_steps: int,
         most: int,
     ) -> Trees:
-        points, problems, terms = (
-            self.points,
-            self._shared,
-            replace(terms, consts=terms.consts.copy()),
-        )
-        n_nodes = int(np.diff(terms.offsets[ends]).max(initial=0))
-        depth = int(np.diff(ends).max(initial=0)) + min(most, n_nodes) + 2
-        box = _NO_BOX if points.engine.box is None else points.engine.box
+        points, problems, engine = self.points, self._shared, self.points.engine
+        terms, starts = Trees(terms.codes, terms.consts.copy(), terms.offsets), terms.offsets[ends]
+        n_nodes = int((starts[1:] - starts[:-1]).max(initial=0))
+        sizes = n_nodes, int((ends[1:] - ends[:-1]).max(initial=0)) + min(most, n_nodes) + 2, most
+        lengths = points.features.shape[1], problems.n_training, len(points.padded_mixing)
         # A long run is for convergence, and a short one only has to tell good from bad.
         stop = n_steps, 1e-10 if n_steps > 10 else 1e-4, 1e-6 * self.likelihood.screening.floor
+        data = terms.codes, terms.consts, terms.offsets, owners, points.features, engine.kernel_box
 
         def tune_part(part: slice) -> None:
-            basis = aligned(depth + 3, problems.n_training)
-            basis[-3] = 0.0
-            bench = Bench(
-                values=aligned(n_nodes + n_nodes // 2 + 8, points.features.shape[1]),
-                masks=np.empty(n_nodes, np.int64),
-                stack=np.empty((n_nodes + 1, 2), np.int64),
-                bounds=np.empty((n_nodes + 1, 2)),
-                basis=basis,
-                r=np.empty((depth + 1, depth)),
-                normal=np.empty((most, most + 1)),
-                work=np.empty((most + 1, most + 1)),
-                firsts=np.empty(most, np.int64),
-                numbers=np.zeros((N_NUMBERS, most)),
-            )
-            with points.primitives() as primitive:
-                data = terms.codes, terms.consts, terms.offsets, owners, points.features, box
+            own, space = has_intercept[part], engine.shelves.lend(_bench, *sizes, fixed=lengths)
+            with space as bench, points.primitives() as primitive:
                 task = Task(*data, points.padded_mixing, primitive, weight, most, *stop)
-                own = has_intercept[part]
                 tune(task, bench, problems, own.astype(np.int64), ends[part.start :], own)
 
-        n_threads = points.engine.threads_for(len(terms.codes) * n_steps * 8, len(points.X))
-        cuts = [len(has_intercept) * thread // n_threads for thread in range(n_threads + 1)]
-        in_parallel(tune_part, [slice(*pair) for pair in pairwise(cuts)], n_threads)
+        n_threads = engine.threads_for(len(terms.codes) * n_steps * 8, len(points.X))
+        in_parts(tune_part, len(has_intercept), n_threads)
         return terms
 
     @cached_property
@@ -202,9 +185,26 @@ class Fitter:
     def _solved(
         self, problems: Problems, own: np.ndarray, models: Models, outputs: np.ndarray, sums: bool
     ) -> Fits:
-        ones, rows = np.where(models.has_intercept, len(outputs) - 1, -1), self.likelihood.rows
-        members = np.column_stack([ones, models.members])
+        members = np.empty((len(models), models.members.shape[1] + 1), np.int64)
+        members[:, 0], members[:, 1:] = models.has_intercept * len(outputs) - 1, models.members
         fits = fit_linear(problems, own, outputs, members, None, sums, self.points.engine)
-        fits.weights[:] *= rows.unit
+        fits.weights[:] *= self.likelihood.rows.unit
         fits.weights[:, 0] += self._centre * models.has_intercept
         return fits
+
+
+def _bench(n_nodes: int, depth: int, most: int, n_points: int, n_rows: int, n_mixed: int) -> Bench:
+    basis = aligned(depth + 3, n_rows)
+    basis[-3, n_mixed:] = 0.0
+    return Bench(
+        values=aligned(n_nodes + n_nodes // 2 + 8, n_points),
+        masks=np.empty(n_nodes, np.int64),
+        stack=np.empty((n_nodes + 1, 2), np.int64),
+        bounds=np.empty((n_nodes + 1, 2)),
+        basis=basis,
+        r=np.empty((depth + 1, depth)),
+        normal=np.empty((most, most + 1)),
+        work=np.empty((most + 1, most + 1)),
+        firsts=np.empty(most, np.int64),
+        numbers=np.zeros((N_NUMBERS, most)),
+    )

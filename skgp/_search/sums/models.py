@@ -9,11 +9,10 @@ import numpy as np
 
 from ... import _operators as op
 from ..._engine.trees import Tree, Trees
-from ..._kernels.members import add_up, list_terms
+from ..._kernels.members import TERM_NODES, add_up, copy_models
 
-# A term costs its own nodes, a weight, a product and a sum.
-TERM_NODES = 3
 _PLUS, _TIMES = Tree.node(op.ADD), Tree.node(op.MUL)
+_NOWHERE = np.empty(0, np.int32), np.empty(0), np.empty(0, np.int64), np.empty((0, 0), np.int64)
 _TIMES_PLUS, _CONST = Tree.joined(_TIMES, _PLUS), Tree.node(op.CONST).codes
 
 
@@ -116,7 +115,16 @@ def added(summands: Sequence[Tree]) -> Tree:
 
 
 def arguments_of(tree: Tree) -> list[Tree]:
-    return list(Trees.of_forest(Tree(tree.codes[:-1], tree.consts[:-1])))
+    arguments, codes = list[Tree](), tree.codes.tolist()
+    start = stop = len(codes) - 1
+    while stop:
+        missing = 1
+        while missing:
+            start -= 1
+            missing += op.arity(codes[start]) - 1
+        arguments.insert(0, tree.between(start, stop))
+        stop = start
+    return arguments
 
 
 def subtrees_of(tree: Tree) -> Iterator[tuple[int, int]]:
@@ -164,7 +172,7 @@ def linked(tree: Tree, link: int | None) -> Tree:
     return tree if link is None else Tree.joined(tree, Tree.node(link))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Models:
     """Each row of ``members`` lists a model's terms, with -1 for none."""
 
@@ -176,23 +184,40 @@ class Models:
 
     @classmethod
     def of(cls, skeletons: Sequence[Skeleton], width: int) -> Self:
-        counts = np.array([len(skeleton.terms) for skeleton in skeletons], np.int64)
-        terms = Trees.pack([term for skeleton in skeletons for term in skeleton.terms])
+        terms, members = list[Tree](), np.full((len(skeletons), width), -1)
+        for row, skeleton in zip(members, skeletons, strict=True):
+            row[: len(skeleton.terms)] = range(len(terms), len(terms) + len(skeleton.terms))
+            terms += skeleton.terms
         intercepts = np.array([skeleton.has_intercept for skeleton in skeletons], bool)
-        members = np.full((len(skeletons), width), -1)
-        members[np.arange(width) < counts[:, None]] = np.arange(len(terms))
-        return cls(terms, members, intercepts)
+        return cls(Trees.pack(terms), members, intercepts)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Models"]) -> Self:
-        firsts = np.cumsum([0, *(len(part.terms) for part in parts)])
-        members = [
-            np.where(part.members >= 0, part.members + first, -1)
-            for part, first in zip(parts, firsts, strict=False)
+        return cls.gathered([(part, np.arange(len(part))) for part in parts])
+
+    @classmethod
+    def gathered(cls, parts: Sequence[tuple["Models", np.ndarray]]) -> Self:
+        """The chosen models of each part, each with copies of its terms, listed without gaps."""
+        sources = [
+            (
+                own.terms.codes,
+                own.terms.consts,
+                own.terms.offsets,
+                own.members,
+                chosen.astype(np.int64),
+            )
+            for own, chosen in parts
         ]
-        terms = Trees.concatenate([part.terms for part in parts])
-        intercepts = np.concatenate([part.has_intercept for part in parts])
-        return cls(terms, np.concatenate(members), intercepts)
+        needed, ends = np.zeros(3, np.int64), np.zeros(3, np.int64)
+        for source in sources:
+            copy_models(*source, *_NOWHERE, needed)
+        n, n_terms, n_nodes = needed.tolist()
+        terms = np.empty(n_nodes, np.int32), np.empty(n_nodes), np.zeros(n_terms + 1, np.int64)
+        members = np.empty((n, parts[0][0].members.shape[1]), np.int64)
+        for source in sources:
+            copy_models(*source, *terms, members, ends)
+        intercepts = np.concatenate([own.has_intercept[chosen] for own, chosen in parts])
+        return cls(Trees(*terms), members, intercepts)
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, Any]) -> Self:
@@ -213,20 +238,20 @@ class Models:
     def __iter__(self) -> Iterator[Skeleton]:
         return (self[i] for i in range(len(self)))
 
-    @cached_property
+    @property
     def n_terms(self) -> np.ndarray:
-        return self.total(np.ones(len(self.terms)))
+        return np.add.reduce(self.members >= 0, axis=1)
 
     def only(self, chosen: np.ndarray) -> "Models":
         """The chosen models, which go on sharing their terms."""
         return Models(self.terms, self.members[chosen], self.has_intercept[chosen])
 
     def with_each(self, new: Trees) -> "Models":
-        """Each model in turn, with each of these terms in its free last place."""
-        members = self.members.repeat(len(new), axis=0)
-        members[:, -1] = len(self.terms) + np.tile(np.arange(len(new)), len(self))
-        terms = Trees.concatenate([self.terms, new])
-        return Models(terms, members, self.has_intercept.repeat(len(new)))
+        """Each model in turn: as it is, and with each of these terms in its free last place."""
+        members = self.members[:, None].repeat(len(new) + 1, axis=1)
+        members[:, 1:, -1] = np.arange(len(self.terms), len(self.terms) + len(new))
+        terms, intercepts = Trees.concatenate([self.terms, new]), self.has_intercept
+        return Models(terms, members.reshape(-1, members.shape[2]), intercepts.repeat(len(new) + 1))
 
     def shared(self, chosen: np.ndarray) -> "Models":
         """As ``only``, without the terms that none of them has."""
@@ -238,11 +263,7 @@ class Models:
         return Models(self.terms.take(used), places[members], self.has_intercept[chosen])
 
     def take(self, chosen: np.ndarray) -> "Models":
-        """The chosen models, each with copies of its terms, listed without gaps."""
-        has_intercept, chosen = self.has_intercept[chosen], np.ascontiguousarray(chosen, np.int64)
-        listed, members = np.empty((2, len(chosen), self.members.shape[1]), np.int64)
-        n_terms = list_terms(self.members, chosen, listed := listed.ravel(), members)
-        return Models(self.terms.take(listed[:n_terms]), members, has_intercept)
+        return Models.gathered([(self, chosen)])
 
     def total(self, per_term: np.ndarray) -> np.ndarray:
         """For each model, the sum over its terms of a count or a row of numbers."""

@@ -14,11 +14,9 @@ from ..._engine.least_squares import padded_length
 from ..._engine.programs import Engine
 from ..._engine.rows import Rows, aligned
 from ..._engine.trees import Tree, Trees
-from ..._kernels.interpreter import KEEP_OUTPUTS
 from ...expression._evaluate import apply
 
 ONE = Tree.node(op.CONST, 1.0)
-_ONES = Trees.pack([ONE])
 _PRIMITIVE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
@@ -33,14 +31,24 @@ class Points:
     mixing: np.ndarray | None = None
 
     def outputs(self, terms: Trees, clock: Clock) -> np.ndarray:
-        """Of each term and last of the constant 1: on the padded rows, then the padded probes."""
-        terms = Trees.concatenate([terms, _ONES])
-        outputs = self.engine.run(terms, self._extended, KEEP_OUTPUTS, clock).outputs
-        if self.mixing is None:
-            return outputs
-        seen = np.zeros((len(outputs), padded_length(len(self.mixing))))
-        seen[:, : len(self.mixing)] = outputs[:, : len(self.X)] @ self.mixing.T
-        return seen
+        """Of each term, as the rows see it: on the padded rows, and then the padded probes."""
+        with self.columns(terms, clock) as columns:
+            return columns[:-1].copy()
+
+    @contextmanager
+    def columns(self, terms: Trees, clock: Clock) -> Iterator[np.ndarray]:
+        """As ``outputs``, and last those of the constant 1. They last only for the block."""
+        rows, n = self._extended, len(terms)
+        length = rows.n_blocks * rows.block_rows
+        with self.engine.shelves.lend(aligned, (n + 1) * length) as space:
+            columns = space[: (n + 1) * length].reshape(-1, length)
+            self.engine.outputs(terms, rows, clock, columns[:-1])
+            columns[-1] = 1.0
+            if self.mixing is not None:
+                seen = np.zeros((n + 1, padded_length(len(self.mixing))))
+                seen[:, : len(self.mixing)] = columns[:, : len(self.X)] @ self.mixing.T
+                columns = seen
+            yield columns
 
     @cached_property
     def features(self) -> np.ndarray:
@@ -60,6 +68,9 @@ class Points:
     def primitives(self) -> Iterator[int]:
         """The address of a function through which a kernel applies users' primitives."""
         length, raised = self.features.shape[1], list[BaseException]()
+        if not self.engine.primitives:
+            yield 0
+            return
 
         def vector(address: int, moves: int = -1) -> np.ndarray:
             return np.frombuffer(
@@ -76,8 +87,8 @@ class Points:
             except BaseException as error:  # It cannot pass through the kernel.
                 raised.append(error)
 
-        function = _PRIMITIVE(call) if self.engine.primitives else None
-        yield ctypes.cast(function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        function = _PRIMITIVE(call)
+        yield ctypes.cast(function, ctypes.c_void_p).value or 0
         if raised:
             raise raised[0]
 

@@ -192,6 +192,8 @@ class Problem:
         if self.rules.linear is None:
             return kept
         # Beside its own features, a negative weight would turn its left-out errors into a leak.
-        is_linear = models.terms.codes[models.terms.offsets[:-1]] == self.rules.linear.code
-        is_linear = np.append(is_linear, False)[models.members]
-        return np.asarray(kept & ~(is_linear & (weights[:, 1:] <= 0)).any(axis=1))
+        if len(own := self.rules.in_linear_part(models).nonzero()[0]):
+            members, terms = models.members[own], models.terms
+            is_linear = terms.codes[terms.offsets[np.maximum(members, 0)]] == self.rules.linear.code
+            kept[own] &= weights[own, 1 + (is_linear & (members >= 0)).argmax(axis=1)] > 0
+        return kept

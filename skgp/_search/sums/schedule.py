@@ -172,5 +172,7 @@ def _parents(archive: Archive, proposer: Proposer, turn: Turn) -> Archive:
 
 def _lowest(archive: Archive, models: Models, results: Results) -> np.ndarray:
     """The best score, and the best without a linear part."""
+    if archive.rules.linear is None:
+        return results.score.min(keepdims=True)
     score, is_plain = results.score, archive.rules.in_linear_part(models) == 0
     return np.array([score.min(), score.min(initial=np.inf, where=is_plain)])

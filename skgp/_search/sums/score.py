@@ -8,7 +8,7 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.trees import Tree, Trees, renumbered
 from ..._kernels.evidence import Facts, score_models
-from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, N_COSTS, price_terms
+from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, N_COSTS, price_terms
 from ..._kernels.prior import PRIOR
 from .constraints.rules import Rules
 from .models import TERM_NODES, Models
@@ -30,20 +30,14 @@ class Score:
 
     def costs(self, models: Models) -> np.ndarray:
         """A row per model, with the columns of ``price_terms``."""
-        for_joining = np.array([PRIOR.term, TERM_NODES * self._node, 1, 0])
-        costs = models.total(self.priced(models.terms)[0] + for_joining)
-        costs[:, AS_LAW] += PRIOR.constant * models.has_intercept
-        costs[:, FITTED] += models.has_intercept
-        if not self.rules.allows_approximations:
-            costs[models.n_terms > 0, AS_APPROXIMATION] = np.inf
-        if self.rules.units is not None:
-            costs[:, DIMENSIONAL] += self.rules.units.has_dimension * models.has_intercept
+        costs = models.total(self.priced(models.terms)[0] + self._for_joining)
+        costs += models.has_intercept[:, None] * self._for_intercept
         return costs
 
     def priced(self, terms: Trees) -> tuple[np.ndarray, np.ndarray]:
         """Each term's costs, and each node's first that holds its fitted number."""
         rules = self.rules
-        costs, owners = np.zeros((len(terms), N_COSTS)), np.empty(len(terms.codes), np.int64)
+        costs, owners = np.empty((len(terms), N_COSTS)), np.empty(len(terms.codes), np.int64)
         stack = np.empty((terms.sizes.max(initial=0) + 1, 5))
         # Known units leave no coincidence to guess at.
         prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box
@@ -55,12 +49,24 @@ class Score:
     def owners(self, terms: Trees, thaw: bool = False) -> np.ndarray:
         """``thaw`` counts the simple numbers as fitted too."""
         owners = self.priced(terms)[1]
-        is_thawed = (owners < 0) & (terms.codes == op.CONST) & thaw
-        return np.where(is_thawed, np.arange(len(owners)), owners)
+        if thaw:
+            simple = ((owners < 0) & (terms.codes == op.CONST)).nonzero()[0]
+            owners[simple] = simple
+        return owners
 
     def numbered(self, formula: Tree) -> np.ndarray:
         """Number the fitted numbers from 0, by node. Simple ones, and other nodes, get -1."""
         return renumbered(self.owners(Trees.pack([formula])))
+
+    @cached_property
+    def _for_joining(self) -> np.ndarray:
+        as_approximation = TERM_NODES * self._node if self.rules.allows_approximations else np.inf
+        return np.array([PRIOR.term, as_approximation, 1, 0])
+
+    @cached_property
+    def _for_intercept(self) -> np.ndarray:
+        units = self.rules.units
+        return np.array([PRIOR.constant, 0, 1, units is not None and units.has_dimension])
 
     @cached_property
     def _node(self) -> float:

@@ -14,7 +14,7 @@ from ..._engine.variation import Breeder
 from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Squared
 from ..noise import Scatter
-from ..strategy import Report, Trader
+from ..strategy import Others, Report, Trader
 from .algebra.tidying import Tidier
 from .archive import Archive
 from .constraints.rules import Rules
@@ -86,10 +86,9 @@ class SumSearch(Trader):
         """Whether the best model has no room for another term."""
         if not hasattr(self, "archive") or self.archive.is_exact:
             return False
-        archive, rules = self.archive, self.archive.rules
-        best = archive.models.take(np.array([archive.best]))
-        room = np.minimum(rules.in_linear_part(best), rules.room_for_linear)
-        return bool((rules.max_size + room - archive.results.sizes[archive.best])[0] <= TERM_NODES)
+        archive, rules, best = self.archive, self.archive.rules, self.archive.best
+        room = min(rules.in_linear_part(archive.models)[best], rules.room_for_linear)
+        return bool(rules.max_size + room - archive.results.sizes[best] <= TERM_NODES)
 
     @property
     def free_size(self) -> int:
@@ -195,9 +194,9 @@ class SumSearch(Trader):
     def reaches(self, report: Report, loss: float) -> bool:
         return report.best_loss <= loss and self.loss_on_all(self._reported) <= loss
 
-    def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, list[Any]]:
+    def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, Others]:
         if isinstance(model, Tree):
-            return model, []
+            return model, list
         kept = model if model is not self._reported or ceiling < np.inf else None
         # On copies, which leave the random state and the count of evaluations as they are.
         breeder = Breeder(self.breeder.state.copy(), self.breeder.alphabet)
@@ -244,8 +243,8 @@ class SumSearch(Trader):
         return Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
 
     def _with_labels(
-        self, archive: Archive, turn: Turn, chosen: Finding, others: list[Any]
-    ) -> tuple[Finding, list[Any]]:
+        self, archive: Archive, turn: Turn, chosen: Finding, others: Others
+    ) -> tuple[Finding, Others]:
         if self.structure and not self.structure.by_label:
             return chosen, others
         hidden = refereed(archive).problem.likelihood.hidden
@@ -255,9 +254,9 @@ class SumSearch(Trader):
         search = LabelSearch(self.structure, self.noise, self.finisher, self._proposers, turn)
         found = [replace(own, score=own.score + chosen.score) for own in search.findings(archive)]
         # A template's constants go by label whatever that gains.
-        found += [] if self.structure and found else [chosen, *others]
-        best = min((own for own in found if isinstance(own, Finding)), key=lambda own: own.score)
-        return best, [own for own in found if own is not best]
+        found, rest = (found, list) if self.structure and found else ([*found, chosen], others)
+        best = min(found, key=lambda own: own.score)
+        return best, lambda: [*(own for own in found if own is not best), *rest()]
 
     def _set_up(self) -> Problem:
         problem = self._problem()
@@ -348,7 +347,7 @@ class SumSearch(Trader):
         if linear and len(new := members[[key not in known for key in keys]]):
             models, objective = archive.models.take(new), archive.problem.likelihood.objective
             X, weights = objective.rows.X, archive.results.weights[new]
-            outputs = archive.problem.points.outputs(models.terms, untimed)[:-1, : len(X)]
+            outputs = archive.problem.points.outputs(models.terms, untimed)[:, : len(X)]
             is_linear = models.terms.codes[models.terms.offsets[:-1]] == linear.code
             outputs[is_linear] = X[:, linear.features] @ linear.weights
             outputs *= weights[:, 1:][models.members >= 0, None]

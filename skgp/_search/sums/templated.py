@@ -127,7 +127,7 @@ class StructuredProblem(Problem):
         copies, keys = wholes.take(of_model), replace(wholes, consts=1.0 * owners).take(of_model)
         nudged = copies.consts[is_nudged := keys.consts == firsts.repeat(copies.sizes)]
         copies.consts[is_nudged] += _NUDGE * np.where(nudged == 0, 1.0, np.abs(nudged))
-        outputs = self.points.outputs(Trees.concatenate([wholes, copies]), clock)[:-1]
+        outputs = self.points.outputs(Trees.concatenate([wholes, copies]), clock)
         fitted, beyond = (
             outputs[:n, : len(rows)],
             outputs[:n, padded_length(len(rows)) :] / rows.unit,

@@ -17,6 +17,7 @@ from ....expression._evaluate import evaluate
 from .spelling import BRACKET, CALL, FEATURE, Atom, Monomial, Speller, Sum, frozen
 
 _ODD, _EVEN = ([c for c, row in op.OPERATORS.items() if row.symmetry == sign] for sign in (-1, 1))
+_NEVER_NEGATIVE = op.EXP, op.LT, op.GT, op.SQRT, op.POW, op.ABS
 # A larger constant stays inside an exponential, where it keeps the rest from overflowing.
 _LARGEST_EXPONENT = 60.0
 _MAX_EXPANDED, _MAX_SIGNS = 24, 4096
@@ -207,6 +208,8 @@ class Algebra:
 
     def _sign(self, atom: Atom) -> int:
         """1 or -1 if it never has the other sign on the rows, and 0 otherwise."""
+        if atom[0] == CALL and atom[1] in _NEVER_NEGATIVE:
+            return 1
         if (sign := self._signs.get(atom)) is None:
             if len(self._signs) > _MAX_SIGNS:
                 self._signs.clear()

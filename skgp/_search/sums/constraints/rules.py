@@ -9,10 +9,10 @@ import numpy as np
 
 from .... import _operators as op
 from ...._engine.trees import Tree, Trees
-from ...._kernels.members import count_nodes
+from ...._kernels.members import FITS, IN_LINEAR_PART, N_COUNTS, SIZE, SPARE, count_nodes
 from ...._kernels.slopes import PROVED, REFUTED
 from ...._kernels.trees import Alphabet
-from ..models import TERM_NODES, LinearPart, Models, Skeleton
+from ..models import LinearPart, Models, Skeleton
 from .interactions import Interactions
 from .slopes import slope_verdicts
 from .units import Units
@@ -84,7 +84,7 @@ class Rules:
             units=units and replace(units, columns=np.vstack([units.columns, units.target])),
         )
 
-    @property
+    @cached_property
     def max_terms(self) -> int:
         return min(self.most_terms, max(1, (self.max_size + 1) // 4))
 
@@ -112,38 +112,37 @@ class Rules:
         return trees.sizes + np.diff(np.append(0, np.cumsum(extra))[trees.offsets])
 
     def sizes(self, models: Models) -> np.ndarray:
-        return self._counts(models)[1]
+        return self._counts(models)[SIZE]
 
     def in_linear_part(self, models: Models) -> np.ndarray:
         """The nodes that each model has there, beyond one."""
-        return self._counts(models)[2]
+        return self._counts(models)[IN_LINEAR_PART]
 
     def _counts(self, models: Models) -> np.ndarray:
-        """Each model's terms, nodes, and nodes in its linear part. Models remember them."""
+        """Models remember them."""
         rules, counts = models.memory.get("counts", (None, None))
         if rules is not self:
-            terms, counts = models.terms, np.zeros((3, len(models)), np.int64)
-            own = self._extra_nodes, models.members, np.empty((len(terms), 2), np.int64)
-            count_nodes(terms.codes, terms.offsets, *own, counts)
-            sizes = counts[1] + TERM_NODES * counts[0] + 2 * models.has_intercept - 1
-            counts[1] = np.maximum(sizes, 1) + (self.link is not None) * (sizes > 1)
-            counts[2] *= self.linear is not None
+            terms, counts = models.terms, np.empty((N_COUNTS, len(models)), np.int64)
+            own = terms.codes, terms.offsets, models.members, models.has_intercept
+            count_nodes(*own, *self._counting, np.empty((len(terms), 2), np.int64), counts)
             models.memory["counts"] = self, counts
         return np.asarray(counts)
 
     @cached_property
-    def _extra_nodes(self) -> np.ndarray:
-        return np.zeros(len(self.box), np.int64) + (
-            0 if self.extra_nodes is None else self.extra_nodes
-        )
+    def _counting(self) -> tuple[np.ndarray, int, tuple[int, ...]]:
+        extra = np.zeros(len(self.box), np.int64)
+        extra += 0 if self.extra_nodes is None else self.extra_nodes
+        limits = self.max_size, self.max_terms, self.room_for_linear, self.link is not None
+        return extra, int(self.linear.code) if self.linear else 0, tuple(map(int, limits))
 
     def spare_nodes(self, models: Models) -> np.ndarray:
-        room = np.minimum(self.in_linear_part(models), self.room_for_linear)
-        return self.max_size + room - self.sizes(models)
+        return self._counts(models)[SPARE]
 
     def admit(self, models: Models) -> np.ndarray:
         """Whether each model keeps the constraints that its weights have no say in."""
-        fits = (self.spare_nodes(models) >= 0) & (self._counts(models)[0] <= self.max_terms)
+        fits = self._counts(models)[FITS] > 0
+        if self.interactions is None and self.tests is None:
+            return fits
         faults = self.faults(models.terms)
         return fits & (models.total(faults) == 0) if faults.any() else fits
 
@@ -154,11 +153,6 @@ class Rules:
             faults += ~self.interactions.allow(terms)
         if self.tests is not None:
             faults += _misplaced(self.tests, terms)
-        if self.linear is not None:
-            owners = terms.offsets.searchsorted(
-                np.flatnonzero(terms.codes == self.linear.code), "right"
-            )
-            faults[owners - 1] += terms.sizes[owners - 1] > 1
         return faults
 
     def keep_slopes(
@@ -191,16 +185,15 @@ class Rules:
 
     def with_due_intercepts(self, models: Models) -> Models:
         """Where the score is to decide, a sum of no terms is still a constant."""
-        if self.intercept is None:
-            return replace(models, has_intercept=models.has_intercept | (models.n_terms == 0))
-        return replace(models, has_intercept=np.full(len(models), self.intercept))
+        wanted = models.has_intercept | (models.n_terms == 0)
+        due = wanted if self.intercept is None else np.full(len(models), self.intercept)
+        return Models(models.terms, models.members, due)
 
     def packed(self, skeletons: Sequence[Skeleton]) -> Models:
         """As models with a free last place, where a variant puts its new term."""
-        skeletons = [
-            skeleton._replace(terms=skeleton.terms[: self.max_terms]) for skeleton in skeletons
-        ]
-        return self.with_due_intercepts(Models.of(skeletons, self.max_terms + 1))
+        most = self.max_terms
+        cut = [s if len(s.terms) <= most else s._replace(terms=s.terms[:most]) for s in skeletons]
+        return self.with_due_intercepts(Models.of(cut, most + 1))
 
 
 def _misplaced(tests: np.ndarray, terms: Trees) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...._engine.programs import Engine
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
 from ..algebra.rewriting import Style
@@ -98,7 +97,7 @@ class Holes(Proposer):
         rules = replace(rules, units=None) if self.structure.names else rules
         box = whole.engine.box
         return whole.derived(
-            own, rules, Engine(whole.engine.primitives, None if box is None else box[columns])
+            own, rules, replace(whole.engine, box=None if box is None else box[columns])
         )
 
 

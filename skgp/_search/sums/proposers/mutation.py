@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .... import _operators as op
-from ...._engine.trees import Trees
+from ...._engine.trees import Tree, Trees
 from ...._engine.variation import Breeder
-from ...._kernels.terms import MAX_GROWTH, Chances, Grammar, Pen, propose
+from ...._kernels.terms import MAX_GROWTH, Chances, Grammar, Pen, make_families
 from ..archive import Archive
 from ..models import Models, Skeleton
 from ..problem import Problem
 from ..schedule import Proposer, Turn
-from .screening import promising
+from .screening import promising, raced
 
 _JOINING = {op.MUL: 8, op.DIV: 6, op.ADD: 3, op.SUB: 3, op.POW: 0.5, op.LT: 0, op.GT: 0}
 # Binary operators wrap a subtree with a constant.
@@ -28,22 +28,10 @@ class Effort(NamedTuple):
     n_parents: int = 16
     n_variants: int = 64
     n_tuned: int = 16
-    edits: Chances = Chances()
-    # A parent is drawn by score alone, whatever its size; is folded into one term; gains or loses
-    # its intercept.
+    chances: Chances = Chances()
+    # A parent is drawn by score alone, whatever its size; is folded into one term.
     p_greedy: float = 0.5
     p_fold: float = 0.03
-    p_other_intercept: float = 0.1
-    # A family adds a term, and does not replace one; a variant takes another model's as it is.
-    p_adding: float = 0.35
-    p_borrowing: float = 0.05
-    # A further term is dropped: if the parent has room, and if not.
-    p_second_drop: tuple[float, float] = (0.1, 0.3)
-    # The new term is no edit of an old one: when replacing, and when adding.
-    p_from_scratch: tuple[float, float] = (0.15, 0.5)
-    # An edit starts from another term than the one it replaces; borrows from its own model.
-    p_other_source: float = 0.1
-    p_own_donor: float = 0.6
     uses_clamps: bool = True
 
 
@@ -51,7 +39,7 @@ class Effort(NamedTuple):
 FOR_LAWS = Effort(
     n_parents=24,
     n_tuned=48,
-    edits=Chances(round_number=0.75, longer_factor=0.45),
+    chances=Chances(round_number=0.75, longer_factor=0.45),
     p_fold=0.15,
     uses_clamps=False,
 )
@@ -62,6 +50,7 @@ class Mutation(Proposer):
 
     def __init__(self, problem: Problem, effort: Effort | None = None) -> None:
         self.rules, self.effort = rules, effort = problem.rules, effort or Effort()
+        self.shelves = problem.engine.shelves
         alphabet, functions = rules.alphabet, rules.alphabet.functions.tolist()
         if not effort.uses_clamps:
             functions = [code for code in functions if code not in _CLAMPS] or functions
@@ -76,7 +65,7 @@ class Mutation(Proposer):
             allowed=sum(1 << code for code in rules.codes if code < op.FIRST_PRIMITIVE),
             const_low=alphabet.const_low,
             const_high=alphabet.const_high,
-            chances=effort.edits,
+            chances=effort.chances,
         )
 
     def suits(self, archive: Archive) -> bool:
@@ -85,51 +74,37 @@ class Mutation(Proposer):
     def propose(self, archive: Archive, turn: Turn) -> Models:
         turn.count(self.effort.n_parents / Effort().n_parents, len(archive.problem.rows))
         # The work on a model grows with the square of its terms, so long ones get fewer tries.
-        n_terms = archive.models.n_terms[archive.best]
+        n_terms = int(np.count_nonzero(archive.models.members[archive.best] >= 0))
         share = min(1.0, _MANY_TERMS / max(n_terms, 1)) ** 1.3
         n_parents, n_tuned = (
             max(2, round(share * n)) for n in (self.effort.n_parents, self.effort.n_tuned)
         )
         variants = self.variants_of(self._parents(archive, n_parents, turn.breeder), turn.breeder)
         families = np.arange(len(variants)) // (self.effort.n_variants + 1)
-        thaw = turn.breeder.uniform(1)[0] < 0.5
-        return promising(archive, turn, variants, families, n_parents * 2, n_tuned, thaw)
+        thaw, finalists = (
+            turn.breeder.uniform(1)[0] < 0.5,
+            raced(archive.problem, turn, variants, families),
+        )
+        return promising(archive, turn, *finalists, n_parents * 2, n_tuned, thaw)
 
     def variants_of(self, parents: Models, breeder: Breeder) -> Models:
-        """For each parent in turn: what is kept of it, and then that with each of some new terms.
-
-        The new term comes last, so that a family shares all the rest of its least squares.
-        """
-        effort, members, (n, width) = self.effort, parents.members, parents.members.shape
-        each, counts, n_variants = np.arange(n), parents.n_terms, effort.n_variants
-        is_full = (members[:, -2] >= 0) | (self.rules.spare_nodes(parents) < 5)
-        to_add, to_drop, to_switch, *places = breeder.uniform(5 * n).reshape(5, n)
-        focus, second = (np.array(places) * counts).astype(np.int64)
-        adding = (to_add < effort.p_adding) & ~is_full
-        dropping = to_drop < np.take(effort.p_second_drop, 1 * is_full)
-        kept = members.copy()
-        kept[each[~adding], focus[~adding]] = kept[each[dropping], second[dropping]] = -1
-
-        to_source, to_donor, *picks = breeder.uniform(4 * n * n_variants).reshape(4, n, -1)
-        own = members[each[:, None], (np.array(picks) * counts[:, None]).astype(np.int64)]
-        anyones = np.ceil((1 - np.array(picks)) * len(parents.terms)).astype(np.int64) - 1
-        from_other = adding[:, None] | (to_source > 1 - effort.p_other_source)
-        sources = np.where(from_other, own[0], members[each, focus, None])
-        sources[to_source < np.take(effort.p_from_scratch, 1 * adding[:, None])] = -1
-        donors = np.where(to_donor < effort.p_own_donor, own[1], anyones[1])
-        new = self._edited(parents.terms, sources.ravel(), donors.ravel(), breeder)
-        added = len(parents.terms) + np.arange(len(new)).reshape(n, -1)
-
-        variants = np.repeat(kept[:, None], n_variants + 1, axis=1)
-        variants[:, 1:, -1] = np.where(to_donor > 1 - effort.p_borrowing, anyones[0], added)
-        intercepts = parents.has_intercept ^ (to_switch < effort.p_other_intercept)
-        terms, intercepts = (
-            Trees.concatenate([parents.terms, new]),
-            intercepts.repeat(n_variants + 1),
-        )
-        return self.rules.with_due_intercepts(
-            Models(terms, variants.reshape(-1, width), intercepts)
-        )
+        """A family for each parent in turn."""
+        old, (n, width), n_each = parents.terms, parents.members.shape, self.effort.n_variants + 1
+        longest, n_old = int(old.sizes.max(initial=0)) + MAX_GROWTH, len(old.codes)
+        members, switches = np.empty((n, n_each, width), np.int64), np.empty(n, bool)
+        offsets, spare = np.empty(len(old.offsets) + n * n_each, np.int64), self.rules.spare_nodes
+        with self.shelves.lend(Tree.blank, n_old + longest * n * n_each) as (codes, consts):
+            codes[:n_old], consts[:n_old], offsets[: len(old) + 1] = (
+                old.codes,
+                old.consts,
+                old.offsets,
+            )
+            pen = Pen(codes, consts, breeder.state, np.empty(longest))
+            own = offsets, len(old), parents.members, spare(parents), members, switches
+            end = offsets[n_terms := make_families(self.grammar, pen, *own)]
+            terms = Trees(codes[:end].copy(), consts[:end].copy(), offsets[: n_terms + 1])
+        intercepts = (parents.has_intercept ^ switches).repeat(n_each)
+        return self.rules.with_due_intercepts(Models(terms, members.reshape(-1, width), intercepts))
 
     def _parents(self, archive: Archive, n: int, breeder: Breeder) -> Models:
         """Winners of tournaments of three, on the score or on the lag."""
@@ -156,12 +131,3 @@ class Mutation(Proposer):
             for model in map(archive.model, chosen[folded])
         ]
         return Models.concatenate([parents, self.rules.packed(wholes)])
-
-    def _edited(
-        self, terms: Trees, sources: np.ndarray, donors: np.ndarray, breeder: Breeder
-    ) -> Trees:
-        longest = terms.sizes.max(initial=0) + MAX_GROWTH
-        room, offsets = longest * len(sources), np.empty(len(sources) + 1, np.int64)
-        pen = Pen(np.empty(room, np.int32), np.empty(room), breeder.state, np.empty(longest))
-        propose(self.grammar, pen, *terms.to_arrays().values(), sources, donors, offsets)
-        return Trees(pen.codes, pen.consts, offsets).between(0, len(sources))

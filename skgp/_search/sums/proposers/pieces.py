@@ -13,7 +13,7 @@ from ...._engine.trees import Tree, Trees
 from ...._kernels.knots import HINGE, N_KINDS, STEP, best_cuts
 from ..algebra.spelling import Nodes
 from ..archive import Archive
-from ..models import Models, Skeleton
+from ..models import Models, Skeleton, arguments_of
 from ..points import ONE
 from ..problem import Problem
 from ..schedule import Proposer, Turn
@@ -26,7 +26,7 @@ _LEAST_ROWS = 6
 # The chances that the parent is the best, the longest of those this close to it in score, any of
 # those, or any leader; and that it first loses a term.
 _PARENTS, _CLOSE, _P_REPLACING = (0.45, 0.2, 0.2, 0.15), 30.0, 0.35
-_MAX_SORTED = 1 << 23
+_MAX_SORTED = 1 << 22
 
 
 class Pieces(Proposer):
@@ -67,7 +67,7 @@ class Pieces(Proposer):
         sums = np.asarray(problem.fitter.refit(base, clock, False).sums)[0, 0]
         residuals = np.nan_to_num((rows.y - sums) / rows.unit * np.sqrt(rows.weights))
         factors = self._factors(skeleton, rules.features, rng) if rules.allow(op.MUL) else [ONE]
-        outputs = problem.points.outputs(Trees.pack(factors), clock)[:-1, : len(rows)]
+        outputs = problem.points.outputs(Trees.pack(factors), clock)[:, : len(rows)]
         outputs = outputs / np.abs(outputs).max(axis=1, keepdims=True) * np.sqrt(rows.weights)
         outputs = np.nan_to_num(outputs / np.sqrt((outputs**2).sum(axis=1, keepdims=True)))
 
@@ -76,33 +76,39 @@ class Pieces(Proposer):
         features = rng.permutation(rules.features)[: max(4, most // 2)]
         pairs = np.argwhere(np.ones((len(factors), len(features))))
         pairs = pairs[np.argsort(rng.random(len(pairs)) + (pairs[:, 0] > 0))[:most]]
-        orders, values = (
-            np.array(arrays) for arrays in zip(*map(self._sort, features), strict=True)
-        )
-        orders, values = np.vstack([orders, orders[:, ::-1]]), np.vstack([values, -values[:, ::-1]])
-        pairs = np.vstack([pairs, pairs + np.array([0, len(features)])])
+        orders, values = map(np.concatenate, zip(*map(self._sort, features.tolist()), strict=True))
+        pairs = np.vstack([pairs * [1, 2], pairs * [1, 2] + [0, 1]])
         gains, cuts = np.zeros((len(pairs), N_KINDS)), np.zeros((len(pairs), N_KINDS), np.int64)
         best_cuts(outputs, residuals, orders, values, pairs, _LEAST_ROWS, gains, cuts)
 
-        new, nodes = [], [list(zip(*(a.tolist() for a in t), strict=True)) for t in factors]
         ranked = np.argsort(-gains.ravel(), kind="stable")[: np.count_nonzero(gains)]
-        for place in ranked[: self.n_pieces].tolist():
-            pair, kind = divmod(place, N_KINDS)
-            (factor, scan), cut = pairs[pair].tolist(), int(cuts[pair, kind])
-            is_below, feature = scan < len(features), int(features[scan % len(features)])
-            around = sorted(x if is_below else -x for x in values[scan, cut - 1 : cut + 1].tolist())
+        chosen, kinds = np.divmod(ranked[: self.n_pieces], N_KINDS)
+        (factor_of, scans), cuts = pairs[chosen].T, cuts[chosen, kinds]
+        low, high, ends = (
+            values[scans, cuts - 1],
+            values[scans, cuts],
+            values[scans[:, None], [0, -1]],
+        )
+        spans, is_below = ends[:, 1] - ends[:, 0], scans % 2 == 0
+        knots = _between(low, high) * np.where(is_below, 1, -1)
+        steepness = 10 ** rng.uniform(0.7, 1.5, len(knots)) / spans
+        each = features[scans // 2], kinds, is_below, knots, steepness, high - low == spans
+        new, nodes = [], [list(zip(*(a.tolist() for a in t), strict=True)) for t in factors]
+        for factor, *cut in zip(factor_of.tolist(), *(own.tolist() for own in each), strict=True):
             before, after = (nodes[factor], [(op.MUL, 0.0)]) if factor else ([], [])
-            for piece in self._written(feature, kind, is_below, around, factor > 0, rng):
-                if rules.allow(*(code for code, _ in piece if code >= 0)):
+            for piece in _written(factor > 0, *cut):
+                if rules.codes.issuperset([code for code, _ in piece[1:]]):
                     new.append(before + piece + after)
-        return Models.concatenate([base, base.with_each(_packed(new))])
+        return base.with_each(_packed(new))
 
     def _sort(self, feature: int) -> tuple[np.ndarray, np.ndarray]:
+        """The order of the rows, and their values: rising, and then those of its negative."""
         if len(self._sorted) * len(self.X) > _MAX_SORTED:
             self._sorted.clear()
         if (found := self._sorted.get(feature)) is None:
             order = np.argsort(self.X[:, feature], kind="stable")
-            found = self._sorted[feature] = order.astype(np.int32), self.X[order, feature]
+            orders = np.array([order, order[::-1]], np.int32)
+            found = self._sorted[feature] = orders, self.X[orders, feature] * [[1], [-1]]
         return found
 
     def _factors(
@@ -116,37 +122,27 @@ class Pieces(Proposer):
         short = [t for t in short if ~t.codes.min() <= features.max()]
         return [ONE, *(short[i] for i in rng.permutation(len(short))[:_MAX_FACTORS])]
 
-    def _written(
-        self,
-        feature: int,
-        kind: int,
-        is_below: bool,
-        around: list[float],
-        is_factor: bool,
-        rng: np.random.Generator,
-    ) -> Iterator[Nodes]:
-        """``around`` has the values on either side of the cut."""
-        x, knot, values = (~feature, 0.0), _between(*around), self._sort(feature)[1]
-        ends = [float(values[0]), float(values[-1])]
-        if around == ends:  # It has two values, so it is its own step.
-            yield _nodes(x)
-        if kind == STEP:
-            yield _nodes(x, knot, op.LT if is_below else op.GT)
-            steepness = 10 ** rng.uniform(0.7, 1.5) / (ends[1] - ends[0])
-            yield _nodes(x, -knot, op.ADD, steepness, op.MUL, op.TANH)
-        if kind == HINGE:
-            clamp, knot = op.MIN if is_below else op.MAX, knot * (1 + 1e-9)
-            yield _nodes(x, knot, clamp)
-            if is_factor:
-                yield _nodes(x, -knot, op.ADD, 0.0, clamp)
 
-
-def _nodes(*nodes: tuple[int, float] | int | float) -> Nodes:
-    """From features, operators' codes and constants."""
-    return [
-        n if isinstance(n, tuple) else (n, 0.0) if isinstance(n, int) else (op.CONST, n)
-        for n in nodes
-    ]
+def _written(
+    is_factor: bool,
+    feature: int,
+    kind: int,
+    is_below: bool,
+    knot: float,
+    steepness: float,
+    has_two_values: bool,
+) -> Iterator[Nodes]:
+    x, shift = (~feature, 0.0), (op.ADD, 0.0)
+    if has_two_values:  # It is its own step.
+        yield [x]
+    if kind == STEP:
+        yield [x, (op.CONST, knot), (op.LT if is_below else op.GT, 0.0)]
+        yield [x, (op.CONST, -knot), shift, (op.CONST, steepness), (op.MUL, 0.0), (op.TANH, 0.0)]
+    if kind == HINGE:
+        clamp, knot = (op.MIN if is_below else op.MAX, 0.0), knot * (1 + 1e-9)
+        yield [x, (op.CONST, knot), clamp]
+        if is_factor:
+            yield [x, (op.CONST, -knot), shift, (op.CONST, 0.0), clamp]
 
 
 def _packed(terms: list[Nodes]) -> Trees:
@@ -157,15 +153,16 @@ def _packed(terms: list[Nodes]) -> Trees:
 
 def _with_factors(term: Tree) -> Iterator[Tree]:
     yield term
-    if term.codes[-1] == op.MUL:
-        heights = np.cumsum([1 - op.arity(code) for code in term.codes[:-1].tolist()])
-        middle = np.flatnonzero(heights == 1)[-1] + 1
-        for nodes in (slice(middle), slice(middle, -1)):
-            yield from _with_factors(Tree(term.codes[nodes], term.consts[nodes]))
+    for factor in arguments_of(term) if term.codes[-1] == op.MUL else ():
+        yield from _with_factors(factor)
 
 
-def _between(low: float, high: float) -> float:
-    """A short number near the middle."""
-    shorter = (float(f"{(low + high) / 2:.{digits}g}") for digits in range(1, 17))
-    quarter = (high - low) / 4
-    return next((x for x in shorter if low + quarter < x < high - quarter), float(low + high) / 2)
+def _between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """The shortest numbers in the middle halves."""
+    middle, quarter = low / 2 + high / 2, (high - low) / 4
+    powers = np.ceil(np.log10(2 * quarter)) - [[0], [1]]
+    # A division by a whole power of ten gives the float that is closest to the decimal.
+    up, down = 10.0 ** np.maximum(-powers, 0), 10.0 ** np.maximum(powers, 0)
+    coarse, fine = np.rint(middle * up / down) * down / up
+    fine = np.where(np.abs(fine - middle) < quarter, fine, middle)
+    return np.where(np.abs(coarse - middle) < quarter, coarse, fine)

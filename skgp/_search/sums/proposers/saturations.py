@@ -45,7 +45,7 @@ class Saturations(Proposer):
         ]
         places = [places[i] for i in rng.permutation(len(places))[:_TRIES]]
         parts = [skeleton.terms[at].between(start, stop) for skeleton, at, start, stop in places]
-        values = problem.points.outputs(Trees.pack(parts), untimed)[:-1, : len(problem.points.X)]
+        values = problem.points.outputs(Trees.pack(parts), untimed)[:, : len(problem.points.X)]
         skeletons, tops = [], np.abs(values).max(axis=1)
         for (skeleton, at, start, stop), part, top in zip(places, parts, tops, strict=True):
             for limit in (3 * top, -3 * top) if 0 < top < np.inf else ():

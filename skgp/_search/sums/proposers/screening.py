@@ -24,12 +24,8 @@ def promising(
 ) -> Models:
     """Those least behind the members of their size, and some with their numbers tuned."""
     problem, budget = archive.problem, turn.budget
-    tried = np.flatnonzero(problem.admit(variants))
-    tried = tried[: budget.affordable(len(tried))]
-    if len(tried) > 2 * _FINALISTS * (families.max(initial=0) + 3) and problem.heats:
-        tried = tried[_raced(problem, turn, variants.only(tried), families[tried])]
-        variants, tried, families = variants.shared(tried), np.arange(len(tried)), families[tried]
-    if not len(variants := variants.only(tried)):
+    variants, families = _tried(problem, turn, variants, families)
+    if not len(variants):
         return variants
     screen, rmse = problem.screen(variants, budget.check_time)
     are_losses = problem.rows is problem.likelihood.objective.rows and not problem.is_derived
@@ -43,13 +39,27 @@ def promising(
     numbers = np.logical_or.reduceat(is_number, terms.offsets[:-1])
     tunable = order[variants.total(numbers)[order] > 0]
     # The best of each family in turn, so that one parent cannot take every place.
-    tunable = tunable[np.argsort(occurrences(families[tried[tunable]]), kind="stable")[:n_tuned]]
+    tunable = tunable[np.argsort(occurrences(families[tunable]), kind="stable")[:n_tuned]]
     tuned = problem.tuned(variants.take(tunable), _STEPS, thaw, _MOST_CONSTANTS)
-    return Models.concatenate([variants.take(np.sort(order[:n_kept])), tuned])
+    return Models.gathered([(variants, np.sort(order[:n_kept])), (tuned, np.arange(len(tuned)))])
 
 
-def _raced(problem: Problem, turn: Turn, variants: Models, families: np.ndarray) -> np.ndarray:
+def _tried(
+    problem: Problem, turn: Turn, variants: Models, families: np.ndarray
+) -> tuple[Models, np.ndarray]:
+    """Those that keep the rules, as far as the budget goes."""
+    tried = problem.admit(variants).nonzero()[0]
+    tried = tried[: turn.budget.affordable(len(tried))]
+    return variants if len(tried) == len(variants) else variants.only(tried), families[tried]
+
+
+def raced(
+    problem: Problem, turn: Turn, variants: Models, families: np.ndarray
+) -> tuple[Models, np.ndarray]:
     """The best of each family on a few rows, whose luck a family shares. They keep their order."""
+    if not problem.heats:
+        return variants, families
+    variants, families = _tried(problem, turn, variants, families)
     heat = problem.heats[int(turn.breeder.uniform(1)[0] * len(problem.heats))]
     errors = heat.fitter.fit(variants, turn.budget.check_time).errors
     # Judged as if all the rows had these errors, so that a term's price weighs as it will.
@@ -60,4 +70,4 @@ def _raced(problem: Problem, turn: Turn, variants: Models, families: np.ndarray)
     order = order[is_first_of_run(score[order], 1e-6)]
     ahead = np.sort(order[occurrences(families[order]) < _FINALISTS])
     turn.budget.charge(np.full(len(variants) - len(ahead), np.nan))
-    return ahead
+    return variants.shared(ahead), families[ahead]

@@ -10,14 +10,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .... import _operators as op
-from ...._engine.rows import Rows
+from ...._engine.rows import Rows, aligned
 from ...._engine.trees import Tree, Trees
+from ...._kernels.bends import Variables, write_chains
 from ...._kernels.regression import TRAINING
+from ...._kernels.simd import LANES
 from ..algebra.tidying import Tidier
 from ..archive import Archive, is_first_of_run
 from ..models import Models
 from ..schedule import Proposer, Turn
-from .bends import BENDS, Draws
+from .bends import bends_within
 from .starts import monomials
 from .waves import waves
 
@@ -91,8 +93,8 @@ class _Batch:
             rng.integers(len(rows), size=half),
             np.argsort(standing_out * rng.random(len(rows)))[-half:],
         )
-        self.draw_rows = rows.take(np.concatenate([*chosen, X.argmin(axis=0), X.argmax(axis=0)]))
-        self.bends = [bend for bend in BENDS if self.rules.allow(*bend.needs)]
+        drawn = np.concatenate([*chosen, X.argmin(axis=0), X.argmax(axis=0)])
+        self.draw_rows = rows.take(np.resize(drawn, -(-len(drawn) // LANES) * LANES))
 
     def models(self) -> Models:
         n, rng, rules, leader = self.n, self.rng, self.rules, self.leader
@@ -104,31 +106,39 @@ class _Batch:
             factors += waves(Tree.node(~j), self.rows.X[:, j], pulls)
         ready = Trees.pack(factors or [variables[0]])
 
-        depths = np.concatenate(
-            [rng.choice(4, n, p=_DEPTHS), rng.choice(4, 2 * n, p=_PARTNER_DEPTHS)]
+        depths = np.append(rng.choice(4, n, p=_DEPTHS), rng.choice(4, 2 * n, p=_PARTNER_DEPTHS))
+        bases, readies = (
+            rng.choice(len(variables), 3 * n, p=chances),
+            rng.integers(len(ready), size=3 * n),
         )
-        bases = rng.choice(len(variables), 3 * n, p=chances)
-        # Some shapes are a ready factor as it is.
-        as_it_is = np.flatnonzero(depths[:n] == 0)
-        bases[as_it_is] = len(variables) + rng.integers(len(ready), size=len(as_it_is))
         factor, companion = rng.choice(3, n, p=_FACTORS), rng.choice(3, n, p=_COMPANIONS)
-        depths[n:] *= np.concatenate([factor, companion]) == 1
-        bases[n : 2 * n][factor == 2] = (
-            len(variables) + rng.integers(len(ready), size=n)[factor == 2]
+        depths[n:] *= np.append(factor, companion) == 1
+        # Some shapes are a ready factor as it is.
+        is_ready = np.concatenate([depths[:n] == 0, factor == 2, np.zeros(n, bool)])
+        bases[is_ready] = len(variables) + readies[is_ready]
+        bases[n : 2 * n][factor == 0] = -1
+        bends = bends_within(rules.codes)
+        chains = np.column_stack([bases, bends.drawn(depths, n, rng)]).reshape(3, n, -1)
+        # The terms: each shape times its factor, and then the companions that are chains.
+        shapes = chains[:2].swapaxes(0, 1).copy()
+        alone = chains[2, companion == 1, None].repeat(2, axis=1)
+        alone[:, 1] = -1
+        shapes[factor > 0] = shapes[factor > 0, ::-1]
+        drawn = self._written(
+            bends.words, Trees.concatenate([variables, ready]), np.vstack([shapes, alone])
         )
-        chains = self._chains(Trees.concatenate([variables, ready]), bases, depths)
 
-        factor, companion, m = factor.repeat(_STARTS), companion.repeat(_STARTS), n * _STARTS
-        shapes, multiplied = np.arange(m), np.flatnonzero(factor)
-        products = Trees.compose(chains.take(m + multiplied), chains.take(multiplied), op.MUL)
-        shapes[multiplied] = len(chains) + np.arange(len(products))
-        kept = leader.terms[: rules.max_terms - 1]
-        members = np.full((m, rules.max_terms + 1), -1)
-        members[companion == 2, : len(kept)] = len(chains) + len(products) + np.arange(len(kept))
-        members[companion == 1, 0], members[:, -1] = 2 * m + np.flatnonzero(companion == 1), shapes
-        terms = Trees.concatenate([chains, products, Trees.pack(kept)])
+        kept, companion, m = (
+            leader.terms[: rules.max_terms - 1],
+            companion.repeat(_STARTS),
+            n * _STARTS,
+        )
+        members = np.full((m, max(len(kept), 1) + 1), -1)
+        members[companion == 2, : len(kept)] = len(drawn) + np.arange(len(kept))
+        members[companion == 1, 0], members[:, -1] = np.arange(m, len(drawn)), np.arange(m)
         intercepts = (rng.random(n) < 0.45).repeat(_STARTS)
-        return rules.with_due_intercepts(Models(terms, members, intercepts).shared(np.arange(m)))
+        terms = Trees.concatenate([drawn, Trees.pack(kept)])
+        return rules.with_due_intercepts(Models(terms, members, intercepts))
 
     def _features(self) -> np.ndarray:
         """Those of the leader, and some others."""
@@ -163,27 +173,16 @@ class _Batch:
         chances = np.concatenate([np.full(len(g), share / max(1, len(g))) for g, share in groups])
         return Trees.pack([tree for group, _ in groups for tree in group]), chances / chances.sum()
 
-    def _chains(self, variables: Trees, bases: np.ndarray, depths: np.ndarray) -> Trees:
-        """Apply so many random bends to each base, ``_STARTS`` times over."""
-        rng, bends = self.rng, self.bends
-        kinds = [*(bend.kind for bend in bends), ""]
-        weights = [[bend.weight * (kind not in bend.not_after) for bend in bends] for kind in kinds]
-        weights.append([bend.weight + bend.as_partner for bend in bends])
-        wheels, last = np.cumsum(weights, axis=1), np.where(np.arange(len(bases)) < self.n, -2, -1)
-        trees, place = variables, bases.repeat(_STARTS)
-        for level in range(depths.max()):
-            spins = rng.random(len(bases)) * wheels[last, -1]
-            last = np.minimum((wheels[last] <= spins[:, None]).sum(axis=1), len(bends) - 1)
-            growing = np.flatnonzero((depths > level).repeat(_STARTS))
-            distinct, own = np.unique(place[growing], return_inverse=True)
-            values = self.engine.outputs(trees.take(distinct), self.draw_rows)
-            grown, bend_of, n_trees = [trees], last.repeat(_STARTS)[growing], len(trees)
-            for number in np.unique(bend_of):
-                chosen = growing[bend_of == number]
-                draws = Draws(values[own[bend_of == number]], rng)
-                grown.append(Trees.compose(*bends[number].parts(trees.take(place[chosen]), draws)))
-                place[chosen] = n_trees + np.arange(len(chosen))
-                n_trees += len(chosen)
-            trees = Trees.concatenate(grown)
-        trees = trees.take(place)
-        return replace(trees, consts=np.nan_to_num(trees.consts, nan=1.0, posinf=1.0, neginf=1.0))
+    def _written(self, bends: np.ndarray, variables: Trees, chains: np.ndarray) -> Trees:
+        """Each term ``_STARTS`` times over."""
+        values, n_words = self.engine.outputs(variables, self.draw_rows), bends.shape[1]
+        sizes = variables.sizes[chains[..., 0]]
+        for level in chains.T[1:]:
+            sizes = np.where(level.T < 0, sizes, 2 * sizes + n_words)
+        offsets = np.empty(len(chains) * _STARTS + 1, np.int64)
+        state = self.rng.integers(2**63, size=1).astype(np.uint64)
+        own = Variables(**variables.to_arrays(), values=np.ascontiguousarray(values))
+        stack, n_nodes = aligned(n_words, values.shape[1]), int(sizes.sum() + len(sizes))
+        with self.engine.shelves.lend(Tree.blank, (_STARTS + 1) * n_nodes) as (codes, consts):
+            write_chains(state, bends, own, chains, _STARTS, stack, codes, consts, offsets)
+            return Trees(codes[: offsets[-1]].copy(), consts[: offsets[-1]].copy(), offsets)

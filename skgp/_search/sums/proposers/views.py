@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .... import _operators as op
-from ...._engine.programs import Engine
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
 from ..algebra.rewriting import Style
@@ -71,7 +70,7 @@ class View:
         if columns:
             pure = rules.units and Units(np.zeros((len(columns), 1)), np.zeros(1))
             rules = Rules(rules.alphabet, rows.box, len(rows), rules.max_size, None, units=pure)
-            engine = Engine(engine.primitives, rows.box)
+            engine = replace(engine, box=rows.box)
         if is_short:
             rules = replace(
                 rules,

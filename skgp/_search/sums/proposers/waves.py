@@ -48,7 +48,7 @@ class Waves(Proposer):
             rows.y - np.asarray(problem.fitter.refit(parents, untimed, False).sums)[:, 0]
         ) / rows.unit
         trees = Trees.pack([tree for _, *pair in tries for tree in pair])
-        outputs = problem.points.outputs(trees, untimed)[:-1, : len(rows)].reshape(_TRIES, 2, -1)
+        outputs = problem.points.outputs(trees, untimed)[:, : len(rows)].reshape(_TRIES, 2, -1)
         for (terms, variable, factor), left, (x, levels) in zip(
             tries, residuals, outputs, strict=True
         ):

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...._engine.budget import Budget, untimed
-from ..archive import N_RIVALS, Archive
+from ...._kernels.members import N_RIVALS
+from ...strategy import Others
+from ..archive import Archive
 from ..models import Models
 from ..problem import Problem
 from .finishing import Finding, Finisher
@@ -24,7 +26,7 @@ def concluded(
     finisher_of: Callable[[Problem], Finisher],
     budget: Budget,
     kept: Any = None,
-) -> tuple[Finding, list[Any]]:
+) -> tuple[Finding, Others]:
     """The model, which is the likeliest unless one is ``kept``, and the others."""
     problem, models = archive.problem, archive.models
     if not budget.out_of_time:
@@ -37,34 +39,38 @@ def concluded(
         plain.results.fitness[plain.best] < archive.results.fitness[archive.best]
     ):
         archive = plain
-    judge, chosen = archive.problem, archive.best
+    judge = archive.problem
     # Stray rows choose no formula, but the user's loss has them in its constants.
     final = judge if judge is problem else judge.under(strays=None, serial=None)
-    finisher, best_score = finisher_of(final), archive.results.score[chosen]
+    finisher = finisher_of(final)
 
     def refitted(own: Models, scores: np.ndarray) -> list[Any]:
-        weights = final.assess(own, untimed).weights
+        weights: Any = final.assess(own, untimed).weights if len(own) else []
         return [final.model(*each) for each in zip(own, weights, scores.tolist(), strict=True)]
 
-    indices = np.union1d(front_of_archive(archive), rivals_of(archive, N_RIVALS, RULED_OUT))
-    indices = indices[np.argsort(archive.results.score[indices], kind="stable")]
-    best, *others = refitted(archive.models.take(indices), archive.results.score[indices])
-    if kept is not None:
+    def others() -> list[Any]:
+        finished, scores = [], archive.results.score
+        for readings in given:
+            own = np.where(judge.admit(readings), judge.assess(readings, untimed).score, np.inf)
+            if own.min() < np.inf:
+                (model,) = refitted(readings.take(at := np.argsort(own)[:1]), own[at])
+                finished.append(replace(finisher.finish(model, True), is_given=True))
+        indices = np.union1d(front_of_archive(archive), rivals_of(archive, N_RIVALS, RULED_OUT))
+        indices = indices[np.argsort(scores[indices], kind="stable")][kept is None :]
+        # The rest of the time is for scoring the front, which would otherwise lose entries.
+        with budget.time_cut_to(0.95):
+            for model in refitted(archive.models.take(indices), scores[indices]):
+                is_close = model.score < scores.min() + RULED_OUT / 2
+                finished.append(model if budget.out_of_time else finisher.finish(model, is_close))
+        return finished
+
+    if kept is None:
+        at = np.array([archive.best])
+        (best,) = refitted(archive.models.take(at), archive.results.score[at])
+    else:
         score = judge.assess(judge.packed([kept.skeleton]), untimed).score[0]
-        best, others = replace(kept, score=float(score)), [best, *others]
-    finished = [finisher.finish(best, True)]
-    for readings in given:
-        scores = np.where(judge.admit(readings), judge.assess(readings, untimed).score, np.inf)
-        model = refitted(readings.take(at := np.argsort(scores)[:1]), scores[at])[0]
-        finished += [replace(finisher.finish(model, True), is_given=True)] * bool(
-            scores.min() < np.inf
-        )
-    # The rest of the time is for scoring the front, which would otherwise lose entries.
-    with budget.time_cut_to(0.95):
-        for model in others:
-            is_close = model.score < best_score + RULED_OUT / 2
-            finished.append(model if budget.out_of_time else finisher.finish(model, is_close))
-    return finished[0], finished[1:]
+        best = replace(kept, score=float(score))
+    return finisher.finish(best, True), others
 
 
 def rivals_of(archive: Archive, most: int, reach: float) -> np.ndarray:

@@ -129,7 +129,7 @@ class Finisher:
         """On the rows, and in passing the interval guard."""
         rows = self.problem.likelihood.objective.rows
         new, old = self.problem.points.outputs(Trees.pack([tree, original]), untimed)[
-            :2, : len(rows)
+            :, : len(rows)
         ]
         return bool((np.abs(new - old) <= 1e-9 * np.abs(old) + 1e3 * rows.rounding).all())
 
