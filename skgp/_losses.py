@@ -115,8 +115,12 @@ class Loss:
         return mean
 
 
+def _dot(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.einsum("...r,r->...", values, weights)
+
+
 def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.einsum("...r,r->...", values, weights) / weights.sum()
+    return _dot(values, weights) / weights.sum()
 
 
 def _in_own_unit(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -160,7 +164,7 @@ class Squared(Loss):
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
         sizes, unit = _in_own_unit(y_pred - y)
-        return np.sqrt(_mean(sizes**2, weights)) * unit
+        return np.sqrt(_mean(np.square(sizes, out=sizes), weights)) * unit
 
     def working(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
@@ -351,10 +355,9 @@ class Poisson(Deviance):
     variance_power = 1
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        seen = y > 0
-        return 2 * _mean(
-            np.where(seen, y * _log_gap(y_pred / np.where(seen, y, 1.0)), y_pred), weights
-        )
+        seen, shares = y > 0, weights / weights.sum()
+        gaps = _log_gap(y_pred[..., seen] / y[seen])
+        return 2 * (_dot(gaps, (y * shares)[seen]) + _dot(y_pred, shares * ~seen))
 
     def working(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25

@@ -4,6 +4,7 @@ import json
 import re
 from functools import partial
 from itertools import product
+from time import perf_counter
 
 import numpy as np
 import pandas as pd
@@ -21,14 +22,19 @@ FEYNMAN_SECONDS, SRSD_SECONDS = 3, 5
 NOT_SMOOTH = r"abs|min|max|sin|cos|[<>|]"
 
 
-def described(model):
+def fitted(model, X, y):
+    """Fit it, and describe the result. Reading the verdict does the work that has waited."""
+    start = perf_counter()
+    model.fit(X, y)
+    seconds, verdict = perf_counter() - start, getattr(model, "verdict_", "")
     formulas = getattr(model, "expressions_", None) or [model.expression_]
     return {
         "formula": " | ".join(map(str, formulas)),
         "size": max(formula.size for formula in formulas),
-        "verdict": getattr(model, "verdict_", ""),
+        "verdict": verdict,
         "generations": model.n_generations_,
-        "seconds": model.history_["seconds"][-1],
+        "seconds": seconds,
+        "with verdict": perf_counter() - start,
     }
 
 
@@ -38,10 +44,10 @@ def timed(seconds, seed):
 
 def law_case(law, seed):
     X, y = law.measure(seed)
-    model = SymbolicRegressor(random_state=seed).fit(X, y)
+    row = fitted(model := SymbolicRegressor(random_state=seed), X, y)
     found = model.expression_
     holds = law.judge(X, y)(found.predict, found.size)
-    return described(model) | {"passes": holds, "very form": law.is_the_form(found)}
+    return row | {"passes": holds, "very form": law.is_the_form(found)}
 
 
 def laws(data):
@@ -53,9 +59,9 @@ def feynman_case(text, ranges, seed, **settings):
     law = Expression.parse(text.replace("ln(", "log(").replace("arcsin", "asin"), list(ranges))
     low, high = np.array(list(ranges.values()), float).T
     X, new = np.random.default_rng(seed).uniform(low, high, (2, 1_000, len(low)))
-    model = timed(FEYNMAN_SECONDS, seed).set_params(**settings).fit(X, law.predict(X))
+    row = fitted(model := timed(FEYNMAN_SECONDS, seed).set_params(**settings), X, law.predict(X))
     truth = law.predict(new)
-    return described(model) | {"passes": 1 - model.score(new, truth) < 1e-10, "law": text}
+    return row | {"passes": 1 - model.score(new, truth) < 1e-10, "law": text}
 
 
 def feynman(data):
@@ -92,11 +98,11 @@ def srsd_case(text, features, is_noisy, seed):
         for n in (100 if is_noisy else 500, 1_000)
         for array in srsd_rows(lambda *x: law(*x[: len(names)]), features, n, rng)
     )
-    model = timed(SRSD_SECONDS, seed).fit(X, y * rng.normal(1, 0.01 * is_noisy, len(y)))
+    row = fitted(model := timed(SRSD_SECONDS, seed), X, y * rng.normal(1, 0.01 * is_noisy, len(y)))
     error = np.quantile(np.abs(model.predict(new) / truth - 1), 0.95)
     is_short = model.expression_.size <= Expression.parse(text, names).size + 8
     passes = is_short and error < (0.02 if is_noisy else 1e-6)
-    return described(model) | {"passes": passes, "law": text}
+    return row | {"passes": passes, "law": text}
 
 
 def srsd(data, is_noisy):
@@ -114,13 +120,13 @@ def count_constants(model):
 
 def textbook_case(study, table, seed):
     X, y = table.iloc[:, :-1], table.iloc[:, -1].to_numpy(float)
-    model = SymbolicRegressor(random_state=seed).fit(X, y)
+    row = fitted(model := SymbolicRegressor(random_state=seed), X, y)
     y_pred, n_constants = model.predict(X), count_constants(model)
     errors = np.log(y / np.abs(y_pred)) if study.scale == "log" else y - y_pred
     ratio = np.sqrt(errors @ errors / (len(y) - n_constants)) / study.deviation
     is_plain = not re.search(NOT_SMOOTH, re.sub(r'"[^"]*"', "", str(model.expression_)))
     passes = ratio <= 1.15 and n_constants <= study.n_constants + 1 and is_plain
-    return described(model) | {"passes": passes, "ratio": ratio, "law": study.model}
+    return row | {"passes": passes, "ratio": ratio, "law": study.model}
 
 
 def textbook(data):
@@ -134,8 +140,8 @@ def textbook(data):
 def noise_case(shape, draw, seed):
     rng = np.random.default_rng([seed, draw, *shape])
     X = rng.normal(size=shape) if draw % 2 else rng.uniform(0, 5, shape)
-    model = SymbolicRegressor(random_state=seed).fit(X, rng.normal(3 * (draw % 3), 1, len(X)))
-    return described(model) | {"passes": model.expression_.size == 1}
+    row = fitted(SymbolicRegressor(random_state=seed), X, rng.normal(3 * (draw % 3), 1, len(X)))
+    return row | {"passes": row["size"] == 1}
 
 
 def noise(data):
@@ -155,13 +161,14 @@ def table_case(X, y, is_classes, seed):
         model = SymbolicClassifier(random_state=seed)
     else:
         peer, model = RidgeCV(np.logspace(-4, 5, 19)), SymbolicRegressor(random_state=seed)
+    row = fitted(model, X, y)
     ours, theirs = (
         log_loss(truth, fit.predict_proba(new))
         if is_classes
         else root_mean_squared_error(truth, fit.predict(new))
-        for fit in (model.fit(X, y), make_pipeline(StandardScaler(), peer).fit(X, y))
+        for fit in (model, make_pipeline(StandardScaler(), peer).fit(X, y))
     )
-    return described(model) | {"passes": ours <= 1.03 * theirs, "ratio": ours / theirs}
+    return row | {"passes": ours <= 1.03 * theirs, "ratio": ours / theirs}
 
 
 def tables(data, is_classes):

@@ -10,7 +10,6 @@ import argparse
 import warnings
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 import pandas as pd
@@ -22,10 +21,9 @@ from skgp import SymbolicRegressor
 
 
 def run(part, name, case, seed):
-    start = perf_counter()
     with warnings.catch_warnings(action="ignore"):
         row = case(seed)
-    return {"part": part, "case": name, "seed": seed, "wall": perf_counter() - start} | row
+    return {"part": part, "case": name, "seed": seed} | row
 
 
 def report(rows, prints_all):
@@ -42,7 +40,8 @@ def report(rows, prints_all):
         line += f", ratio {np.exp(np.log(rows['ratio']).mean()):.3f}"
     if (is_sure := rows["verdict"].isin(["law", "exact"])).any():
         line += f", {(is_sure & rows['passes']).sum()} of {is_sure.sum()} laws are right"
-    times = f"median {rows['wall'].median():.2f} s, {rows['wall'].sum():.0f} s in all"
+    times = f"median {rows['seconds'].median():.2f} s, {rows['seconds'].sum():.1f} s in all"
+    times += f", {rows['with verdict'].sum():.1f} s with the verdicts"
     print(f"{rows['part'].iloc[0]}: {line}; {times}", flush=True)
 
 

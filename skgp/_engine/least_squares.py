@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.regression import N_ERRORS, Problems, fit_sums, solve_damped
-from .programs import Engine, in_parts
+from .programs import Engine
 from .rows import aligned
 
 # The kernel's sums take two vectors at a time.
@@ -67,11 +67,8 @@ def fit_linear(
     """Fit the ``columns`` that each row of ``members`` lists, with -1 for none, to its problem."""
     slopes = np.empty((len(members), 0), np.int64) if slopes is None else slopes
     n, width = slopes.shape
-    depth, length, engine = (
-        members.shape[1] + width + 1,
-        problems.roots.shape[1],
-        engine or Engine(),
-    )
+    depth, length = members.shape[1] + width + 1, problems.roots.shape[1]
+    engine = engine or Engine()
     fits = Fits(
         np.zeros((n, N_ERRORS)),
         np.zeros(members.shape),
@@ -85,7 +82,7 @@ def fit_linear(
             fit_sums(problems, *own, *scratch, *[array[part] for array in fits])
 
     # A model's result does not depend on those before it, only its cost does.
-    in_parts(fit_part, n, engine.threads_for(n * depth * (1 + width), length))
+    engine.threads.in_parts(fit_part, n, n * depth * (1 + width) * length)
     return fits
 
 

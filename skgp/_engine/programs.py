@@ -1,11 +1,7 @@
 """Compile trees into programs, and run them over rows, on one thread or several."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,13 +14,11 @@ from .budget import Clock, untimed
 from .primitives import bounded_outputs
 from .rows import Rows, aligned
 from .shelves import Shelves
+from .threads import Threads
 from .trees import Trees
 
 # Threads share out segments, whose sums are merged in order: n_jobs cannot change a result.
 SEGMENT_BLOCKS = 16
-_WORK_WORTH_THREADS, _ROWS_WORTH_THREADS = 1_000_000, 1_000
-# How many threads share the work of which the present thread has a part.
-_SIDE_BY_SIDE = ContextVar("side_by_side", default=1)
 _NO_LINES, _NO_BOX, _NO_SUMS = np.empty((0, 4)), np.empty((0, 2)), np.empty((0, N_SUMS))
 
 
@@ -59,7 +53,7 @@ def replay(outputs: np.ndarray, rows: Rows) -> Program:
 
 @dataclass(frozen=True)
 class Engine:
-    """Runs trees on any rows. From one call to the next it keeps only scratch space."""
+    """Runs trees on any rows. From one call to the next it keeps only scratch space and threads."""
 
     primitives: tuple[Primitive, ...] = ()
     # The interval guard turns down a tree that may not be finite over this box of the features.
@@ -75,9 +69,9 @@ class Engine:
     def kernel_box(self) -> np.ndarray:
         return _NO_BOX if self.box is None else self.box
 
-    def threads_for(self, n_operations: int, n_rows: int) -> int:
-        is_worth_it = n_rows > _ROWS_WORTH_THREADS and n_operations * n_rows > _WORK_WORTH_THREADS
-        return max(1, self.n_threads // _SIDE_BY_SIDE.get()) if is_worth_it else 1
+    @cached_property
+    def threads(self) -> Threads:
+        return Threads(self.n_threads, self.shelves)
 
     def outputs(
         self, trees: Trees, rows: Rows, clock: Clock = untimed, into: np.ndarray | None = None
@@ -86,15 +80,15 @@ class Engine:
         outputs = aligned(len(trees), rows.n_blocks * rows.block_rows) if into is None else into
         with self.shelves.lend(compiler.Workspace.holding, len(trees.codes) + len(trees)) as work:
             program = self.compile(trees, rows, work)
-            n_threads = self.threads_for(len(program.instructions), len(rows))
+            cost = len(program.instructions) * len(rows)
             # Outputs are not summed, so their rows can be shared out in any way.
-            length = min(SEGMENT_BLOCKS, -(-rows.n_blocks // n_threads))
+            length = min(SEGMENT_BLOCKS, -(-rows.n_blocks // self.threads.count_for(cost)))
 
             def run_segment(start: int) -> None:
                 clock()
                 _run(program, rows, start, length, KEEP_OUTPUTS, 0, _NO_LINES, _NO_SUMS, outputs)
 
-            in_parallel(run_segment, range(0, rows.n_blocks, length), n_threads)
+            self.threads.map(run_segment, range(0, rows.n_blocks, length), cost)
         if len(dropped := (~program.kept).nonzero()[0]):
             outputs[dropped] = np.nan
         return outputs[:, : len(rows)]
@@ -136,7 +130,7 @@ class Engine:
             own = sums[start // SEGMENT_BLOCKS]
             _run(program, rows, start, SEGMENT_BLOCKS, tasks, loss_kernel, lines, own, outputs)
 
-        in_parallel(run_segment, starts, self.threads_for(len(program.instructions), len(rows)))
+        self.threads.map(run_segment, starts, len(program.instructions) * len(rows))
         if np.count_nonzero(program.kept) < n_trees:
             dropped = (~program.kept).nonzero()[0]
             sums[:, dropped] = outputs[dropped] = np.nan
@@ -151,36 +145,6 @@ def _run(program: Program, rows: Rows, start: int, n_blocks: int, *rest: Any) ->
     features = rows.features_in(start, stop) if given is None else given[start:stop]
     scratch = np.empty(program.n_slots * rows.block_rows + LANES)
     run(program.instructions, program.pool, features, rows.targets, start, stop, scratch, *rest)
-
-
-def in_parallel(work: Callable[[Any], None], items: Sequence[Any], n_threads: int) -> None:
-    """The calling thread takes its share too."""
-    if (n_threads := min(n_threads, len(items))) <= 1:
-        for item in items:
-            work(item)
-        return
-    errors, n_abreast = np.geterr(), n_threads * _SIDE_BY_SIDE.get()
-
-    def take_share(thread: int) -> None:
-        token = _SIDE_BY_SIDE.set(n_abreast)
-        try:
-            with np.errstate(**errors):
-                in_parallel(work, items[thread::n_threads], 1)
-        finally:
-            _SIDE_BY_SIDE.reset(token)
-
-    with ThreadPoolExecutor(n_threads - 1) as threads:
-        others = threads.map(take_share, range(1, n_threads))
-        take_share(0)
-        list(others)
-
-
-def in_parts(work: Callable[[slice], None], n: int, n_threads: int) -> None:
-    """Cut ``range(n)`` into a slice for each thread."""
-    if n_threads == 1:
-        return work(slice(0, n))
-    ends = [n * thread // n_threads for thread in range(n_threads + 1)]
-    in_parallel(work, [slice(*pair) for pair in pairwise(ends)], n_threads)
 
 
 def _merge(sums: np.ndarray, rows: Rows) -> np.ndarray:

@@ -26,22 +26,23 @@ def softplus(values: np.ndarray) -> np.ndarray:
 
 
 def _of_each(function: int, values: np.ndarray) -> np.ndarray:
-    padded = np.empty(values.size + LANES)
-    results = padded[: values.size].reshape(values.shape)
-    results[...], padded[values.size :] = values, 1.0
-    _in_place(function, padded)
-    return results
+    flat = np.ravel(values) if values.size >= LANES else np.resize(values, LANES)
+    results = np.empty(len(flat))
+    _fill(function, np.require(flat, float, "W"), results)
+    return results[: values.size].reshape(values.shape)
 
 
 @kernel
-def _in_place(function: int, padded: np.ndarray) -> None:
-    first = address_of(padded)
-    for place in range(first, first + 8 * (len(padded) - LANES), STEP):
-        x = load(place)
+def _fill(function: int, values: np.ndarray, results: np.ndarray) -> None:
+    last = 8 * (len(values) - LANES)
+    for start in range(0, last + STEP, STEP):
+        # The last vector overlaps the one before.
+        place = start if start < last else last
+        x = load(address_of(values) + place)
         y = x if function == _LOG else maths.exp(x if function == _EXP else 0.0 - absolute(x))
         if function != _EXP:
             inside = y if function == _LOG else y + 1.0
             logs = where(inside > 0.0, maths.log(inside), where(y == 0.0, -math.inf, math.nan))
             # The last part is what adding 1 has rounded away.
             y = logs if function == _LOG else where(x > 0.0, x, 0.0) + logs + (y - (inside - 1.0))
-        store(place, y)
+        store(address_of(results) + place, y)

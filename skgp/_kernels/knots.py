@@ -24,13 +24,14 @@ def best_cuts(
     Factors and residuals are weighted, and a factor has length 1. A gain is the fall in the
     squared error, with the factor itself fitted too. A cut is the number of rows below it.
     """
-    n = len(residuals)
+    n, whole, n_active = len(residuals), 0.0, 0
     for pair in range(len(pairs)):
         factor, order, x = factors[pairs[pair, 0]], orders[pairs[pair, 1]], values[pairs[pair, 1]]
-        whole, n_active = 0.0, 0
-        for row in range(n):
-            whole += factor[row] * residuals[row]
-            n_active += factor[row] != 0
+        if not pair or pairs[pair, 0] != pairs[pair - 1, 0]:
+            whole, n_active = 0.0, 0
+            for row in range(n):
+                whole += factor[row] * residuals[row]
+                n_active += factor[row] != 0
         # Sums over the rows below the cut: of f r and f f, times powers of the distance to it.
         pull = mass = far_pull = far_mass = farther_mass = 0.0
         n_below, best_step, best_hinge = 0, 0.0, 0.0

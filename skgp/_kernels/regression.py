@@ -57,13 +57,21 @@ def orthogonalise(
 
     ``r`` holds the basis's squared lengths on its diagonal, and gets the overlaps.
     """
-    own = basis + slot * length
-    for i in range(0, length, STEP):
-        store(own + i, load(column + i) * load(roots + i))
-    for j in range(n):
-        r[j, slot] = dot(own, basis + j * length, fit) / r[j, j]
-        subtract(own, own, r[j, slot], basis + j * length, length)
-    r[slot, slot] = dot(own, own, fit)
+    own, factor, other = basis + slot * length, 0.0, roots
+    # Each pass takes off one part, and already measures the next.
+    for j in range(n + 1):
+        following, even, odd = basis + j * length if j < n else own, splat(0.0), splat(0.0)
+        for i in range(0, length, STEP):
+            part = load(other + i)
+            left = fma(part, factor, load(own + i)) if j else part * load(column + i)
+            store(own + i, left)
+            if i < fit:
+                even, odd = odd, fma(left, load(following + i), even)
+        if j < n:
+            r[j, slot] = total(even + odd) / r[j, j]
+            factor, other = -r[j, slot], following
+        else:
+            r[slot, slot] = total(even + odd)
 
 
 @inlined

@@ -63,18 +63,14 @@ def _deviances(
     numbers = np.array([own.n_numbers for own in options])
     logs = np.maximum(arrays.log(np.abs(predictions)), -1e300) - np.log(tops)
     sizes, n = floors + arrays.exp(powers * logs), len(residuals)
-    least = sizes.min(axis=1, keepdims=True, initial=1.0, where=sizes > 0)
-    sizes = np.maximum(sizes, np.maximum(least, 1e-100))
-    errors = np.abs(residuals) / sizes
-    largest = np.maximum(errors.max(axis=1, keepdims=True), 1e-300)
-    spread = np.log(np.maximum(((errors / largest) ** 2).mean(axis=1), 1e-300)) + 2 * np.log(
-        largest[:, 0]
-    )
-    return (
-        n * spread
-        + 2 * arrays.log(sizes).sum(axis=1)
-        + (np.log(n) + _FOR_A_POWER * (numbers > 1)) * numbers
-    )
+    if not sizes.min() > 1e-100:
+        least = sizes.min(axis=1, keepdims=True, initial=1.0, where=sizes > 0)
+        sizes = np.maximum(sizes, np.maximum(least, 1e-100))
+    largest = max(np.abs(residuals).max(), 1e-300)
+    errors = residuals / largest / sizes
+    spread = np.log(np.maximum(np.einsum("or,or->o", errors, errors) / n, 1e-300))
+    price = (np.log(n) + _FOR_A_POWER * (numbers > 1)) * numbers
+    return n * (spread + 2 * np.log(largest)) + 2 * arrays.log(sizes).sum(axis=1) + price
 
 
 class Serial(NamedTuple):

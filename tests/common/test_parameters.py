@@ -16,7 +16,7 @@ from sklearn.base import clone
 from sklearn.callback import ScoringMonitor
 
 from skgp import Expression, Primitive, StandardGPRegressor, SymbolicRegressor
-from skgp._engine import programs
+from skgp._engine import threads
 from skgp._estimators.core.base import count_threads
 from skgp._estimators.core.hooks import GenerationCallback
 from skgp.callbacks import FitnessHistogram
@@ -392,7 +392,7 @@ def pools(monkeypatch):
 @every_estimator
 @pytest.mark.slow
 def test_threads_do_not_change_the_result(cls, pools, monkeypatch):
-    monkeypatch.setattr(programs, "_WORK_WORTH_THREADS", 0)
+    monkeypatch.setattr(threads, "_WORK_WORTH_THREADS", 0)
     data = make_data(9_000)
     serial = small(cls, generations=2).fit(*data)
     assert pools == []

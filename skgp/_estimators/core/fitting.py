@@ -111,6 +111,8 @@ def _search(
             if run.report is not None or not run.history.n_rows:
                 finish("interrupt")
             raise
+        finally:
+            run.strategy.engine.shelves.clear()
 
 
 def _draw_seed(random_state: int | np.random.RandomState | np.random.Generator | None) -> int:

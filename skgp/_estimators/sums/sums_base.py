@@ -44,7 +44,7 @@ from ..inputs.notes import column_notes
 
 # The search sees at most this many rows. The final weights are fitted on all.
 MAX_SEARCH_ROWS = 5_000
-_PASSES_TO_DESCRIBE = 2.5
+_PASSES_TO_DESCRIBE = 5
 MAX_ISLANDS = 1_000
 MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
 # Under patience="auto": the share of ``generations`` that a search waits at the least.
@@ -248,7 +248,6 @@ class BaseSums(ExplainMixin, BaseSearch):
         is_lasting = not (run.loss.is_opaque or run.vocabulary.primitives or self.max_time)
         if front and is_lasting and run.training.is_small and self._predicts_by_formula_alone:
             self.__dict__[WAITING] = Deferred(partial(copy(self)._rest_of_fit, run, front))
-            run.strategy.engine.shelves.clear()
         else:
             self.__dict__.update(self._rest_of_fit(run, front))
         if run.kept is None and (rule := self.model_selection) != "description_length":

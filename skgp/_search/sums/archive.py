@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._engine.budget import Clock, untimed
-from ..._kernels.members import choose_members
+from ..._kernels.members import N_RIVALS, choose_members
 from .models import Models, Skeleton
 from .problem import Problem, Results
 
@@ -62,6 +62,14 @@ class Archive:
         """The members that score better than all smaller ones."""
         score = self.results.score
         return np.flatnonzero(score <= np.minimum.accumulate(score))
+
+    def worth_judging_again(self) -> Models:
+        """Under a loss that is dear to fit, only the best of each size and the closest rivals."""
+        if self.problem.likelihood.objective.loss.is_squares:
+            return self.models
+        is_kept = is_first_of_run(self.results.sizes)
+        is_kept[self.results.score.argsort(kind="stable")[:N_RIVALS]] = True
+        return self.models.only(is_kept.nonzero()[0])
 
     def lineages(self) -> list["Archive"]:
         """The members without a linear part, and any with one. Each kind has its own leaders."""

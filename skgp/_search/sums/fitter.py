@@ -9,7 +9,6 @@ import numpy as np
 from ..._engine.budget import Clock
 from ..._engine.least_squares import Fits, fit_linear, make_problems
 from ..._engine.polish import polish
-from ..._engine.programs import in_parts
 from ..._engine.rows import aligned
 from ..._engine.trees import Tree, Trees, first_holders
 from ..._kernels.prior import PRIOR
@@ -22,7 +21,8 @@ from .points import Points
 
 # A prediction on a probe row is wild from this share of the target's range beyond that range.
 _MARGIN = 0.25
-# A model is reweighted again if the last time gained about this much chi-squared.
+# A model is reweighted again if the last time gained about this much chi-squared, and half
+# of what it still lags behind the model that the likelihood is near.
 _WORTH_A_ROUND = 2.0
 # Under a link, sums whose root mean square gap is below this share a working problem.
 _NEAR = 0.12
@@ -84,9 +84,10 @@ class Fitter:
             better = (values < before) & np.isfinite(fits.errors[:, TRAINING])
             for kept, new in (lowest, values), (sums, trial), (weights, fits.weights):
                 kept[chosen[better]] = new[better]
-            gains = len(rows) * (before - values) / (values - likelihood.origin)
+            gains, lags = before - values, values - likelihood.fitness_near
+            least = np.maximum(_WORTH_A_ROUND * (values - likelihood.origin) / len(rows), lags / 2)
             # Only under a likelihood does a small gain show that the optimum is near.
-            return chosen[better & ~((gains < _WORTH_A_ROUND) & (loss.power == 1))]
+            return chosen[better & ~((gains < least) & (loss.power == 1))]
 
         (errors, weights, *_), sums = fitted(models, likelihood.working)
         if loss.is_squares or not rounds:
@@ -155,8 +156,8 @@ class Fitter:
                 task = Task(*data, points.padded_mixing, primitive, weight, most, *stop)
                 tune(task, bench, problems, own.astype(np.int64), ends[part.start :], own)
 
-        n_threads = engine.threads_for(len(terms.codes) * n_steps * 8, len(points.X))
-        in_parts(tune_part, len(has_intercept), n_threads)
+        work = 8 * n_steps * len(terms.codes) * len(points.X)
+        engine.threads.in_parts(tune_part, len(has_intercept), work)
         return terms
 
     @cached_property

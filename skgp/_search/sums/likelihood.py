@@ -136,6 +136,10 @@ class Likelihood:
         rows = self.weighted.rows
         return self.weighted.loss.origin(rows.y, self.near, rows.weights, self.working)
 
+    @property
+    def fitness_near(self) -> float:
+        return self._fitness[0]
+
     @cached_property
     def _fitness(self) -> np.ndarray:
         """Of the model that it is near, and of the best constant."""

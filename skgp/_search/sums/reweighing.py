@@ -1,5 +1,6 @@
 """Find the noise under which some model describes the data most briefly."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -54,33 +55,38 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
         first_anchor(problem, "power").problem(problem),
         *[problem] * bool(present.power),
     ]
-    rows, options = problem.likelihood.objective.rows, []
-    for trial in trials:
-        results, weights = trial.assess(models, untimed), trial.rows.weights
-        best = np.argsort(results.score, kind="stable")[:2]
-        for index, (fitted, left_out) in zip(best, trial.sums(models.take(best)), strict=True):
-            # Leverage makes a residual too small, and leaving its row out too large.
-            errors = (rows.y - fitted) / rows.unit
-            errors = np.sqrt(np.abs(errors * (rows.y - left_out) / rows.unit))
-            # Rounding has no kind of noise.
-            errors = np.maximum(errors, 1e-14 * np.abs(rows.y).min() / rows.unit)
-            scatter = likeliest_scatter(kind, fitted, errors * np.sqrt(rows.weights))
-            assumed = len(rows) * np.log(weights @ errors**2 * (rows.unit / trial.rows.unit) ** 2)
-            score = (
-                results.score[index]
-                - assumed
-                + scatter.deviance(fitted, errors * np.sqrt(rows.weights))
-            )
-            model = trial.model(models[index], results.weights[index], score)
-            if np.isfinite(score):
-                options.append(
-                    (score, Anchor(model.sum, scatter), ((rows.y - left_out) / rows.unit) ** 2)
-                )
-        if trial is plain:
-            to_match = ((rows.y - plain.sums(models.take(best[:1]))[0, 1]) / rows.unit) ** 2
-    for _, anchor, squares in sorted(options, key=lambda option: option[0]):
+    rows = problem.likelihood.objective.rows
+    work = len(trials) * len(models.terms.codes) * len(rows)
+    options = problem.engine.threads.map(partial(_options, models, kind), trials, work)
+    sound = [option for own in options for option in own if np.isfinite(option.score)]
+    for _, anchor, squares in sorted(sound, key=lambda option: option.score):
         # The user's loss has the last word: noise only decides what that cannot tell apart.
-        gaps = (squares - to_match) * rows.weights
+        gaps = (squares - options[0][0].squares) * rows.weights
         if kind != "auto" or not anchor.scatter.power or gaps.sum() <= 2 * np.linalg.norm(gaps):
             return anchor
     return first_anchor(problem, kind)
+
+
+class _Option(NamedTuple):
+    score: float
+    anchor: Anchor
+    # Of the errors with each row left out.
+    squares: np.ndarray
+
+
+def _options(models: Models, kind: str, trial: Problem) -> list[_Option]:
+    """The two best under this trial's noise, each scored under the noise that it shows."""
+    rows, results = trial.likelihood.objective.rows, trial.assess(models, untimed)
+    best, options = np.argsort(results.score, kind="stable")[:2], []
+    for index, (fitted, left_out) in zip(best, trial.sums(models.take(best)), strict=True):
+        # Leverage makes a residual too small, and leaving its row out too large.
+        seen, unseen = (rows.y - fitted) / rows.unit, (rows.y - left_out) / rows.unit
+        # Rounding has no kind of noise.
+        errors = np.maximum(np.abs(seen * unseen) ** 0.5, 1e-14 * np.abs(rows.y).min() / rows.unit)
+        scatter = likeliest_scatter(kind, fitted, weighted := errors * np.sqrt(rows.weights))
+        assumed = trial.rows.weights @ errors**2 * (rows.unit / trial.rows.unit) ** 2
+        score = results.score[index] - len(rows) * np.log(assumed)
+        score += scatter.deviance(fitted, weighted)
+        model = trial.model(models[index], results.weights[index], score)
+        options.append(_Option(score, Anchor(model.sum, scatter), unseen**2))
+    return options

@@ -8,7 +8,6 @@ from typing import ClassVar
 import numpy as np
 
 from ..._engine.budget import Budget
-from ..._engine.programs import in_parallel
 from ..._engine.variation import Breeder
 from ..._kernels.prior import PRIOR
 from .archive import PLAIN_SIZE, Archive, Assessed
@@ -118,15 +117,14 @@ class Schedule:
     def _round(self, numbers: list[int], archive: Archive, turn: Turn) -> float:
         """Turns side by side. Each starts from the same archive, and they are merged in order."""
         turns, before = turn.split(len(numbers)), _lowest(archive, archive.models, archive.results)
-        offers: list[Assessed | None] = [None] * len(numbers)
 
-        def take_turn(place: int) -> None:
+        def take_turn(place: int) -> Assessed | None:
             proposer, own = self.proposers[numbers[place]], turns[place]
             found = proposer.propose(_parents(archive, proposer, own), own)
-            offers[place] = archive.assessed(found, own.budget.check_time)
+            return archive.assessed(found, own.budget.check_time)
 
         try:
-            in_parallel(take_turn, range(len(numbers)), archive.problem.engine.n_threads)
+            offers = archive.problem.engine.threads.map(take_turn, range(len(numbers)), np.inf)
         finally:
             turn.join(turns)
         archive.merge(offers)

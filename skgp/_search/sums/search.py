@@ -176,7 +176,7 @@ class SumSearch(Trader):
             objective=replace(archive.problem.likelihood.objective, loss=loss)
         )
         self.anchor = Anchor(archive.model(archive.best).sum)
-        self.archive = Archive(self.anchor.problem(problem), archive.models)
+        self.archive = Archive(self.anchor.problem(problem), archive.worth_judging_again())
 
     def model(self) -> Any:
         return self._reported if self._reported and np.isfinite(self._reported.score) else None
@@ -211,6 +211,7 @@ class SumSearch(Trader):
         if is_sample and is_quick and has_time and not (kept or archive.is_exact):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
+        self.engine.shelves.clear()
         chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
         if (
             self.rules.labelled
@@ -330,12 +331,10 @@ class SumSearch(Trader):
             return
         anchor = best_anchor(self.archive, self.noise, found)
         if anchor.scatter.power or self.anchor.scatter.power or not self.objective.loss.is_squares:
-            problem, models = anchor.problem(problem), self.archive.models
-            leaders = problem.tuned(models.take(self.archive.leaders), 3)
-            self.archive, self.anchor = (
-                Archive(problem, Models.concatenate([models, leaders, *found])),
-                anchor,
-            )
+            archive, problem = self.archive, anchor.problem(problem)
+            leaders = problem.tuned(archive.models.take(archive.leaders), 3)
+            models = Models.concatenate([archive.worth_judging_again(), leaders, *found])
+            self.archive, self.anchor = Archive(problem, models), anchor
 
     def _losses(self) -> np.ndarray:
         """Of the members as they predict. The search sees a linear part with rows left out."""

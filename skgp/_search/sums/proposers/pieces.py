@@ -75,11 +75,16 @@ class Pieces(Proposer):
         most = max(_LEAST_PAIRS, _SCANNED_ROWS // len(rows)) // 2
         features = rng.permutation(rules.features)[: max(4, most // 2)]
         pairs = np.argwhere(np.ones((len(factors), len(features))))
-        pairs = pairs[np.argsort(rng.random(len(pairs)) + (pairs[:, 0] > 0))[:most]]
+        pairs = pairs[np.sort(np.argsort(rng.random(len(pairs)) + (pairs[:, 0] > 0))[:most])]
         orders, values = map(np.concatenate, zip(*map(self._sort, features.tolist()), strict=True))
         pairs = np.vstack([pairs * [1, 2], pairs * [1, 2] + [0, 1]])
         gains, cuts = np.zeros((len(pairs), N_KINDS)), np.zeros((len(pairs), N_KINDS), np.int64)
-        best_cuts(outputs, residuals, orders, values, pairs, _LEAST_ROWS, gains, cuts)
+
+        def scan(part: slice) -> None:
+            own = pairs[part], _LEAST_ROWS, gains[part], cuts[part]
+            best_cuts(outputs, residuals, orders, values, *own)
+
+        problem.engine.threads.in_parts(scan, len(pairs), 8 * len(pairs) * len(rows))
 
         ranked = np.argsort(-gains.ravel(), kind="stable")[: np.count_nonzero(gains)]
         chosen, kinds = np.divmod(ranked[: self.n_pieces], N_KINDS)
