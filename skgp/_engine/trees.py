@@ -1,6 +1,6 @@
 """Postfix trees, alone and packed end to end."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
@@ -53,6 +53,11 @@ class Tree(NamedTuple):
 
     def equals(self, other: "Tree") -> bool:
         return all(a.tobytes() == b.tobytes() for a, b in zip(self, other, strict=True))
+
+    def substituted(self, by_feature: Mapping[int, "Tree"]) -> "Tree":
+        """With formulas in the places of some features."""
+        nodes = zip(self.codes.tolist(), self.consts.tolist(), strict=True)
+        return Tree.joined(*(by_feature.get(~code) or Tree.node(code, x) for code, x in nodes))
 
     def clipped(self, limits: tuple[float, float] | None) -> "Tree":
         """Hold the formula within limits. A constant stays as it is."""

@@ -9,7 +9,6 @@ from ..._engine.trees import Tree
 from ..._search.dynamics.fitting import Fit
 from ..._search.dynamics.profiles import profiles
 from ..._search.dynamics.search import Outcome
-from ..._search.dynamics.system import substituted
 from ..._search.noise import Scatter
 from ...expression import Expression
 from ...expression._categories import lookup
@@ -101,7 +100,7 @@ def written(fit: Fit, given: Given, layout: Layout) -> dict[str, Expression]:
         numbers[system.n_variables + j] = Tree(*nodes)
     settings: dict[str, Any] = {"X": X, "named": True, "categories": categories}
     return {
-        state: Expression._from_postfix(*_folded(substituted(rate, numbers)), names, **settings)
+        state: Expression._from_postfix(*_folded(rate.substituted(numbers)), names, **settings)
         for state, rate in zip(given.states, system.rates, strict=True)
     }
 

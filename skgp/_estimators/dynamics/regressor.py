@@ -185,7 +185,8 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
             rng = np.random.default_rng(_draw_seed(self.random_state))
             noise = self.noise if sigma is None else "constant"
             propose = self._proposer(given.equations, rng, progress)
-            outcome = find(given.equations, runs, propose, noise, self.max_size, budget, rng)
+            limits = self.max_size, frozenset(CODES[name] for name in self.function_set)
+            outcome = find(given.equations, runs, propose, noise, *limits, budget, rng)
             if outcome is None:
                 raise ValueError(
                     "No constants were found at which the equations can be integrated over every "

@@ -1,16 +1,15 @@
 """Choose among the finalists for each hole, by the evidence of the whole system's trajectories."""
 
 from collections.abc import Iterator
-from itertools import combinations, combinations_with_replacement, product
+from itertools import combinations, product
 
 import numpy as np
 
-from ... import _operators as op
 from ..._engine.budget import Budget
-from ..._engine.trees import Tree
 from .equations import ONE, Filling, Shape, Term
 from .fitting import spread_of
 from .judging import Judge, Judged
+from .products import products
 
 _MAX_ROUNDS, _MAX_SPARE_TERMS = 30, 28
 # The changes of terms that a round fits, of those that look best to first order.
@@ -60,9 +59,10 @@ def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -
     spare: list[Term] = []
     for hole, variables in enumerate(judge.equations.holes):
         shapes = [term.shape for term in terms] + [Shape(ONE)]
-        shapes += [Shape(Tree.node(~int(variable))) for variable in variables]
+        plain = [*map(Shape, products(variables, judge.codes, 2, 2 * _MAX_SPARE_TERMS))]
+        shapes += plain[: len(variables)]
         shapes += [term.shape for term in finalists[hole][0]] if finalists[hole] else []
-        shapes += [Shape(_product(*pair)) for pair in combinations_with_replacement(variables, 2)]
+        shapes += plain[len(variables) :]
         shapes += [term.shape for total in finalists[hole] for term in total]
         taken, own = {term.shape.key for term in terms if term.hole == hole}, list[Term]()
         for shape in shapes:
@@ -71,11 +71,6 @@ def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -
                 own.append(Term(hole, 0.0, shape))
         spare += own[:_MAX_SPARE_TERMS]
     return tuple(spare)
-
-
-def _product(one: int, other: int) -> Tree:
-    last = [Tree.node(op.SQUARE)] if one == other else [Tree.node(~other), Tree.node(op.MUL)]
-    return Tree.joined(Tree.node(~one), *last)
 
 
 def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> list[Filling]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ... import _operators as op
 from ..._engine.trees import Tree
-from .system import System, substituted
+from .system import System
 
 ONE = Tree.node(op.CONST, 1.0)
 
@@ -102,7 +102,7 @@ class Equations:
             sums[term.hole] = _plus(sums[term.hole], tree, term.weight < 0)
         zero = Tree.node(op.CONST, 0.0)
         by_feature = {base + hole: total or zero for hole, total in enumerate(sums)}
-        rates = tuple(substituted(rate, by_feature) for rate in self.outer.rates)
+        rates = tuple(rate.substituted(by_feature) for rate in self.outer.rates)
         by_run = self.outer.is_by_run[: self.n_given] + (False,) * len(values)
         system = System(rates, self.outer.n_variables, by_run)
         return Filled(terms, system, np.array(values), places)

@@ -1,10 +1,8 @@
 """The search for sums, on the weak form of a rate."""
 
-from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement, islice
-from typing import Any
+from itertools import islice
 
 import numpy as np
 from scipy import sparse
@@ -14,9 +12,8 @@ from ..._engine.budget import OutOfTime, untimed
 from ..._engine.objective import Objective
 from ..._engine.programs import Engine
 from ..._engine.rows import Rows
-from ..._engine.trees import Tree, Trees
+from ..._engine.trees import Trees
 from ..sums.algebra.rewriting import Style
-from ..sums.algebra.spelling import CALL, FEATURE, Speller, Unspellable, frozen
 from ..sums.algebra.tidying import Tidier
 from ..sums.archive import Archive
 from ..sums.constraints.rules import Rules
@@ -32,12 +29,15 @@ from ..sums.report.conclusion import RULED_OUT, rivals_of
 from ..sums.schedule import Proposer, Schedule, Turn
 from ..sums.score import Score
 from .holes import Sum, WeakProblem
+from .products import products
 
 _MAX_PRODUCTS, _N_FINALISTS, _PATIENCE = 120, 8, 8
 # Smoothing and quadrature leave errors of their own, so a closer fit than this share of the noise
 # shows nothing.
 _LEAST_ERROR = 0.03
-_NODES_A_TERM = 8
+# A short sum has at most so many terms and nodes. Any other may have twice the terms, or as many
+# as its nodes allow at that rate.
+_FEW_TERMS, _FEW_NODES = 4, 32
 
 
 def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) -> list[Sum]:
@@ -74,9 +74,11 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
     areas, masses = (np.asarray(own.sum(axis=1)).ravel() for own in (integrals, abs(integrals)))
     X, n = abs(integrals) @ weak.X / np.maximum(masses, 1e-300)[:, None], len(weak.target)
     box = np.column_stack([weak.X.min(axis=0), weak.X.max(axis=0)])
-    max_size = min(max_size, _NODES_A_TERM * weak.most_terms)
+    most_terms = max(2 * _FEW_TERMS, _FEW_TERMS * max_size // _FEW_NODES)
+    if weak.is_short:
+        most_terms, max_size = _FEW_TERMS, min(max_size, _FEW_NODES)
     rules = Rules(turn.breeder.alphabet._replace(n_features=len(box)), box, n, max_size, None)
-    rules = replace(rules, most_terms=weak.most_terms, allows_approximations=False)
+    rules = replace(rules, most_terms=most_terms, allows_approximations=False)
     rows = Rows(X, weak.target, sigma=np.full(n, _LEAST_ERROR))
     points = Points(Engine((), box), weak.X, X[:0], weak.apply(np.eye(len(weak.X))))
     problem = Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)
@@ -94,14 +96,9 @@ class Products(Proposer):
     shares = 0.25, 0.25
 
     def __init__(self, rules: Rules) -> None:
-        variables = [(FEATURE, j, ()) for j in range(len(rules.box))]
-        waves = [
-            (CALL, code, (frozen({((variable, 1.0),): 1.0}),))
-            for variable in variables
-            for code in (op.SIN, op.COS)
-        ]
-        self.plain = _products(variables, rules, _MAX_PRODUCTS)
-        mixed = _products(variables + waves, rules, 5 * _MAX_PRODUCTS)
+        variables = range(len(rules.box))
+        self.plain = products(variables, rules.codes, 3, _MAX_PRODUCTS)
+        mixed = products(variables, rules.codes, 3, 5 * _MAX_PRODUCTS, (op.SIN, op.COS))
         self.with_waves = [tree for tree in mixed if {op.SIN, op.COS} & {*tree.codes.tolist()}]
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
@@ -114,17 +111,6 @@ class Products(Proposer):
         variants = bases.with_each(Trees.pack(self.plain + [self.with_waves[i] for i in drawn]))
         turn.count(len(variants) / 400, len(problem.rows))
         return promising(archive, turn, variants, np.zeros(len(variants), np.int64), 24, 4)
-
-
-def _products(factors: list[Any], rules: Rules, most: int) -> list[Tree]:
-    """Of up to three, the shortest first, as far as the function set can say them."""
-    sets = (own for degree in (1, 2, 3) for own in combinations_with_replacement(factors, degree))
-    found = []
-    for own in islice(sets, most):
-        with suppress(Unspellable):
-            powers = tuple((factor, float(n)) for factor, n in Counter(own).items())
-            found.append(Speller(rules.codes).product(1.0, powers))
-    return found
 
 
 @dataclass

@@ -12,7 +12,7 @@ from ..._engine.trees import Tree
 from .equations import Equations, Filling, Shape, Term
 from .fitting import Fit
 from .shooting import NUDGE
-from .system import System, substituted
+from .system import System
 from .weak import WeakForm, WeakRows, at_nodes
 
 
@@ -26,7 +26,8 @@ class WeakProblem:
     X: np.ndarray  # by node, the variables that the hole may use
     parts: tuple[WeakRows, ...]  # one for each measured rate that holds the hole
     others: np.ndarray  # orthonormal: how the system's other constants could move the rows
-    most_terms: int = 8
+    # Whether only short sums are wanted.
+    is_short: bool = False
 
     @cached_property
     def target(self) -> np.ndarray:
@@ -54,7 +55,7 @@ def proposals(
         return []
     moved = {j: Tree.node(~int(variable)) for j, variable in enumerate(equations.holes[hole])}
     return [
-        tuple(Term(hole, weight, Shape(substituted(tree, moved))) for weight, tree in total)
+        tuple(Term(hole, weight, Shape(tree.substituted(moved))) for weight, tree in total)
         for total in propose(problem)
     ]
 

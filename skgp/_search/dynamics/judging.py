@@ -33,6 +33,7 @@ class Judge:
     runs: Runs
     weak: WeakForm
     max_size: int
+    codes: frozenset[int]
     seen: dict[frozenset[object], Judged] = field(default_factory=dict)
 
     def shooting(self, system: System) -> Shooting:

@@ -26,7 +26,6 @@ _SETTLED = "exact", "law", "undecided"
 # What a smoother leaves of a state's variance may be a fast signal from the first share, and is
 # always tried as one from the second.
 _ROUGH, _VERY_ROUGH = 0.01, 0.25
-_FEW_TERMS = 4
 
 
 class Outcome(NamedTuple):
@@ -53,10 +52,11 @@ def find(
     propose: Propose,
     noise: str,
     max_size: int,
+    codes: frozenset[int],
     budget: Budget,
     rng: np.random.Generator,
 ) -> Outcome | None:
-    """None if nothing could be integrated over the runs.
+    """None if nothing could be integrated over the runs. Found terms hold only ``codes``.
 
     For as long as the result is no law, it is attempted afresh. Few values a period look like noise
     to any smoother, so the next attempt passes through them. Shorter sums escape an approximation
@@ -68,10 +68,10 @@ def find(
     forms += [weak_form(runs, is_close=True)] if np.any(left > _ROUGH) else []
 
     def shorter(asked: WeakProblem) -> list[Sum]:
-        return propose(replace(asked, most_terms=_FEW_TERMS))
+        return propose(replace(asked, is_short=True))
 
     for proposer, weak in product([propose, shorter][: 1 + bool(equations.holes)], forms):
-        judge = Judge(equations, runs, weak, max_size)
+        judge = Judge(equations, runs, weak, max_size, codes)
         # What may be a law is not handed on, since it has to be found again.
         hints = [own for own in found if _verdict(own, own.fit) not in _SETTLED]
         if attempt := _attempted(judge, proposer, hints, budget, rng):

@@ -69,8 +69,3 @@ class System:
     def _calls(self) -> list[tuple[Any, list[int]]]:
         steps = self.code.steps.tolist()
         return [(op.OPERATORS[code].function, both[: op.arity(code)]) for code, *both in steps]
-
-
-def substituted(tree: Tree, by_feature: dict[int, Tree]) -> Tree:
-    nodes = zip(tree.codes.tolist(), tree.consts.tolist(), strict=True)
-    return Tree.joined(*(by_feature.get(~code) or Tree.node(code, x) for code, x in nodes))

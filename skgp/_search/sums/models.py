@@ -162,12 +162,6 @@ def as_written(formula: Tree) -> Skeleton:
     return Skeleton(terms, len(terms) < len(summands))
 
 
-def substituted(tree: Tree, columns: Sequence[Tree]) -> Tree:
-    """With a formula in the place of each column."""
-    nodes = zip(tree.codes.tolist(), tree.consts.tolist(), strict=True)
-    return Tree.joined(*(columns[~code] if code < 0 else Tree.node(code, c) for code, c in nodes))
-
-
 def linked(tree: Tree, link: int | None) -> Tree:
     return tree if link is None else Tree.joined(tree, Tree.node(link))
 

@@ -10,7 +10,7 @@ from ...._engine.trees import Tree, Trees
 from ..algebra.rewriting import Style
 from ..algebra.tidying import Tidier
 from ..archive import Archive
-from ..models import Models, SumModel, as_written, substituted
+from ..models import Models, SumModel, as_written
 from ..problem import Problem
 from ..schedule import Proposer, Schedule, Turn, work_of_a_generation
 from ..structure import Filling, Structure
@@ -45,19 +45,15 @@ class Holes(Proposer):
         # One hole's term may only earn its price once another hole has its own.
         ranked = np.argsort(archive.results.score, kind="stable")
         index = ranked[min(rng.geometric(_P_BEST), len(ranked)) - 1]
-        base, places = (
-            Filling.of(archive.models[index]),
-            [Tree.node(~j) for j in range(whole.rows.X.shape[1])],
-        )
+        base = Filling.of(archive.models[index])
         problem = self._made_linear(whole, base, columns)
-        for place, column in enumerate(columns):
-            places[column] = Tree.node(~place)
+        places = {column: Tree.node(~place) for place, column in enumerate(columns.tolist())}
         # It goes on from what the members have in this hole.
         parts = [
             Filling.of(archive.models[i]).parts[self.hole]
             for i in np.argsort(archive.results.score)[:_OFFERS]
         ]
-        found = Archive.of(problem, [as_written(substituted(part, places)) for part in parts])
+        found = Archive.of(problem, [as_written(part.substituted(places)) for part in parts])
         team = self.team(
             problem, Tidier(problem.rules.codes, problem.rows.X, problem.engine.primitives)
         )
@@ -103,11 +99,11 @@ class Holes(Proposer):
 
 def _offers(found: Archive, columns: np.ndarray, rng: np.random.Generator) -> list[SumModel]:
     """The leaders, and others by lot, which may win once the named constants are free."""
-    sizes, places = found.results.sizes, [Tree.node(~j) for j in columns]
+    sizes, places = found.results.sizes, {place: Tree.node(~j) for place, j in enumerate(columns)}
     turns = rng.random(len(sizes)) * np.maximum(sizes, sizes[found.best])
     turns[found.leaders[-_OFFERS // 2 :]] = 0.0
     models = [found.model(i) for i in np.argsort(turns, kind="stable")[:_OFFERS]]
-    models = [replace(m, terms=[substituted(t, places) for t in m.terms]) for m in models]
+    models = [replace(m, terms=[t.substituted(places) for t in m.terms]) for m in models]
     # The rest of the structure may do the work of an intercept.
     shifted = [m for m in models[: _OFFERS // 2] if m.terms and m.intercept is not None]
     return models + [replace(m, intercept=None) for m in shifted]

@@ -13,7 +13,7 @@ from ..algebra.tidying import Tidier
 from ..archive import Archive
 from ..constraints.rules import Rules
 from ..constraints.units import Units
-from ..models import Models, Skeleton, SumModel, substituted
+from ..models import Models, Skeleton, SumModel
 from ..points import ONE
 from ..problem import Problem
 from ..schedule import Turn
@@ -92,7 +92,7 @@ class View:
 
     def _as_sums(self, model: SumModel) -> Iterator[Skeleton]:
         def scaled(term: Tree) -> Tree:
-            term = substituted(term, self.columns) if self.columns else term
+            term = term.substituted(dict(enumerate(self.columns))) if self.columns else term
             return term if self.scale is ONE else Tree.joined(self.scale, term, Tree.node(op.MUL))
 
         is_scaled, has_intercept = self.scale is not ONE, model.intercept is not None
