@@ -8,7 +8,7 @@ import numpy as np
 from .jit import inlined, kernel
 from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED
 from .prior import PRIOR
-from .regression import BULK, EXCESS, LEFT_OUT, TRAINING
+from .regression import BULK, EXCESS, LEAD, LEFT_OUT, TRAINING
 
 # Rows beyond the fitted numbers: for a formula to be considered, and to be called exact.
 SPARE_ROWS, SPARE_CELLS_IF_EXACT = 2, 3
@@ -25,7 +25,11 @@ class Facts(NamedTuple):
     # The error of the best constant, and that constant's square.
     variance: float
     level: float
-    # That error without the weights of the noise, which would shrink it to the smallest rows'.
+    # The most that a feature's mean square exceeds its variance. A line in it needs as large an
+    # intercept.
+    remoteness: float
+    # The best constant's error without the weights of the noise, which would shrink it to that of
+    # the smallest rows.
     extent: float
     # Where only rounding is left; and where the target's own last digit makes a hit cheap.
     floor: float
@@ -77,7 +81,7 @@ def score_models(
         error, cost, k = errors[model], costs[model], costs[model, FITTED]
         is_exact, scores[model], are_laws[model] = error[LEFT_OUT] <= facts.floor, inf, True
         is_tested = n - k >= (1 if is_exact else SPARE_ROWS) and k <= facts.n_cells
-        is_sound = isfinite(error[TRAINING] + error[LEFT_OUT] + error[BULK])
+        is_sound = isfinite(error[TRAINING] + error[LEFT_OUT] + error[BULK] + error[LEAD])
         if not (is_sound and (is_tested or cost[AS_APPROXIMATION] == 0)):
             continue
         training = max(error[TRAINING], facts.resolution)
@@ -92,7 +96,7 @@ def score_models(
         explained = n * max(variance - training, 0.0) / max(k - 1, 1.0)
         # One number sets the level. Terms that cancel each other need digits beyond the rest's.
         first = log1p(n * facts.level / scale + n * variance / scale)
-        cancelling = error[BULK] / (4 * (variance + facts.level))
+        cancelling = (error[BULK] + error[LEAD] / facts.remoteness) / (4 * (variance + facts.level))
         numbers = (k - 1) * log(max(explained / scale, PRIOR.least_precision))
         numbers += log(max(cancelling, 1.0))
         if k > 0 and not has_intercept[model]:

@@ -15,8 +15,9 @@ from .operators import STEP
 from .simd import address_of, fma, load, splat, store, total, where
 
 # Mean squares: of the residuals; of those with each row left out; of the excess on probe rows;
-# of the last term's part that the others lack; and of the weighted terms but the first, added up.
-TRAINING, LEFT_OUT, EXCESS, NOVELTY, BULK, N_ERRORS = range(6)
+# of the last term's part that the others lack; of the weighted terms but the first, added up; and
+# of that first, which is any intercept.
+TRAINING, LEFT_OUT, EXCESS, NOVELTY, BULK, LEAD, N_ERRORS = range(7)
 # A term adds nothing if the others explain all but this share of its squared length.
 _REDUNDANT = 1e-13
 
@@ -141,7 +142,7 @@ def fit_sums(
                     q = load(own + i)
                     store(before + length + i, fma(q * share, q, load(before + i)))
                 held[n], n_held = term, n + 1
-                lengths[n] = (overlap_with_terms(r, n) + r[n, n]) * (n > 0)
+                lengths[n] = overlap_with_terms(r, n) + r[n, n]
             n += 1
         if not sound:
             errors[model, TRAINING] = errors[model, LEFT_OUT] = math.inf
@@ -174,7 +175,7 @@ def fit_sums(
                 for later in range(j + 1, n):
                     solution[j] -= r[j, later] * solution[later]
                 weights[model, place] = solution[j]
-                errors[model, BULK] += solution[j] * solution[j] * lengths[j]
+                errors[model, BULK if j else LEAD] += solution[j] * solution[j] * lengths[j]
 
         for p in range(slopes.shape[1]):
             if slopes[model, p] >= 0:

@@ -384,8 +384,8 @@ def test_a_callback_pickles_nothing_private_of_scikit_learn(cls):
 @pytest.fixture
 def pools(monkeypatch):
     """The number of threads of each pool that is started, beside the calling one."""
-    started, pool = [], programs.ThreadPoolExecutor
-    monkeypatch.setattr(programs, "ThreadPoolExecutor", lambda n: started.append(n) or pool(n))
+    started, pool = [], threads.ThreadPoolExecutor
+    monkeypatch.setattr(threads, "ThreadPoolExecutor", lambda n: started.append(n) or pool(n))
     return started
 
 

@@ -30,6 +30,9 @@ from .results import Stages, Vocabulary, model_in, predictions_of
 from .run import Run
 from .storage import StorageMixin
 
+# On so few, threads would only wait for each other.
+_FEW_ROWS = 1_000
+
 
 @estimator()
 class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
@@ -101,7 +104,9 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
         alphabet = make_alphabet(self.function_set, searched.X.shape[1], self.const_range)
         strategy = self._strategy(
             split._replace(training=searched, encoding=encoding),
-            engine=Engine(primitives, box, count_threads(self.n_jobs)),
+            engine=Engine(
+                primitives, box, count_threads(self.n_jobs) if len(rows) > _FEW_ROWS else 1
+            ),
             budget=budget,
             breeder=Breeder(random, alphabet),
         )

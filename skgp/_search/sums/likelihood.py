@@ -162,6 +162,7 @@ class Likelihood:
             share=self.share,
             variance=rows.variance or 1.0,
             level=level,
+            remoteness=_remoteness(self.objective.rows.box),
             extent=(spread / rows.unit) ** 2 or 1.0,
             floor=floor,
             resolution=max(floor, (0.01 * _last_digit(rows.y) / rows.unit) ** 2),
@@ -169,6 +170,12 @@ class Likelihood:
             known=known,
             hidden=self.hidden * rows.variance,
         )
+
+
+def _remoteness(box: np.ndarray) -> float:
+    """As if each feature were spread evenly over its range."""
+    low, high = box[box[:, 0] < box[:, 1]].T
+    return float(1 + 3 * np.square((high + low) / (high - low)).max(initial=0.0))
 
 
 def _last_digit(y: np.ndarray) -> float:
