@@ -1,12 +1,14 @@
 """Systems that the first search would get wrong: exact and fast, or coarsely sampled."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 from skgp import DynamicsRegressor
-from skgp._search.dynamics import search
+from skgp._search.dynamics import finalists, search
 from skgp._search.dynamics.weak import weak_form
 from tests.dynamics.systems import prepared, solved
 
@@ -56,3 +58,22 @@ def test_a_term_that_took_luck_must_be_found_again(monkeypatch, is_found_again, 
     X, y = measured(lambda _, x: 1.4 - np.sin(x), [0.0], np.linspace(0, 14, 120), 0.01)
     model = DynamicsRegressor(generations=4, random_state=0).fit(X, y)
     assert (len(attempts), model.verdict_) == (2, verdict)
+
+
+def test_found_terms_keep_to_the_function_set():
+    X, y = measured(lambda _, x: 0.8 * x - 0.3 * x**2, [0.1], np.linspace(0, 12, 40), 0.01)
+    model = DynamicsRegressor(function_set=["add"], generations=1, random_state=0).fit(X, y)
+    assert not re.search(r"u\*", str(model.equations_["u"]))
+
+
+def test_a_rate_may_be_as_long_as_max_size_says(monkeypatch):
+    limits, problems = [], finalists._problems
+
+    def noted(*arguments):
+        limits.append((found := problems(*arguments))[0].rules.max_size)
+        return found
+
+    monkeypatch.setattr(finalists, "_problems", noted)
+    X, y = measured(lambda _, x: -x, [1.0], np.linspace(0, 3, 20), 0.01)
+    DynamicsRegressor(max_size=200, generations=1, random_state=0).fit(X, y)
+    assert limits[0] == 200

@@ -199,6 +199,15 @@ def test_two_numbers_are_one_only_where_the_form_says_so(term, n_numbers):
     assert costs(random_rows(30), sums([term], intercept=False))[0, FITTED] == n_numbers + 1
 
 
+@pytest.mark.parametrize(("origin", "is_charged"), [(0, True), (1e6, False)])
+def test_a_cancelling_intercept_costs_digits_unless_a_feature_needs_it(origin, is_charged):
+    rows = random_rows(200)
+    rows = Rows(rows.X + np.array([0, origin, 0]), 2 * rows.X[:, 0] + rows.centred)
+    models = sums(["x0 + 1.3"], ["x0 + 100000.3"])
+    near, far = problem(rows).assess(models, untimed).score
+    assert far > near + 10 if is_charged else far == pytest.approx(near, abs=0.1)
+
+
 def test_a_formula_needs_rows_to_spare():
     rows = random_rows(6)
     scores = problem(rows).assess(sums(TERMS[:3], TERMS[:4]), untimed).score

@@ -156,15 +156,12 @@ def test_the_star_is_on_the_chosen_formula():
     assert ParetoFrontDisplay.from_estimator(model).chosen == (chosen.size, chosen.loss)
 
 
-def test_a_jump_and_a_switch_between_laws_are_written_with_thresholds():
+def test_a_jump_is_written_with_a_threshold():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.integers(18, 80, 300), "x": rng.uniform(0, 5, 300)})
-    noise = rng.normal(0, 0.05, 300)
-    jump = SymbolicRegressor(generations=6, random_state=0).fit(X, 2 * (X.age < 25) + X.x + noise)
+    y = 2 * (X.age < 25) + X.x + rng.normal(0, 0.05, 300)
+    jump = SymbolicRegressor(generations=6, random_state=0).fit(X, y)
     assert "(age < 24.5)" in str(jump.expression_) and jump.expression_.size <= 9
-    truth = np.where(X.x < 3.2, X.x**2, 20 / X.x)
-    switch = SymbolicRegressor(generations=16, random_state=0).fit(X, truth + noise)
-    assert rmse(truth, switch.predict(X)) < 0.02 and switch.expression_.size <= 22
 
 
 @pytest.mark.parametrize(("loss", "error"), [("rmse", 0.3), ("mae", 0.03), ("huber", 0.03)])

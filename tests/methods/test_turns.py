@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import threading
 import weakref
 
 import numpy as np
@@ -12,11 +13,15 @@ from skgp import SymbolicRegressor
 from skgp._engine.budget import Budget, untimed
 from skgp._engine.rows import Rows
 from skgp._engine.trees import first_holders, renumbered
+from skgp._estimators.core import base
+from skgp._estimators.core.deferred import WAITING
 from skgp._search.sums import schedule
 from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
 from skgp._search.sums.models import Skeleton, subtrees_of
+from skgp._search.sums.proposers.pruning import Pruning
 from skgp._search.sums.proposers.saturations import Saturations
+from skgp._search.sums.proposers.scouts import Switches
 from skgp._search.sums.proposers.screening import raced
 from skgp._search.sums.schedule import Schedule, Turn
 from tests.engine.reference import ARITHMETIC, breeder, parse, random_rows
@@ -52,6 +57,7 @@ def test_a_race_keeps_the_variant_that_all_the_rows_would_pick(seed):
 
 def test_turns_side_by_side_give_the_result_of_one_thread(monkeypatch):
     monkeypatch.setattr(schedule, "_PAIRED_ROWS", 100)
+    monkeypatch.setattr(base, "_FEW_ROWS", 100)
     rows = noisy(200, lambda a, b, c: a * b + np.sin(c))
     fits = [
         SymbolicRegressor(generations=3, n_jobs=n, random_state=0).fit(rows.X, rows.y)
@@ -101,6 +107,30 @@ def test_a_term_levels_off_into_the_law_that_it_approximates(near, law):
     assert_allclose(found.predict(2 * X), law(2 * X[:, 0]), rtol=1e-3)
 
 
+def test_each_side_of_a_threshold_gets_its_own_law():
+    def law(a, b, c):
+        return np.where(c < 2, c**2, 20 / c)
+
+    X = np.random.default_rng(0).uniform(0.5, 4, (200, 3))
+    whole = problem(Rows(X, law(*X.T)), source=breeder((*ARITHMETIC, "lt", "gt")))
+    archive = Archive.of(whole, [Skeleton(list(parse("x2", "x2 < 2")), True)])
+    proposer, turn = Switches(whole, Tidier(whole.rules.codes, X, ())), Turn(breeder(), Budget())
+    archive.offer(proposer.propose(archive, turn), untimed)
+    found = expression(archive.model(archive.best).tree)
+    assert_allclose(found.predict(2 * X), law(*(2 * X).T), rtol=1e-6)
+
+
+def test_a_curve_that_imitates_a_step_gives_way_to_it():
+    whole = problem(
+        rows := noisy(100, lambda a, b, c: a + 5 * (c > 2)), source=breeder(["add", "gt"])
+    )
+    archive = Archive.of(whole, [Skeleton(list(parse("x0", "tanh(900*(x2 - 2))")), True)])
+    proposer, turn = Pruning(Tidier(whole.rules.codes, rows.X, ())), Turn(breeder(), Budget())
+    for _ in range(8):
+        archive.offer(proposer.propose(archive, turn), untimed)
+    assert "(x2 > " in str(expression(archive.model(archive.best).tree))
+
+
 def test_subtrees_and_numberings():
     tree = parse("sin(x0)*x1 + 2")[0]
     texts = [str(expression(tree.between(*ends))) for ends in subtrees_of(tree)]
@@ -142,3 +172,22 @@ def test_a_stored_model_holds_no_row_and_lets_go_of_its_copy():
     assert y[10:14].tobytes() not in stored and b"Deferred" not in stored
     assert len(copies()) < len(before)
     assert answers(pickle.loads(stored)) == answers(model)
+
+
+def test_what_waits_for_a_fit_is_dropped_by_the_next_and_done_before_a_warm_start():
+    X, y = decay()
+    model = SymbolicRegressor(generations=2, random_state=0).fit(X, y)
+    assert WAITING in vars(model)
+    model.predict(X), model.score(X, y), repr(model)
+    assert WAITING in vars(model)
+    assert model.fit(X, X[:, 0]).verdict_ == "exact" and WAITING not in vars(model)
+    model.fit(X, y).set_params(warm_start=True, generations=3).fit(X, y)
+    assert model.expression_ in [record.expression for record in model.pareto_front_]
+
+
+def test_threads_and_scratch_space_end_with_the_fit():
+    rows, before = noisy(2_000, lambda a, b, c: a * b), set(threading.enumerate())
+    model = SymbolicRegressor(generations=1, n_jobs=2, random_state=0).fit(rows.X, rows.y)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+    assert set(threading.enumerate()) <= before and WAITING in vars(model)

@@ -95,7 +95,7 @@ class Pieces(Proposer):
             values[scans[:, None], [0, -1]],
         )
         spans, is_below = ends[:, 1] - ends[:, 0], scans % 2 == 0
-        knots = _between(low, high) * np.where(is_below, 1, -1)
+        knots = between(low, high) * np.where(is_below, 1, -1)
         steepness = 10 ** rng.uniform(0.7, 1.5, len(knots)) / spans
         each = features[scans // 2], kinds, is_below, knots, steepness, high - low == spans
         new, nodes = [], [list(zip(*(a.tolist() for a in t), strict=True)) for t in factors]
@@ -162,7 +162,7 @@ def _with_factors(term: Tree) -> Iterator[Tree]:
         yield from _with_factors(factor)
 
 
-def _between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The shortest numbers in the middle halves."""
     middle, quarter = low / 2 + high / 2, (high - low) / 4
     powers = np.ceil(np.log10(2 * quarter)) - [[0], [1]]

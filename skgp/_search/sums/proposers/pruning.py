@@ -13,12 +13,16 @@ from ..algebra.tidying import Tidier
 from ..archive import Archive
 from ..constraints.rules import Rules
 from ..models import Models, Skeleton, SumModel
+from ..problem import Problem
 from ..schedule import Proposer, Turn
+from .pieces import between
 
 # How near a number must be to a simple one for a try.
 _NEAR = 0.15
 # A long model has too many cuts to try them all at once.
 _MAX_CUTS = 32
+# The share of a curve's variance that a step must explain. Of a line's it explains three quarters.
+_LIKE_A_STEP = 0.9
 
 
 @dataclass
@@ -41,6 +45,8 @@ class Pruning(Proposer):
         cuts = list(_cuts(model, problem.rules))
         chosen = [cuts[i] for i in rng.permutation(len(cuts))[:_MAX_CUTS]]
         skeletons = [model.skeleton, *self.tidier.rewrites(model)]
+        if (is_close or archive.results.is_law[index]) and problem.rules.allow(op.GT):
+            skeletons += map(self.tidier.tidied, _sharpened(model, problem))
         skeletons += [Skeleton([*kept, *self.tidier.terms(new)], has) for kept, new, has in chosen]
         codes = {
             *problem.rules.codes,
@@ -67,6 +73,36 @@ def _cuts(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree
         converting = rules.units.converting(term) if rules.units else ()
         yield from ((others, [cut], has_intercept) for cut in (*_snapped(term), *_hoisted(term)))
         yield from (([*others, cut], [], has_intercept) for cut in converting)
+
+
+def _sharpened(model: SumModel, problem: Problem) -> Iterator[Skeleton]:
+    """Where a term only imitates a step along a feature: the step, times what it is on a side."""
+    (terms, has_intercept), X = model.skeleton, problem.rows.X
+    for position, term in enumerate(terms):
+        features = set((~term.codes[term.codes < 0]).tolist())
+        for j in sorted(features) if term.size > 2 * len(features) + 1 else ():
+            held = {other: Tree.node(op.CONST, X[0, other]) for other in features - {j}}
+            if (cut := _step_in(X[:, j], problem.values(term.substituted(held)))) is None:
+                continue
+            others = [*terms[:position], *terms[position + 1 :]]
+            low, high = (
+                term.substituted({j: Tree.node(op.CONST, x)}) for x in problem.rules.box[j]
+            )
+            for side, code in (low, op.LT), (high, op.GT):
+                step = Tree.joined(side, Tree.node(~j), cut, Tree.node(code), Tree.node(op.MUL))
+                yield Skeleton([*others, step], has_intercept)
+            yield Skeleton([*others, step], not has_intercept)
+            yield Skeleton([*others, low, step], has_intercept)
+
+
+def _step_in(x: np.ndarray, values: np.ndarray) -> Tree | None:
+    """The cut of a step that says nearly the same as the values, if there is one."""
+    order, n_below = np.argsort(x, kind="stable"), np.arange(1, len(x))
+    x, values = x[order], (values[order] - values.mean()) / values.std()
+    shares = np.cumsum(values)[:-1] ** 2 / (n_below * n_below[::-1]) * (x[:-1] < x[1:])
+    if not shares.max(initial=0) > _LIKE_A_STEP:
+        return None
+    return Tree.node(op.CONST, between(x[[at := shares.argmax()]], x[[at + 1]])[0])
 
 
 def _snapped(term: Tree) -> Iterator[Tree]:
