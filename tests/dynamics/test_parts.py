@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skgp import Expression
+from skgp import _operators as op
 from skgp._engine.budget import Budget
 from skgp._engine.trees import Tree
 from skgp._search.dynamics.judging import Judge
@@ -44,7 +45,7 @@ def test_a_trial_that_blows_up_is_dropped_and_leaves_the_others_alone():
 def test_the_normal_equations_of_pieces_hold_the_slope_of_the_deviance():
     equations, runs = prepared(*epidemic(), SIR)
     weak = weak_form(runs)
-    shooting = Judge(equations, runs, weak, 64).shooting(equations.outer)
+    shooting = Judge(equations, runs, weak, 64, frozenset()).shooting(equations.outer)
     trial = shooting.trial(np.array([0.0022, 0.4]), weak.states)
     nudges = np.diag(1e-5 * trial)
     up, down = (shooting.deviance(shooting.errors(trial + sign * nudges)) for sign in (1, -1))
@@ -90,7 +91,7 @@ def test_the_choice_drops_adds_and_ties_terms(seed):
         [total((-0.1, "S")), total((-0.0018, "S*I"), (1e-5, "I**2"))],
         [total((0.1, "S"), (-0.3, "I"))],
     ]
-    settings = "constant", 64, Budget(), np.random.default_rng(0)
+    settings = "constant", 64, frozenset(op.CODES.values()), Budget(), np.random.default_rng(0)
     with np.errstate(all="ignore"):
         outcome = find(*prepared(*epidemic(seed=seed)), lambda _: offers.pop(0), *settings)
     assert_allclose(sorted(outcome.reported.parameters), [0.002, 0.45], rtol=0.03)

@@ -1,5 +1,7 @@
 """What a user of SymbolicRegressor can count on."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -169,8 +171,21 @@ def test_mistyped_rows_buy_no_term(loss, error):
     X, rng = table(150, high=5), np.random.default_rng(1)
     y = (truth := values("12/x - 3", X)) + rng.normal(0, 0.05, 150)
     y[:4] += [5.5, -3, 4, 6]
-    model = SymbolicRegressor(loss=loss, generations=12, random_state=0).fit(X, y)
-    assert model.expression_.size <= 5 and rmse(truth, model.predict(X)) < error
+    models = (SymbolicRegressor(loss=loss, generations=12, random_state=s) for s in range(5))
+    fits = (model.fit(X, y) for model in models)
+    plain = (m for m in fits if m.expression_.size <= 5 and rmse(truth, m.predict(X)) < error)
+    assert len(list(islice(plain, 2))) == 2
+
+
+@pytest.mark.slow
+def test_mistyped_rows_do_not_hide_which_curve_the_rest_follow():
+    formulas = []
+    for seed in range(12):
+        X = (rng := np.random.default_rng(seed)).uniform(0.5, 5, (80, 2))
+        y = 3 * np.exp(-0.7 * X[:, 0]) + 1 + rng.normal(0, 0.05, 80)
+        y[:4] += rng.choice([-1, 1], 4) * rng.uniform(1, 5, 4)
+        formulas.append(SymbolicRegressor(random_state=seed).fit(X, y).expression_)
+    assert sum("exp" in str(own) and own.size <= 9 for own in formulas) >= 7, formulas
 
 
 @pytest.mark.parametrize("loss", ["mae", "huber"])

@@ -1,12 +1,13 @@
 """The strategy: proposers feed one archive, under the noise that its best models show."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..._engine.budget import untimed
+from ..._engine.budget import OutOfTime, untimed
 from ..._engine.population import LOSS
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
@@ -29,7 +30,7 @@ from .proposers.starts import monomials
 from .proposers.team import all_proposers
 from .report.conclusion import concluded
 from .report.finishing import Finding, Finisher
-from .report.referee import front_of_archive, refereed
+from .report.referee import allowing_strays, front_of_archive, refereed
 from .reweighing import Anchor, best_anchor, first_anchor
 from .sampling import second_look
 from .schedule import Proposer, Schedule, Turn
@@ -38,6 +39,8 @@ from .structure import Structure
 
 # Idle generations after which an exact archive stops looking for a shorter way to say it.
 _SHORTENING = 2
+# And after which a search without the stray rows ends.
+_IDLE_PAST_STRAYS = 5
 # The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.7
 # Progress is a gain of this much score, and this share: of the RMSE, or of all that was gained.
@@ -212,7 +215,8 @@ class SumSearch(Trader):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
         self.engine.shelves.clear()
-        chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
+        searched = self._past_strays(archive, turn) if is_quick and not kept else archive
+        chosen, others = concluded(searched, given, self.finisher, self.budget, kept)
         if (
             self.rules.labelled
             and not archive.is_exact
@@ -242,6 +246,17 @@ class SumSearch(Trader):
     @cached_property
     def tidier(self) -> Tidier:
         return Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
+
+    def _past_strays(self, archive: Archive, turn: Turn) -> Archive:
+        """Stray rows have blurred what tells one law from another, so search on without them."""
+        if archive.is_exact or not archive.results.is_law[archive.best]:
+            return archive
+        if (clear := allowing_strays(archive)) is not archive:
+            schedule, n_idle = Schedule(self._proposers(clear.problem)), 0
+            with suppress(OutOfTime):
+                while n_idle < _IDLE_PAST_STRAYS and clear.results.is_law[clear.best]:
+                    n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
+        return clear
 
     def _with_labels(
         self, archive: Archive, turn: Turn, chosen: Finding, others: Others

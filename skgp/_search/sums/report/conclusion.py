@@ -41,7 +41,8 @@ def concluded(
         archive = plain
     judge = archive.problem
     # Stray rows choose no formula, but the user's loss has them in its constants.
-    final = judge if judge is problem else judge.under(strays=None, serial=None)
+    is_plain = judge.likelihood.strays is None and judge.likelihood.serial is None
+    final = judge if is_plain else judge.under(strays=None, serial=None)
     finisher = finisher_of(final)
 
     def refitted(own: Models, scores: np.ndarray) -> list[Any]:

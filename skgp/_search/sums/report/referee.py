@@ -26,7 +26,7 @@ def refereed(archive: Archive) -> Archive:
     """Under the likelihood that its own errors call for."""
     if archive.is_exact:
         return archive
-    archive = _under(archive, strays=_strays(archive))
+    archive = allowing_strays(archive)
     serial, share = _repetition(archive)
     if serial or share < 1:
         hidden = _instrument_error(archive)
@@ -38,6 +38,14 @@ def refereed(archive: Archive) -> Archive:
             break
         archive = _under(archive, hidden=hidden)
     return archive
+
+
+def allowing_strays(archive: Archive) -> Archive:
+    """With less weight on any that its leaders show, beyond those that it knows."""
+    if (found := _strays(archive)) is None:
+        return archive
+    known = archive.problem.likelihood.strays
+    return _under(archive, strays=found if known is None else known * found)
 
 
 def front_of_archive(archive: Archive) -> np.ndarray:
@@ -54,8 +62,6 @@ def front_of_archive(archive: Archive) -> np.ndarray:
 
 
 def _under(archive: Archive, **changes: Any) -> Archive:
-    if all(value is None for value in changes.values()):
-        return archive
     problem, models = archive.problem.under(**changes), archive.models
     if "strays" in changes:  # They have pulled on the inner constants too.
         models = Models.concatenate([models, problem.tuned(models.take(archive.leaders), 8)])
