@@ -92,7 +92,8 @@ def stray_variances(residuals: np.ndarray) -> tuple[np.ndarray, float]:
     A row is listed if naming it and giving it a variance of its own shortens the description.
     """
     n, order = len(residuals), np.argsort(-np.abs(residuals), kind="stable")
-    squares = (residuals[order] / (abs(residuals[order[0]]) or 1.0)) ** 2 + 1e-300
+    # Below rounding, all are alike.
+    squares = (residuals[order] / (abs(residuals[order[0]]) or 1.0)) ** 2 + 1e-30
     counts = np.arange(n // 8 + 1)
     rest = np.cumsum(squares[::-1])[::-1][counts] / (n - counts)
     own = np.append(0, np.cumsum(np.log(squares[counts[:-1]])))
