@@ -21,6 +21,7 @@ from skgp._kernels.members import N_RIVALS
 from skgp._kernels.pricing import AS_LAW, FITTED
 from skgp._kernels.regression import EXCESS, LEFT_OUT, TRAINING, solve_damped
 from skgp._losses import make_loss
+from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
 from skgp._search.sums.constraints.rules import Rules
 from skgp._search.sums.likelihood import Likelihood
@@ -29,6 +30,7 @@ from skgp._search.sums.points import Points
 from skgp._search.sums.probes import make_probes
 from skgp._search.sums.problem import Problem
 from skgp._search.sums.proposers.mutation import Effort, Mutation
+from skgp._search.sums.report.finishing import Finisher
 from skgp._search.sums.report.weighing import refitted
 from skgp._search.sums.sampling import telling_sample
 from skgp._search.sums.schedule import Proposer, Schedule, Turn
@@ -363,6 +365,17 @@ def test_rows_that_average_over_points_are_fitted_and_tuned_as_those_averages():
         averaged.tuned(sums(["exp(-0.6*x2)", "x0/x0"], intercept=False), 20), untimed
     )
     assert_allclose(fit.weights[0, 1:3], [3, 2])
+
+
+@pytest.mark.parametrize("term", ["sqrt(x0 - x1)**2", "x2*((1e-15*x0 + 1) - 1)"])
+def test_finishing_never_trades_the_fit_for_a_shorter_spelling(term):
+    X = random_rows(60).X
+    rows = Rows(X, design([term], X, False)[:, 0])
+    whole = problem(rows, source=breeder((*ARITHMETIC, "sqrt", "square")))
+    model = Archive.of(whole, sums([term], intercept=False)).model(1)
+    found = Finisher(whole, Tidier(whole.rules.codes, X, ()), rows, Budget()).finish(model, True)
+    assert found.standing == "exact"
+    assert_allclose(expression(found.tree).predict(X), rows.y, rtol=1e-9)
 
 
 def test_a_sum_is_parted_as_it_is_written():

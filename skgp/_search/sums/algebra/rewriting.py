@@ -116,8 +116,6 @@ class Algebra:
             self._sign(atom) > 0 for atom, _ in monomial
         ):
             return self.power({monomial: abs(coefficient)}, exponent)
-        if len(monomial) == 1 and monomial[0][1] * exponent % 1:
-            return self.power({monomial: abs(coefficient)}, exponent)
         inside = {monomial: 1.0}
         whole = _call(op.SQRT, inside) if exponent == 0.5 else _call(op.POW, inside, {(): exponent})
         return _scaled(whole, float(np.float64(abs(coefficient)) ** exponent))

@@ -152,7 +152,10 @@ class Finisher:
         is_as_good = results.score[0] < own.score[0] + _FOR_READING and numbers[1] <= numbers[0]
         is_short = growth <= 4 if is_as_good else growth <= 2 * results.is_exact[0]
         is_split = is_loose and len(skeletons[0].terms) > len(model.terms)
-        if (is_short or is_split) and np.isfinite(results.score[0]) and problem.admit(other)[0]:
+        # Algebra knows nothing of guards or of rounding, so it may have changed the function.
+        fits = is_as_good or results.unexplained[0] <= own.unexplained[0] * (1 + 1e-6)
+        is_allowed = np.isfinite(results.score[0]) and problem.admit(other)[0]
+        if (is_short or is_split) and fits and is_allowed:
             return problem.model(other[0], results.weights[0], model.score), results
         return model, own
 
