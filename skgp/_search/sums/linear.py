@@ -20,6 +20,9 @@ from .models import TERM_NODES, LinearPart
 
 # Penalties to try, as shares of the total weight. The last leaves an exact sum exact.
 PENALTIES = np.append(10.0 ** np.arange(2, -7, -0.25), 1e-30)
+# With nearly as many free weights as rows, the least of many left-out errors is luck. So each
+# costs this much chi-squared.
+_PER_FREEDOM = 0.5
 _ROUNDS = 8
 # Features are dropped for as long as that adds less than this share to the squared error.
 _NEGLIGIBLE = 0.005
@@ -63,7 +66,7 @@ class Design:
         )
 
     def ridge(self, working: Working, penalties: np.ndarray = PENALTIES) -> Ridge:
-        """With the penalty of the least leave-one-out error."""
+        """With the penalty of the least leave-one-out error, at a price for its freedom."""
         shares, design = self._weighted(working)
         target = working.target - shares @ working.target
         unit, roots = np.abs(target).max() or 1.0, np.sqrt(shares)
@@ -79,7 +82,7 @@ class Design:
         # The search fits the mean again, and then leaves each row out of that itself.
         left_out = residuals / np.maximum(1 - leverages / (1 - shares[:, None]), 1e-9)
         errors = np.where(kept.sum(axis=0) < len(design) - 2, (left_out**2).sum(axis=0), np.inf)
-        best = int(errors.argmin())
+        best = int((len(design) * np.log(errors) + _PER_FREEDOM * kept.sum(axis=0)).argmin())
         residual, penalty = residuals[:, best], float(penalties[best])
         occam = len(design) * np.log(max(residual @ target, 1e-300) / max(errors[best], 1e-300))
         return Ridge(
