@@ -65,8 +65,13 @@ class Design:
             rows, rules, features[kept], (columns / spreads)[:, kept], (spreads * ranges)[kept]
         )
 
-    def ridge(self, working: Working, penalties: np.ndarray = PENALTIES) -> Ridge:
-        """With the penalty of the least leave-one-out error, at a price for its freedom."""
+    def ridge(
+        self, working: Working, penalties: np.ndarray = PENALTIES, is_gaussian: bool = False
+    ) -> Ridge:
+        """With the penalty of the least leave-one-out error, at a price for its freedom.
+
+        Under least squares the marginal likelihood, which varies less by chance, has half the say.
+        """
         shares, design = self._weighted(working)
         target = working.target - shares @ working.target
         unit, roots = np.abs(target).max() or 1.0, np.sqrt(shares)
@@ -82,7 +87,11 @@ class Design:
         # The search fits the mean again, and then leaves each row out of that itself.
         left_out = residuals / np.maximum(1 - leverages / (1 - shares[:, None]), 1e-9)
         errors = np.where(kept.sum(axis=0) < len(design) - 2, (left_out**2).sum(axis=0), np.inf)
-        best = int((len(design) * np.log(errors) + _PER_FREEDOM * kept.sum(axis=0)).argmin())
+        lengths = len(design) * np.log(errors)
+        if is_gaussian:
+            evidence = len(design) * np.log(np.maximum(target @ residuals, 1e-300))
+            lengths = (lengths + evidence + np.log1p(strengths[:, None] / penalties).sum(0)) / 2
+        best = int((lengths + _PER_FREEDOM * kept.sum(axis=0)).argmin())
         residual, penalty = residuals[:, best], float(penalties[best])
         occam = len(design) * np.log(max(residual @ target, 1e-300) / max(errors[best], 1e-300))
         return Ridge(
@@ -140,7 +149,8 @@ def linear_column(objective: Objective, rules: Rules, features: np.ndarray) -> C
     rows, loss, working = objective.rows, objective.loss, objective.near_constant
     if (design := Design.of(rows, rules, features)) is None:
         return None
-    sums, found = loss.link.to_sum(np.full(len(rows), objective.constant)), design.ridge(working)
+    sums = loss.link.to_sum(np.full(len(rows), objective.constant))
+    found = design.ridge(working, is_gaussian=loss.is_squares)
     for _ in range(0 if loss.is_squares or loss.is_opaque else _ROUNDS):
         steps = sums + np.outer([0, 1, 0.5, 0.2], found.fitted - sums)
         losses = loss.of_each(rows.y, loss.link.to_prediction(steps), rows.weights)
