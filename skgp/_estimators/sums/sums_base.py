@@ -258,10 +258,10 @@ class BaseSums(ExplainMixin, BaseSearch):
         """The attributes that it adds or changes. The work is done on a copy."""
         own = copy(self)
         own.__dict__.update(front(run) if front else {})
+        run.strategy.engine.shelves.clear()
         own._keep_background(run)
         own._checkpoint = self._checkpoint | {"entries": copy(own)._descriptions(run)}
         own.select([record.expression for record in own.pareto_front_].index(own._model))
-        run.strategy.engine.shelves.clear()
         return {name: new for name, new in vars(own).items() if new is not vars(self).get(name)}
 
     def _descriptions(self, run: Run) -> list[Any]:
