@@ -253,7 +253,7 @@ class SumSearch(Trader):
             return archive
         if (clear := allowing_strays(archive)) is not archive:
             schedule, n_idle = Schedule(self._proposers(clear.problem)), 0
-            with suppress(OutOfTime):
+            with suppress(OutOfTime), turn.budget.time_cut_to(0.5):
                 while n_idle < _IDLE_PAST_STRAYS and clear.results.is_law[clear.best]:
                     n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
         return clear
