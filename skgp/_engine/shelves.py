@@ -4,12 +4,15 @@ from collections.abc import Callable
 from operator import gt
 from typing import Any
 
+# Some space, and the sizes that it was made for.
+Stock = tuple[Any, tuple[int, ...]]
+
 
 class Shelves:
     """Nothing that is lent is shared, so threads need no lock. A copy starts empty."""
 
     def __init__(self) -> None:
-        self._spare: dict[Any, list[Loan]] = {}
+        self._spare: dict[Any, list[Stock]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Shelves, ()
@@ -18,15 +21,13 @@ class Shelves:
         """For a ``with`` block: ``make(*sizes, *fixed)``, or a larger one, as it was left."""
         spare = self._spare.setdefault((make, fixed), [])
         try:
-            loan = spare.pop()
+            space, had = spare.pop()
         except IndexError:
-            return Loan(make(*sizes, *fixed), sizes, spare)
-        if not any(map(gt, sizes, loan.sizes)):
-            return loan
-        sizes = tuple(
-            max(size + size // 4, had) for size, had in zip(sizes, loan.sizes, strict=True)
-        )
-        return Loan(make(*sizes, *fixed), sizes, spare)
+            return Loan((make(*sizes, *fixed), sizes), spare)
+        if any(map(gt, sizes, had)):
+            had = tuple(max(size + size // 4, old) for size, old in zip(sizes, had, strict=True))
+            space = make(*had, *fixed)
+        return Loan((space, had), spare)
 
     def clear(self) -> None:
         for spare in list(self._spare.values()):
@@ -34,11 +35,11 @@ class Shelves:
 
 
 class Loan:
-    def __init__(self, space: Any, sizes: tuple[int, ...], home: list["Loan"]) -> None:
-        self._space, self.sizes, self._home = space, sizes, home
+    def __init__(self, stock: Stock, home: list[Stock]) -> None:
+        self._stock, self._home = stock, home
 
     def __enter__(self) -> Any:
-        return self._space
+        return self._stock[0]
 
     def __exit__(self, *_: object) -> None:
-        self._home.append(self)
+        self._home.append(self._stock)

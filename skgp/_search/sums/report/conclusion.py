@@ -46,7 +46,13 @@ def concluded(
     finisher = finisher_of(final)
 
     def refitted(own: Models, scores: np.ndarray) -> list[Any]:
-        weights: Any = final.assess(own, untimed).weights if len(own) else []
+        if not len(own):
+            return []
+        results = final.assess(own, untimed)
+        weights, is_barred = results.weights, ~np.isfinite(results.score)
+        # The constraints were proved for the judge's weights, and these may break them.
+        if final is not judge and is_barred.any():
+            weights[is_barred] = judge.assess(own, untimed).weights[is_barred]
         return [final.model(*each) for each in zip(own, weights, scores.tolist(), strict=True)]
 
     def others() -> list[Any]:
