@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from numbers import Real
+from statistics import NormalDist
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -234,11 +235,18 @@ class Quantile(Loss):
     def origin(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, working: Working
     ) -> float:
-        """Chance moves the loss by q (1 - q) over the residuals' density at the quantile."""
-        q = self.quantile
+        """Chance moves the loss by q (1 - q) over the residuals' density at the quantile.
+
+        A fit crowds the few residuals of a tail, so it is taken to be no denser than a Gaussian's.
+        """
+        q, normal = self.quantile, NormalDist()
         step = min(q, 1 - q) / 2
-        low, high = (_quantile(y - sums, weights, share) for share in (q - step, q + step))
-        return min(0.0, self(y, sums, weights) - q * (1 - q) * (high - low) / (2 * step))
+        low, high, first, third = (
+            _quantile(y - sums, weights, share) for share in (q - step, q + step, 0.25, 0.75)
+        )
+        gaussian = (third - first) / (2 * normal.inv_cdf(0.75)) / normal.pdf(normal.inv_cdf(q))
+        sparsity = max((high - low) / (2 * step), gaussian)
+        return min(0.0, self(y, sums, weights) - q * (1 - q) * sparsity)
 
 
 class Huber(Loss):

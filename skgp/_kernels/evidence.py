@@ -82,7 +82,8 @@ def score_models(
         is_exact, scores[model], are_laws[model] = error[LEFT_OUT] <= facts.floor, inf, True
         is_tested = n - k >= (1 if is_exact else SPARE_ROWS) and k <= facts.n_cells
         is_sound = isfinite(error[TRAINING] + error[LEFT_OUT] + error[BULK] + error[LEAD])
-        if not (is_sound and (is_tested or cost[AS_APPROXIMATION] == 0)):
+        is_constant = cost[AS_APPROXIMATION] == 0
+        if not (is_sound and (is_tested or is_constant)):
             continue
         training = max(error[TRAINING], facts.resolution)
         growth, unexplained = max(error[LEFT_OUT], facts.resolution) / training, training / variance
@@ -102,8 +103,9 @@ def score_models(
         if k > 0 and not has_intercept[model]:
             first += 2 * PRIOR.weak_origin * _between(4 * unexplained - 1, 0.0, 1.0)
         # A law is free to leave the target's range.
-        doubt = 1 + wildness * min(unexplained / (5 * PRIOR.near_a_law), 1.0)
+        doubt = 1 + wildness * min(unexplained / PRIOR.loose_fit, 1.0)
         nats = cost[AS_LAW] + PRIOR.dimension * (cost[DIMENSIONAL] + 2 * min(cost[DIMENSIONAL], 1))
+        nats += PRIOR.no_relation * is_constant
         length = _misfit(facts, training, inflation * doubt, k) + numbers + 2 * nats
 
         if discount > 0 and not is_exact:

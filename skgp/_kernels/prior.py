@@ -16,6 +16,9 @@ class Prior(NamedTuple):
     feature: float = 0.7
     primitive: float = 2.5
     term: float = 1.5
+    # The constant is one claim, while the evidence for a weak relation is spread over many forms.
+    # At this price, pure noise gives a formula in one fit of fifty.
+    no_relation: float = 1.5
     # A small multiple of a half is written and not fitted, but is rarer than 1.
     simple_number: float = 1.5
     # A feature has a unit, so it takes a coincidence to enter a function, or to be added to a
@@ -35,6 +38,8 @@ class Prior(NamedTuple):
     least_precision: float = 5.0
     # A law is likely only where less than this share of the variance is left.
     near_a_law: float = 0.01
+    # And from this share, a fit is as loose as any.
+    loose_fit: float = 0.05
 
     # An approximation's node costs this times ln(rows). The search picks constants, cuts and
     # waves from a continuum, so their luck is dearer.
@@ -51,9 +56,10 @@ class Prior(NamedTuple):
     free_cancelling: float = 1e3
     # How far wild predictions just outside the data inflate the error, which they at most double.
     wildness: float = 0.05
+    # Beyond a mean square of so many variances, they cost their digits.
+    runaway: float = 10.0
 
-    # A linear part in many features is long to read, so it pays a fee as a law, and for each row.
-    linear_part: float = 3.0
+    # A linear part in many features is long to read, so it pays for each row.
     reading: float = 0.01
     # The claim that replicates share an error of their own, beside that of each row.
     shared_error: float = 12.0

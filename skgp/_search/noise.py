@@ -1,7 +1,7 @@
 """What residuals say about the noise: how it scatters, which rows stray, and which rows repeat."""
 
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,35 +37,58 @@ class Scatter(NamedTuple):
         sizes = self.floor + (np.abs(predictions) / self.top) ** self.power
         return np.maximum(sizes, max(sizes.min(initial=1.0, where=sizes > 0), 1e-100))
 
+    def shifts(self, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """The old sizes over those of each row of ``new``, scaled to a geometric mean of 1."""
+        logs = np.log(self.sizes(old)) - arrays.log(_sizes(*self, new))
+        return arrays.exp(logs - logs.mean(axis=1, keepdims=True))
+
     def deviance(self, predictions: np.ndarray, residuals: np.ndarray) -> float:
         """Of Gaussian residuals at their best common scale, with the price of its own numbers."""
         return float(_deviances([self], predictions, residuals)[0])
 
 
-def likeliest_scatter(kind: str, predictions: np.ndarray, residuals: np.ndarray) -> Scatter:
-    """``kind`` is that of the parameter ``noise``. Residuals come times the roots of weights."""
+def lowest_level(y: np.ndarray) -> float:
+    """The size of the target's small values, zeros aside."""
+    return float(np.quantile(np.abs(y[y != 0]), _FLOOR_QUANTILES[0])) if y.any() else 0.0
+
+
+def likeliest_scatter(
+    kind: str, y: np.ndarray, predictions: np.ndarray, residuals: np.ndarray
+) -> Scatter:
+    """``kind`` is that of the parameter ``noise``. Residuals come times the roots of weights.
+
+    A zero is only some value too small to record. Were its noise to vanish with its prediction,
+    a fit could gain without end by creeping up on the zeros, whatever became of the other rows.
+    """
     sizes = np.sort(np.abs(predictions))
-    top = float(sizes[-1]) or 1.0
+    top, least = float(sizes[-1]) or 1.0, lowest_level(y) if predictions[y == 0].any() else 0.0
     options = [Scatter()] * (kind in ("auto", "constant"))
-    options += [Scatter(1.0, 0.0, top)] * (kind != "constant")
+    options += [Scatter(1.0, 0.0, top)] * (kind != "constant" and not least)
     if kind in ("auto", "power"):
-        levels = [0.0, *(float(sizes[int(q * len(sizes))]) / top for q in _FLOOR_QUANTILES)]
-        options += [Scatter(p, level**p, top) for p, level in product(_POWERS, levels)]
+        levels = [0.0, *(float(sizes[int(q * len(sizes))]) for q in _FLOOR_QUANTILES)]
+        floors = product(_POWERS, (max(level, least) / top for level in levels))
+        options += [Scatter(p, level**p, top) for p, level in floors]
     return options[
         int(np.nan_to_num(_deviances(options, predictions, residuals), nan=np.inf).argmin())
     ]
 
 
+def _sizes(power: Any, floor: Any, top: Any, predictions: np.ndarray) -> np.ndarray:
+    """As ``Scatter.sizes``, with a row for each of many scatters or of many predictions."""
+    logs = np.maximum(arrays.log(np.abs(predictions)), -1e300) - np.log(top)
+    sizes = floor + arrays.exp(power * logs)
+    if sizes.min(initial=1.0) > 1e-100:
+        return sizes
+    least = sizes.min(axis=1, keepdims=True, initial=1.0, where=sizes > 0)
+    return np.maximum(sizes, np.maximum(least, 1e-100))
+
+
 def _deviances(
     options: list[Scatter], predictions: np.ndarray, residuals: np.ndarray
 ) -> np.ndarray:
+    numbers, n = np.array([own.n_numbers for own in options]), len(residuals)
     powers, floors, tops = np.array(options).T[:, :, None]
-    numbers = np.array([own.n_numbers for own in options])
-    logs = np.maximum(arrays.log(np.abs(predictions)), -1e300) - np.log(tops)
-    sizes, n = floors + arrays.exp(powers * logs), len(residuals)
-    if not sizes.min() > 1e-100:
-        least = sizes.min(axis=1, keepdims=True, initial=1.0, where=sizes > 0)
-        sizes = np.maximum(sizes, np.maximum(least, 1e-100))
+    sizes = _sizes(powers, floors, tops, predictions)
     largest = max(np.abs(residuals).max(), 1e-300)
     errors = residuals / largest / sizes
     spread = np.log(np.maximum(np.einsum("or,or->o", errors, errors) / n, 1e-300))

@@ -21,6 +21,7 @@ from skgp._kernels.members import N_RIVALS
 from skgp._kernels.pricing import AS_LAW, FITTED
 from skgp._kernels.regression import EXCESS, LEFT_OUT, TRAINING, solve_damped
 from skgp._losses import make_loss
+from skgp._search.noise import Scatter, likeliest_scatter
 from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
 from skgp._search.sums.constraints.rules import Rules
@@ -31,6 +32,7 @@ from skgp._search.sums.probes import make_probes
 from skgp._search.sums.problem import Problem
 from skgp._search.sums.proposers.mutation import Effort, Mutation
 from skgp._search.sums.report.finishing import Finisher
+from skgp._search.sums.report.runaways import without_runaways
 from skgp._search.sums.report.weighing import refitted
 from skgp._search.sums.sampling import telling_sample
 from skgp._search.sums.schedule import Proposer, Schedule, Turn
@@ -97,6 +99,46 @@ def test_weights_and_errors_equal_those_of_refitting_without_each_row(n_rows, in
         for kind, predictions in [(TRAINING, A @ expected), (LEFT_OUT, left_out)]:
             assert_allclose(predicted[i, kind], predictions, atol=1e-8)
             assert_allclose(fits.errors[i, kind] * rows.unit**2, w @ (y - predictions) ** 2)
+
+
+@pytest.mark.parametrize("loss", ["mae", "huber", "quantile", "canberra"])
+def test_the_sums_of_a_reweighted_batch_are_those_of_its_weights(loss):
+    rows, models = random_rows(48), [TERMS[:1], TERMS[:3], TERMS[1:2], TERMS]
+    _, weights, predicted = problem(rows, loss).fitter.refit(sums(*models), untimed)
+    for terms, (offset, *own), (fitted, _) in zip(models, weights, predicted, strict=True):
+        assert_allclose(fitted, design(terms, rows.X) @ [*own[: len(terms)], offset], atol=1e-8)
+
+
+def test_noise_that_follows_the_prediction_cannot_vanish_on_zeros():
+    y = np.append(np.zeros(20), np.arange(1.0, 21))
+    errors = np.append(np.ones(20), 0.1 * (-1) ** np.arange(20))
+    deviances = []
+    for dust in 1e-4, 1e-12:
+        predictions = np.where(y == 0, dust, y)
+        scatter = likeliest_scatter("auto", y, predictions, errors * predictions)
+        deviances.append(scatter.deviance(predictions, errors * predictions))
+    assert deviances[0] == pytest.approx(deviances[1], abs=1)
+
+
+def test_a_model_is_not_excused_by_the_noise_that_another_foresees():
+    x = np.geomspace(1e-3, 1, 40)
+    rows = Rows(np.column_stack([x] * 3), x * np.random.default_rng(0).lognormal(0, 1, 40))
+    likelihood = problem(rows).under(near=x, scatter=Scatter(1.0)).likelihood
+    of_itself, of_a_constant = likelihood.inflation(np.array([x, 0 * x + 1e-3]))
+    assert of_itself == pytest.approx(1) and of_a_constant > 10
+
+
+def test_a_formula_that_explodes_where_the_features_cross_is_charged():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0.1, 1, (60, 3))
+    X[:30, 0] *= 30
+    X[30:, 1] *= 30
+    y = np.exp(0.2 * X[:, 0] * X[:, 1]) + rng.normal(0, 30, 60)
+    searched = problem(Rows(X, y), probes=make_probes(X))
+    archive = Archive.of(searched, list(sums(["exp(0.2*x0*x1)"], ["x2"])))
+    charges = without_runaways(archive, np.inf).results.score - archive.results.score
+    is_wild = archive.results.sizes == archive.results.sizes.max()
+    assert charges[is_wild].min() > 50 and not charges[~is_wild].any()
 
 
 def test_a_sum_with_a_redundant_term_ranks_last():

@@ -160,5 +160,5 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         scatter = Scatter() if is_moot else getattr(model, "scatter", Scatter())
         own = self._with_errors_of(model, expression, run, scatter, self.noise == "auto")
         own["noise_"] = str(self.loss) if self.loss in tuple(LINKED_LOSSES) else scatter.kind
-        own["verdict_"] = verdict_of(model, own["_uncertainty_"]["leaves_structure"], run)
+        own["verdict_"] = verdict_of(model, own["_uncertainty_"], run)
         return super()._describe(model, expression, run) | own

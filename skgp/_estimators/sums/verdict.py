@@ -6,6 +6,7 @@ import numpy as np
 
 from ..._search.noise import Scatter
 from ..core.run import Run
+from ..uncertainty.stored import Description
 
 _ROWS = 200
 # A law should hold with each range half as long again.
@@ -18,16 +19,17 @@ _TRUST = 0.5
 _OF_WEIGHT = 0.15
 
 
-def verdict_of(model: Any, leaves_structure: bool, run: Run) -> str:
+def verdict_of(model: Any, description: Description, run: Run) -> str:
     """``model`` is an entry of the run's front, or one of its rivals."""
     # A search that was cut short has not weighed its models.
     standing, is_constant = getattr(model, "standing", "undecided"), model.tree.codes.min() >= 0
-    if standing != "law" or (leaves_structure and not is_constant):
-        return (
-            standing
-            if standing == "exact" or not leaves_structure or is_constant
-            else "approximation"
-        )
+    if standing != "exact" and description["leaves_structure"] and not is_constant:
+        return "approximation"
+    if standing != "law":
+        return standing
+    # That row may be mistyped, and nothing would show it.
+    if description["rests_on_one_row"] and not is_constant:
+        return "undecided"
     if "trials" not in run.memory:
         X, y = _trial_rows(run)
         run.memory["trials"] = X, y, np.array([_outputs(rival, X, run) for rival, _ in run.rivals])
@@ -39,10 +41,10 @@ def verdict_of(model: Any, leaves_structure: bool, run: Run) -> str:
     gaps = ((of_rivals - own) / unit / (bearable + 1e-9)) ** 2
     agree = gaps.reshape(len(gaps), -1, len(y)).mean(axis=2).max(axis=1) <= 1
     weights = np.array([record.probability for _, record in run.rivals])
-    weights **= 1 if is_constant else _TRUST
-    if weights[~agree].sum() > _OF_WEIGHT * weights.sum():
-        return "undecided"
-    return "none" if is_constant else "law"
+    if is_constant:
+        return "undecided" if weights[~agree].sum() > weights[agree].sum() else "none"
+    weights **= _TRUST
+    return "undecided" if weights[~agree].sum() > _OF_WEIGHT * weights.sum() else "law"
 
 
 def _trial_rows(run: Run) -> tuple[np.ndarray, np.ndarray]:

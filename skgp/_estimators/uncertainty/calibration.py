@@ -31,10 +31,10 @@ def noise_curve(outputs: np.ndarray, sigma: np.ndarray) -> dict[str, Any]:
 
 
 def logarithmic_scale(
-    y: np.ndarray, centres: np.ndarray, rival: Scatter | None, freedom: float
+    y: np.ndarray, centres: np.ndarray, outputs: np.ndarray, rival: Scatter | None, freedom: float
 ) -> dict[str, Any]:
     """The noise as a factor on a positive target, unless ``rival`` describes it as well."""
-    least = y.min() if centres.min() < y.min() / 2 else 1e-300
+    least = y.min() if min(centres.min(), outputs.min()) < y.min() / 2 else 1e-300
     logs = np.log(y / np.maximum(centres, least))
     level = np.sqrt(logs.var() * len(y) / freedom)
     deviance = len(y) * np.log(logs.var()) + 2 * np.log(y).sum() + np.log(len(y))
@@ -60,9 +60,11 @@ def calibrated(
     # Each row's error, had the fit not seen it.
     left_out = y - scaled + (y - outputs) * leverages / (1 - leverages)
     scores = left_out / np.hypot(noise_at(found, centres), spread / np.sqrt(1 - leverages))
+    # A row at which the formula allows no noise, and shows none, says nothing of the others.
+    centres, scores = centres[~np.isnan(scores)], scores[~np.isnan(scores)]
     is_lopsided = found["least_centre"] or found["family"] in ("quantile", "other")
     own: dict[str, Any] = {}
-    if follows_residuals and len(y) >= 3 * _ROWS_OF_A_PART:
+    if follows_residuals and len(scores) >= 3 * _ROWS_OF_A_PART:
         own["local_factors"] = _local_factors(centres, scores)
         scores = scores / np.interp(centres, *own["local_factors"])
     if not (is_lopsided and len(scores) > 1):

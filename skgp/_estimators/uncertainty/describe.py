@@ -37,11 +37,10 @@ _ROWS_OF_CHOSEN, _ROWS_OF_OTHERS = 50_000, 2_000
 _LARGEST_SAMPLE = 20_000
 # The same for a loss that must be called twice for each row.
 _OPAQUE_CHOSEN, _OPAQUE_OTHERS = 1_000, 200
-# Within this many standard errors of the minimum, one linear step reaches it.
-_NEAR_MINIMUM = 1.0
-# A found formula with more constants than these gets only that step unless it is chosen, and fewer
-# slopes for its profiles.
+# A found formula with more constants than these gets fewer steps, and fewer slopes for profiles.
 _FEW = 4
+# From this leverage, a row alone sets a number.
+_ALONE = 0.999
 # The most slopes in one round of profiling, for a formula that was found and for a given one.
 _FOUND_SLOPES, _GIVEN_SLOPES = 30_000, 20_000_000
 
@@ -76,18 +75,18 @@ def describe(
     bounds = np.tile([[-np.inf], [np.inf]], len(form.names)) if bounds is None else bounds
     with np.errstate(all="ignore"):
         fit = printed = Linearised(form, sample, family, form.values, follows_residuals)
-        best, outputs = form.values, printed.outputs
         # The best fit of a sample is further from that of all the rows than the printed one is.
-        if is_found and share == 1 and len(best):
-            fit, best, outputs = _best_fit(printed, is_chosen)
+        if is_found and share == 1 and len(form.values):
+            fit = _best_fit(printed, is_chosen)
         found = PLAIN | plain_form(form) | {"is_found": is_found, "n_copies": n_copies}
-        found |= {"best": best, "bounds": bounds} | _errors(
+        found |= {"best": fit.values, "bounds": bounds} | _errors(
             fit, is_chosen, share, is_found or follows_residuals
         )
-        found |= _for_new_rows(found, fit, printed.outputs, outputs)
-        found |= _goodness(fit if fit.outputs is outputs else _moved(fit, outputs), share)
+        found |= _for_new_rows(found, fit, printed.outputs)
+        found |= _goodness(fit, share)
         found |= _on_rows(found, fit, row_numbers[seen])
-        found["at_bound"] = [form.names[j] for j in np.flatnonzero((best == bounds).any(axis=0))]
+        at_bound = np.flatnonzero((fit.values == bounds).any(axis=0))
+        found["at_bound"] = [form.names[j] for j in at_bound]
         is_short = family.has_profile and fit.way_to_minimum > 1 and not found["at_bound"]
         found["has_converged"] = is_found or not is_short
         # Short of a minimum, the slopes say nothing about the errors.
@@ -103,35 +102,20 @@ def _row_limit(loss: Loss, is_chosen: bool) -> int:
     return _ROWS_OF_CHOSEN if is_chosen else _ROWS_OF_OTHERS
 
 
-def _best_fit(fit: Linearised, is_chosen: bool) -> tuple[Linearised, np.ndarray, np.ndarray]:
-    """The linearisation to read, and the values and outputs at the minimum."""
+def _best_fit(fit: Linearised, is_chosen: bool) -> Linearised:
     form, family = fit.form, fit.family
     if fit.is_exact or fit.freedom < 1 or family.loss.is_opaque:
-        return fit, fit.values, fit.outputs
-    if (
-        family.has_profile
-        and (fit.way_to_minimum < _NEAR_MINIMUM or len(fit.values) > _FEW)
-        and not is_chosen
-    ):
-        return fit, fit.values + fit.step, fit.outputs + fit.slopes.times(fit.step[:, None])[:, 0]
+        return fit
     if _is_linear(fit) and not family.scatter.power:
         values = fit.values + fit.step
     elif family.has_profile and fit.way_to_minimum < 1e-3:
-        return fit, fit.values, fit.outputs
+        return fit
     else:
         # Many constants leave a long, flat valley, along which nothing is gained.
         n_steps = 80 if is_chosen and len(fit.values) <= 2 * _FEW else 6
         own = form, fit.rows, fit.values[None], family.loss, family.scatter
         values = converge(*own, n_steps=n_steps, tolerance=1e-6 / len(fit.rows)).values[0]
-    fit = replace(fit, values=values)
-    return fit, values, fit.outputs
-
-
-def _moved(fit: Linearised, outputs: np.ndarray) -> Linearised:
-    """With other outputs, and all else as it was worked out."""
-    moved = replace(fit)
-    vars(moved).update(vars(fit), _at_values=(outputs, fit.slopes))
-    return moved
+    return replace(fit, values=values)
 
 
 def _is_linear(fit: Linearised) -> bool:
@@ -168,6 +152,9 @@ def _errors(fit: Linearised, is_thorough: bool, share: float, may_widen: bool) -
         "family": fit.family.name,
         "tests": tests,
         "leaves_structure": bool(objections),
+        # A label may well have one row, and takes no part in the shape of the formula.
+        "rests_on_one_row": not fit.form.by_label
+        and bool((parts.leverages / fit.repeats).max() > _ALONE),
         "pattern": next(iter(along), ROWS if objections else None),
         "n_rows": n_rows,
         "n_seen": int(fit.repeats.sum()),
@@ -199,11 +186,9 @@ def _widened(fit: Linearised, independent: np.ndarray, dependence: Dependence) -
     }
 
 
-def _for_new_rows(
-    found: Description, fit: Linearised, centres: np.ndarray, outputs: np.ndarray
-) -> Description:
+def _for_new_rows(found: Description, fit: Linearised, centres: np.ndarray) -> Description:
     """The noise, as ``summary`` names it and as intervals need it."""
-    rows, family, y = fit.rows, fit.family, fit.rows.y
+    rows, family, y, outputs = fit.rows, fit.family, fit.rows.y, fit.outputs
     used = rows.X[:, fit.form.formula.numeric_columns()]
     own: Description = {"box": np.array([np.fmin.reduce(used), np.fmax.reduce(used)])}
     scores = (y - family.means(outputs)) / fit.shape * np.sqrt(fit.repeats)
@@ -240,7 +225,7 @@ def _for_new_rows(
     may_be_skewed = fit.follows_residuals or fit.scatter.power
     if y.min() > 0 and may_be_skewed and fit.repeats.max() == 1:
         rival = None if family.name == "gamma" else fit.scatter
-        own |= logarithmic_scale(y, centres, rival, fit.freedom)
+        own |= logarithmic_scale(y, centres, outputs, rival, fit.freedom)
     if y.min() >= 0 and may_be_skewed:
         own["floor"] = float(centres.min()) if centres.min() > 0 else -np.inf, float(y.min())
     spread, leverages = norms(fit.slopes.times(found["factor"])), fit.parts.leverages / fit.repeats

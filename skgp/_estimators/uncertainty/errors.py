@@ -160,7 +160,7 @@ class Linearised:
             # A loss that is not least squares was chosen for its indifference to a few rows.
             limit = np.inf if family.has_profile else np.quantile(np.abs(residuals), 0.95)
             residuals = np.clip(residuals, -limit, limit)
-            shown = likeliest_scatter("auto", outputs, residuals)
+            shown = likeliest_scatter("auto", self.rows.y, outputs, residuals)
         gain = assumed.deviance(outputs, residuals) - shown.deviance(outputs, residuals)
         return shown if gain > MARGIN else assumed
 

@@ -18,8 +18,8 @@ VERDICTS = {
     "exact": "This formula is exact: it gives every row, but for rounding.",
     "law": "This looks like a law: it leaves only noise, and no rival of weight predicts "
     "otherwise.",
-    "undecided": "The data does not decide on a formula: rivals of weight predict otherwise, and "
-    "the intervals of predictions span them.",
+    "undecided": "The data does not decide on a formula: rivals of weight predict otherwise, or "
+    "too few rows test it. The intervals of predictions span its rivals.",
     "approximation": "This is an approximation, and no law: it leaves structure, or is long.",
     "none": "No relation between the target and the features was found.",
 }

@@ -118,7 +118,7 @@ def with_noise(fit: Fit, kind: str) -> Fit:
         for state, (y, fitted) in enumerate(zip(runs.y.T, fit.path[runs.knot_of].T, strict=True)):
             seen, scatter = np.isfinite(y), Scatter()
             if seen.any():
-                scatter = likeliest_scatter(kind, fitted[seen], (y - fitted)[seen])
+                scatter = likeliest_scatter(kind, y[seen], fitted[seen], (y - fitted)[seen])
                 deviations[seen, state] = scatter.sizes(fitted[seen])
             scatters.append(scatter)
         shooting = replace(fit.shooting, runs=replace(runs, deviations=deviations))

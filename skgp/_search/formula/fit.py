@@ -97,7 +97,7 @@ def _minima(
 
     tried: list[tuple[float, float]] = []
     for _ in range(_MAX_SCATTERS):
-        scatter = likeliest_scatter(noise, outputs, residuals())
+        scatter = likeliest_scatter(noise, rows.y, outputs, residuals())
         if (shape := (scatter.power, round(scatter.floor, 3))) in tried:
             return
         tried.append(shape)

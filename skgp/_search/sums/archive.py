@@ -86,6 +86,11 @@ class Archive:
         own._content = self.models.only(kept), Results(*(column[kept] for column in self.results))
         return own
 
+    def rescored(self, scores: np.ndarray) -> "Archive":
+        own, models = copy(self), self.models.only(np.arange(len(scores)))
+        own._content = models, self.results._replace(score=scores)
+        return own
+
     def model(self, index: int) -> Any:
         weights, score = self.results.weights[index], float(self.results.score[index])
         return self.problem.model(self.models[index], weights, score)

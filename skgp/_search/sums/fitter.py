@@ -18,9 +18,8 @@ from ..._losses import Working
 from .likelihood import Likelihood
 from .models import Models
 from .points import Points
+from .probes import tame_band
 
-# A prediction on a probe row is wild from this share of the target's range beyond that range.
-_MARGIN = 0.25
 # A model is reweighted again if the last time gained about this much chi-squared, and half
 # of what it still lags behind the model that the likelihood is near.
 _WORTH_A_ROUND = 2.0
@@ -70,9 +69,9 @@ class Fitter:
                 )
             fits, n = self._solved(problems, own, chosen, outputs, True), len(rows)
             # The roots are the same with an intercept and without.
-            roots = problems.roots[: len(targets := np.atleast_2d(working.target)), None, :n]
+            roots = problems.roots[: len(np.atleast_2d(working.weights)), None, :n]
             sums = fits.residuals[:, :, :n] * (-likelihood.rows.unit / roots)
-            return fits, np.add(sums, targets[:, None], out=sums)
+            return fits, np.add(sums, np.atleast_2d(working.target)[:, None], out=sums)
 
         def losses(sums: np.ndarray) -> np.ndarray:
             return loss.of_each(rows.y, loss.link.to_prediction(sums[:, TRAINING]), rows.weights)
@@ -97,7 +96,7 @@ class Fitter:
         if loss.link.operator is not None:
             # Newton's one step is enough for a sum that is near, unless it may be a law.
             shares = likelihood.error_of(lowest) / likelihood.facts.variance
-            is_odd = ~((shares > 5 * PRIOR.near_a_law) & (shares < 1))
+            is_odd = ~((shares > PRIOR.loose_fit) & (shares < 1))
             shifts = (sums[:, TRAINING] - likelihood.near) ** 2 @ rows.weights
             moving, restarted = np.flatnonzero(is_odd | (shifts > _NEAR**2)), np.flatnonzero(is_odd)
         # Reweighting only creeps up on an exact law, which plain least squares hits at once.
@@ -163,8 +162,8 @@ class Fitter:
     @cached_property
     def band(self) -> tuple[float, float]:
         """The predictions that are not wild, in the rows' unit."""
-        low, high = np.array(self.likelihood.rows.limits) / self.likelihood.rows.unit
-        return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
+        low, high = np.divide(tame_band(self.likelihood.rows), self.likelihood.rows.unit)
+        return low, high
 
     @property
     def _centre(self) -> float:

@@ -131,6 +131,23 @@ class Likelihood:
         weights, target = loss.working(rows.y, sums, rows.weights)
         return (target - sums) * np.sqrt(weights / weights.sum(axis=-1, keepdims=True))
 
+    def rescaling(self, sums: np.ndarray) -> np.ndarray:
+        """For each row of sums, the factors that put its residuals under its own noise.
+
+        The weights come from another model, and under them it is cheap to predict little where
+        that predicts much. So each is judged by whichever of the two noises suits it less.
+        """
+        if not self.scatter.power:
+            return np.ones((len(sums), 1))
+        residuals, factors = self.residuals(sums), self.scatter.shifts(self.near, sums)
+        factors[_squares(residuals * factors) < _squares(residuals)] = 1.0
+        return factors
+
+    def inflation(self, sums: np.ndarray) -> np.ndarray:
+        """For each row of sums, the factor on its error for what fixed weights cannot show."""
+        own = (residuals := self.residuals(sums)) * self.rescaling(sums)
+        return _squares(self.serial.news(own) if self.serial else own) / _squares(residuals)
+
     @cached_property
     def origin(self) -> float:
         rows = self.weighted.rows
@@ -170,6 +187,10 @@ class Likelihood:
             known=known,
             hidden=self.hidden * rows.variance,
         )
+
+
+def _squares(rows: np.ndarray) -> np.ndarray:
+    return np.einsum("mr,mr->m", rows, rows)
 
 
 def _remoteness(box: np.ndarray) -> float:

@@ -135,7 +135,7 @@ class Design:
             value - loss.origin(y, found.left_out, self.rows.weights, working)
         )
         reading = PRIOR.reading * len(design) * float(np.nan_to_num(share, nan=1.0).clip(0, 1))
-        prices = max(found.occam, 0) / 2 + PRIOR.linear_part + reading, np.log(n_kept) + reading
+        prices = max(found.occam, 0) / 2 + reading, np.log(n_kept) + reading
         part = LinearPart(~len(rules.box), features[kept], slopes, prices)
         return Column(part, self.rows.X[:, part.features] @ slopes + found.left_out - found.fitted)
 

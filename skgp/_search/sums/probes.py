@@ -2,9 +2,18 @@
 
 import numpy as np
 
-MAX_PROBES = 96
+from ..._engine.rows import Rows
+
+MAX_PROBES, _MAX_CROSSED, _CROSSED_PER_ROW = 96, 1024, 8
 # A tail is what lies beyond this many rows from the end, and probes make it this much longer.
 _TAIL_ROWS, _STRETCH = 4, 2.0
+# A prediction is wild from this share of the target's range beyond that range.
+_MARGIN = 0.25
+
+
+def tame_band(rows: Rows) -> tuple[float, float]:
+    low, high = rows.limits
+    return low - _MARGIN * (high - low), high + _MARGIN * (high - low)
 
 
 def make_probes(X: np.ndarray) -> np.ndarray:
@@ -22,3 +31,10 @@ def make_probes(X: np.ndarray) -> np.ndarray:
     shares = np.abs(tails) / np.maximum(ordered[-1] - ordered[0], np.finfo(float).tiny)
     reach = shares.max(axis=1)
     return stretched[np.argsort(-reach, kind="stable")[: min(MAX_PROBES, np.count_nonzero(reach))]]
+
+
+def crossed_rows(X: np.ndarray, probes: np.ndarray) -> np.ndarray:
+    """Each has some features of a probe, and the others of any row."""
+    rng, n = np.random.default_rng(0), min(_MAX_CROSSED, _CROSSED_PER_ROW * len(X))
+    one, other = (rng.choice(own, n) for own in (probes if len(probes) else X, X))
+    return np.where(rng.random(one.shape) < 0.5, one, other)

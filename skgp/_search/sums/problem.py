@@ -170,10 +170,9 @@ class Problem:
             is_exact[is_exact] = rmse <= 3 * own.rows.rounding
         is_exact &= facts.n_cells - costs[:, FITTED] >= SPARE_CELLS_IF_EXACT
         unexplained = np.maximum(errors[:, TRAINING], facts.floor) / facts.variance
-        if likelihood.serial and sums is not None:
-            residuals = likelihood.residuals(sums[:, TRAINING])
-            news = (likelihood.serial.news(residuals) ** 2).sum(axis=1) / (residuals**2).sum(axis=1)
-            errors[:, [TRAINING, LEFT_OUT]] *= news[:, None]
+        if (likelihood.serial or likelihood.scatter.power) and sums is not None:
+            factors = likelihood.inflation(sums[:, TRAINING])
+            errors[:, [TRAINING, LEFT_OUT]] *= np.where(is_exact, 1.0, factors)[:, None]
             score, is_law = self.score(facts, errors, costs, has_intercept)
         score = np.where(np.isfinite(screen) & self._keep(models, weights), score, np.inf)
         is_law &= self.rules.in_linear_part(models) == 0

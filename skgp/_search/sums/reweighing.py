@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._engine.budget import untimed
 from ..._engine.trees import Tree
-from ..noise import Scatter, likeliest_scatter
+from ..noise import Scatter, likeliest_scatter, lowest_level
 from .archive import Archive
 from .models import Models
 from .problem import Problem
@@ -32,9 +32,9 @@ class Anchor(NamedTuple):
 
 def first_anchor(problem: Problem, kind: str) -> Anchor:
     """Errors relative to the target, if the user has ruled out constant noise."""
-    sizes = np.abs(problem.likelihood.objective.rows.y)
-    top = float(sizes.max()) or 1.0
-    floor = 0.0 if kind == "relative" else float(np.quantile(sizes, 0.02)) / top
+    y = problem.likelihood.objective.rows.y
+    top = float(np.abs(y).max()) or 1.0
+    floor = 0.0 if kind == "relative" else lowest_level(y) / top
     return Anchor(None, Scatter(1.0, floor, top) if kind in ("relative", "power") else Scatter())
 
 
@@ -46,7 +46,11 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
     """
     problem, present = archive.problem, archive.problem.likelihood.scatter
     if kind == "constant":
-        return Anchor(archive.model(archive.best).sum)
+        # As in a textbook test, the noise is that of the fuller model: the constant's holds the
+        # signal too, and would make any gain look like chance.
+        order = archive.results.score.argsort(kind="stable")
+        is_fuller = (archive.results.sizes[order] > 1) & np.isfinite(archive.results.score[order])
+        return Anchor(archive.model(order[is_fuller.argmax()]).sum)
     models = Models.concatenate([archive.models.take(archive.leaders[-6:]), *found])
     models = models.take(np.flatnonzero(problem.admit(models)))
     plain = Anchor().problem(problem) if present.power else problem
@@ -83,7 +87,7 @@ def _options(models: Models, kind: str, trial: Problem) -> list[_Option]:
         seen, unseen = (rows.y - fitted) / rows.unit, (rows.y - left_out) / rows.unit
         # Rounding has no kind of noise.
         errors = np.maximum(np.abs(seen * unseen) ** 0.5, 1e-14 * np.abs(rows.y).min() / rows.unit)
-        scatter = likeliest_scatter(kind, fitted, weighted := errors * np.sqrt(rows.weights))
+        scatter = likeliest_scatter(kind, rows.y, fitted, weighted := errors * rows.weights**0.5)
         assumed = trial.rows.weights @ errors**2 * (rows.unit / trial.rows.unit) ** 2
         score = results.score[index] - len(rows) * np.log(assumed)
         score += scatter.deviance(fitted, weighted)

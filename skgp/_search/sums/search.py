@@ -251,11 +251,12 @@ class SumSearch(Trader):
         """Stray rows have blurred what tells one law from another, so search on without them."""
         if archive.is_exact or not archive.results.is_law[archive.best]:
             return archive
-        if (clear := allowing_strays(archive)) is not archive:
-            schedule, n_idle = Schedule(self._proposers(clear.problem)), 0
-            with suppress(OutOfTime), turn.budget.time_cut_to(0.5):
-                while n_idle < _IDLE_PAST_STRAYS and clear.results.is_law[clear.best]:
-                    n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
+        if (clear := allowing_strays(archive)).problem.likelihood.strays is None:
+            return archive
+        schedule, n_idle = Schedule(self._proposers(clear.problem)), 0
+        with suppress(OutOfTime), turn.budget.time_cut_to(0.5):
+            while n_idle < _IDLE_PAST_STRAYS and clear.results.is_law[clear.best]:
+                n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
         return clear
 
     def _with_labels(

@@ -133,7 +133,8 @@ class LabelSearch:
         problem, (outputs, *_) = pooled.problem, pooled.local
         rows = problem.likelihood.objective.rows
         errors = (rows.y - outputs) / rows.unit * np.sqrt(rows.weights)
-        return problem.under(near=outputs, scatter=likeliest_scatter(self.noise, outputs, errors))
+        scatter = likeliest_scatter(self.noise, rows.y, outputs, errors)
+        return problem.under(near=outputs, scatter=scatter)
 
     def _searched_again(self, pooled: Pooled, shapes: Archive) -> Archive:
         problem, form, (_, weights, residuals, _) = pooled.problem, pooled.form, pooled.local

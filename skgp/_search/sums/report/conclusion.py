@@ -14,6 +14,7 @@ from ..models import Models
 from ..problem import Problem
 from .finishing import Finding, Finisher
 from .referee import front_of_archive, refereed
+from .runaways import without_runaways
 
 # A rival this far behind has a thousandth of the best model's evidence.
 RULED_OUT = 14.0
@@ -33,6 +34,7 @@ def concluded(
         # Rivals are compared at their best.
         close = problem.tuned(models.take(rivals_of(archive, 2 * N_RIVALS, 2 * RULED_OUT)), _STEPS)
         archive = refereed(Archive(problem, Models.concatenate([models, close, *given])))
+        archive = without_runaways(archive, RULED_OUT)
     # A linear part is for effects too small to name. Where a law predicts as well, there are none.
     plain = archive.lineages()[0]
     if plain.results.is_law[plain.best] and (

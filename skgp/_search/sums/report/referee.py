@@ -10,10 +10,11 @@ import numpy as np
 from ...._engine.population import front_of
 from ...._engine.trees import Tree
 from ...._kernels.prior import PRIOR
-from ...noise import Serial, likeness, stray_variances
+from ...noise import Serial, likeness
 from ..archive import Archive
 from ..models import Models
 from ..problem import Problem
+from .strays import heavy_tail
 
 _MAX_ORDERS, _CLIFF = 4, 30.0
 # The share by which a longer formula must lower the squared error to be listed.
@@ -29,7 +30,7 @@ def refereed(archive: Archive) -> Archive:
     archive = allowing_strays(archive)
     serial, share = _repetition(archive)
     if serial or share < 1:
-        hidden = _instrument_error(archive)
+        hidden, share = _instrument_error(archive), share * archive.problem.likelihood.share
         archive = _under(
             archive, **{"hidden": hidden} if hidden else {"serial": serial, "share": share}
         )
@@ -42,10 +43,10 @@ def refereed(archive: Archive) -> Archive:
 
 def allowing_strays(archive: Archive) -> Archive:
     """With less weight on any that its leaders show, beyond those that it knows."""
-    if (found := _strays(archive)) is None:
-        return archive
-    known = archive.problem.likelihood.strays
-    return _under(archive, strays=found if known is None else known * found)
+    strays, share = heavy_tail(archive)
+    if strays is None:
+        return _under(archive, share=share) if 0 < share < 1 else archive
+    return _under(archive, strays=strays)
 
 
 def front_of_archive(archive: Archive) -> np.ndarray:
@@ -72,24 +73,6 @@ def _residuals(problem: Problem, models: Models, kind: int) -> np.ndarray:
     return np.nan_to_num(problem.likelihood.residuals(problem.sums(models)[:, kind]))
 
 
-def _strays(archive: Archive) -> np.ndarray | None:
-    """Those of the leader that is best once it may list some rows as exceptions."""
-    objective, leaders = archive.problem.likelihood.objective, archive.leaders
-    if objective.loss.power != 2 or objective.graph or objective.rows.sigma is not None:
-        return None
-    options = []
-    for index, residuals in zip(
-        leaders, _residuals(archive.problem, archive.models.take(leaders), 1), strict=True
-    ):
-        variances, price = stray_variances(residuals)
-        gain = len(residuals) * np.log((residuals**2 / variances).sum() / (residuals @ residuals))
-        options.append(
-            (archive.results.score[index] + gain + np.log(variances).sum() + price, variances)
-        )
-    variances = min(options, key=lambda option: option[0])[1]
-    return variances if variances.max() > 1 else None
-
-
 def _repetition(archive: Archive) -> tuple[Serial | None, float]:
     """How each error follows from the one before; and the share of the rest that is not smooth.
 
@@ -98,6 +81,9 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float]:
     """
     problem, leaders = archive.problem, archive.leaders[archive.results.sizes[archive.leaders] > 1]
     cells, options = problem.likelihood.cells, []
+    # With two labels, residuals have the labels' signs: the better a fit, the smoother they are.
+    if np.isin((rows := problem.likelihood.objective.rows).y, rows.limits).all():
+        return None, 1.0
     # Replicates are allowed for already. So a cell counts once, in the place of its first row.
     firsts = np.sort(np.unique(cells, return_index=True)[1])
     models, X = archive.models.take(leaders), problem.rows.X[firsts]

@@ -1,7 +1,7 @@
 """Give each number of a formula the digits that the data has earned it."""
 
 from collections.abc import Iterator
-from math import isclose, pi
+from math import isclose, log, pi
 
 import numpy as np
 
@@ -18,6 +18,8 @@ _MAX_NUMERATOR = 16
 # What rounding may add to chi-squared: for a factor of 1, which then goes unwritten; for another
 # simple number; and for all the last digits together.
 _FOR_ONE, _FOR_SIMPLE, _FOR_DIGITS = 2.5, 1.0, 1.0
+# To come closer than this share to a simple number is a coincidence, which speaks for that number.
+_BY_CHANCE = 1e-3
 # With fewer, a threshold could end at the edge of the gap between two rows.
 _DIGITS_OF_A_THRESHOLD = 3
 
@@ -55,7 +57,9 @@ def rounded(
             own = groups == groups[place]
             others = np.where(own, -1, groups - (groups > groups[place]))
             trial = Tree(formula.codes, np.where(own, value, formula.consts))
+            gap = max(abs(formula.consts[place] / value - 1), 1e-16)
             allowed = _FOR_ONE if abs(value) == 1 else _FOR_SIMPLE
+            allowed += 2 * max(log(_BY_CHANCE / gap), 0.0)
             if not cost(trial) <= allowed:
                 trial = problem.fitter.converged(trial, others, clock)
             if cost(trial) <= allowed:
