@@ -108,12 +108,12 @@ def score_models(
         nats += PRIOR.no_relation * is_constant
         length = _misfit(facts, training, inflation * doubt, k) + numbers + 2 * nats
 
-        if discount > 0 and not is_exact:
+        if discount > 0:
             decades = _between(-log10(unexplained), 0.0, PRIOR.max_decades)
             nats = PRIOR.entry_fee + PRIOR.fee_per_decade * decades + cost[AS_APPROXIMATION]
             nats += log(max(cancelling / PRIOR.free_cancelling, 1.0))
             saved = length - _misfit(facts, training, growth * (1 + wildness), k) - 2 * nats
             length -= min(discount, 1.0) * max(saved, 0.0)
-            are_laws[model] = not saved > 0
+            are_laws[model] = is_exact or not saved > 0
         if isfinite(first + length):
             scores[model] = first + length

@@ -85,6 +85,46 @@ def test_a_number_that_one_row_alone_sets_makes_no_law(rng):
     assert model.fit(x[:, None], y + 5 * (x == 12)).verdict_ == "undecided"
 
 
+@pytest.mark.parametrize(("n_rows_above", "verdict"), [(2, "undecided"), (4, "exact")])
+def test_a_term_with_a_number_for_each_of_its_rows_is_not_exact(n_rows_above, verdict):
+    x = np.arange(1.0, 21)
+    is_above = x > 20.5 - n_rows_above
+    X, y = np.column_stack([x, is_above]), x + is_above * 0.37 * x**1.41
+    assert fit(X, y, initial_expressions=["x0 + 0.4*x1*x0**1.4"]).verdict_ == verdict
+
+
+def test_an_exact_law_over_many_decades_does_not_rest_on_its_largest_row():
+    x = np.geomspace(1e-20, 1e20, 6)
+    assert fit(x, 3.7 * x**2).verdict_ == "exact"
+
+
+@in_most_draws
+def test_a_change_of_units_in_single_precision_holds_where_most_rows_are_zero(rng):
+    counts = rng.integers(1, 40, 800) * (rng.random(800) < 0.15)
+    X = np.column_stack([(counts / 20).astype(np.float32), rng.normal(size=800)])
+    assert str(fit(X, counts).expression_) == "20*x0"
+
+
+@in_most_draws
+def test_a_product_of_two_columns_is_not_spread_over_columns_derived_from_them(rng):
+    days, rate, *others = rng.uniform(1, 9, (5, 80))
+    X = np.column_stack([days, rate, *others, *(others / days)])
+    assert fit(X, days * rate).expression_.size == 3
+
+
+@pytest.mark.parametrize("n_parts", [2, 9])
+@in_most_draws
+def test_an_exact_total_has_no_intercept_of_mere_rounding(rng, n_parts):
+    X = rng.uniform(0, 50, (300, n_parts + 2)).round(2)
+    model = fit(X, X[:, :n_parts].sum(axis=1))
+    assert model.verdict_ == "exact" and model.expression_.size == 2 * n_parts - 1
+
+
+def test_a_series_that_wanders_with_time_is_followed_but_is_no_law():
+    t, walks = np.arange(1.0, 101), np.random.default_rng(0).normal(size=(8, 100)).cumsum(axis=1)
+    assert sum(fit(t, y, generations=10).verdict_ == "approximation" for y in walks) >= 7
+
+
 @in_most_draws
 def test_a_rival_in_a_curved_valley_does_not_blow_up_the_intervals(rng):
     year = np.arange(1990.0, 2020)

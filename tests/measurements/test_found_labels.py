@@ -47,3 +47,13 @@ def test_a_template_takes_constants_by_label(rng):
     assert_allclose(heights / heights.mean(), HEIGHTS / HEIGHTS.mean(), rtol=0.1)
     assert_allclose(model.predict(table), np.repeat(heights, 12) * model.parts_["f"].predict(table))
     assert_allclose(model.predict(table), DECAYS, atol=0.25)
+
+
+@in_most_draws
+def test_a_threshold_keeps_its_digits_beside_constants_by_label(rng):
+    table = TABLE.assign(t=TABLE["t"].rank(method="dense") + 1987)
+    truth = HEIGHTS[table["g"]].to_numpy() * (1 + (table["t"] > 1993.5))
+    y = truth + rng.normal(0, 0.05, 60)
+    model = fit(table, y, initial_expressions=["5*(t > 1993.5) + 5"], generations=3)
+    assert any("[" in name for name in model.constants_)
+    assert_allclose(model.predict(table), truth, atol=0.2)

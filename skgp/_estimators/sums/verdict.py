@@ -25,11 +25,11 @@ def verdict_of(model: Any, description: Description, run: Run) -> str:
     standing, is_constant = getattr(model, "standing", "undecided"), model.tree.codes.min() >= 0
     if standing != "exact" and description["leaves_structure"] and not is_constant:
         return "approximation"
+    # That row may be mistyped, and nothing would show it.
+    if standing in ("exact", "law") and description["rests_on_one_row"] and not is_constant:
+        return "undecided"
     if standing != "law":
         return standing
-    # That row may be mistyped, and nothing would show it.
-    if description["rests_on_one_row"] and not is_constant:
-        return "undecided"
     if "trials" not in run.memory:
         X, y = _trial_rows(run)
         run.memory["trials"] = X, y, np.array([_outputs(rival, X, run) for rival, _ in run.rivals])

@@ -23,7 +23,7 @@ from .errors import Linearised
 from .families import family_of
 from .intervals import student
 from .layout import layout_of
-from .linear import norms
+from .linear import decomposed, norms
 from .profiles import Profiler, Traces
 from .residuals import gross_outliers
 from .stored import PLAIN, Description, plain_form
@@ -122,6 +122,17 @@ def _is_linear(fit: Linearised) -> bool:
     return fit.family.name == "gaussian" and fit.form.is_linear_in(range(len(fit.form.symbols)))
 
 
+def _rests_on_one_row(fit: Linearised) -> bool:
+    # A label may well have one row, and takes no part in the shape of the formula.
+    if fit.form.by_label:
+        return False
+    if not fit.is_exact:
+        return bool((fit.parts.leverages / fit.repeats).max() > _ALONE)
+    # Without noise, a row tests a number however slightly it depends on it.
+    slopes = fit.slopes.values / fit.parts.lengths
+    return bool(decomposed(slopes / norms(slopes)[:, None]).leverages.max() > 1 - 1e-9)
+
+
 def _errors(fit: Linearised, is_thorough: bool, share: float, may_widen: bool) -> Description:
     """``share`` is that of the rows in the sample."""
     parts, layout, freedom = fit.parts, layout_of(fit.rows), fit.freedom
@@ -152,9 +163,7 @@ def _errors(fit: Linearised, is_thorough: bool, share: float, may_widen: bool) -
         "family": fit.family.name,
         "tests": tests,
         "leaves_structure": bool(objections),
-        # A label may well have one row, and takes no part in the shape of the formula.
-        "rests_on_one_row": not fit.form.by_label
-        and bool((parts.leverages / fit.repeats).max() > _ALONE),
+        "rests_on_one_row": _rests_on_one_row(fit),
         "pattern": next(iter(along), ROWS if objections else None),
         "n_rows": n_rows,
         "n_seen": int(fit.repeats.sum()),

@@ -31,6 +31,8 @@ class Likelihood:
     scatter: Scatter = field(default_factory=Scatter)
     # Each row's variance beyond that: the heavy tail.
     strays: np.ndarray | None = None
+    # Or, where such rows are what a formula should explain, the sums of one that does not.
+    baseline: np.ndarray | None = None
     serial: Serial | None = None
     # The share of the rows that say something new, and the error that weights hide.
     share: float = 1.0
@@ -143,10 +145,30 @@ class Likelihood:
         factors[_squares(residuals * factors) < _squares(residuals)] = 1.0
         return factors
 
+    @property
+    def inflates(self) -> bool:
+        return bool(self.serial or self.scatter.power or self.baseline is not None)
+
     def inflation(self, sums: np.ndarray) -> np.ndarray:
         """For each row of sums, the factor on its error for what fixed weights cannot show."""
         own = (residuals := self.residuals(sums)) * self.rescaling(sums)
-        return _squares(self.serial.news(own) if self.serial else own) / _squares(residuals)
+        factors = _squares(self.serial.news(own) if self.serial else own) / _squares(residuals)
+        if self.baseline is None:
+            return factors
+        return factors * np.exp(self.overstatement(self.baseline, sums) / len(self.near))
+
+    def overstatement(self, baseline: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """How much of each model's gain in chi-squared the rows do not show.
+
+        They show it by the scatter of what each says for it. So k rows show at most k, however far
+        out they lie.
+        """
+        both = np.vstack([baseline, sums])
+        residuals = self.residuals(both)
+        squares = _squares(residuals * self.rescaling(both))
+        says = residuals[0] * (residuals[0] - residuals[1:])
+        shown = np.nan_to_num(says.sum(axis=1).clip(0) ** 2 / _squares(says))
+        return np.maximum(len(baseline) * np.log(squares[0] / squares[1:]) - shown, 0)
 
     @cached_property
     def origin(self) -> float:

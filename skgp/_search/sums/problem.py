@@ -130,6 +130,10 @@ class Problem:
         """For each model, before the link: as fitted, and with each row left out."""
         return np.asarray(self._fit(models, untimed, True).sums)
 
+    def errors(self, models: Models) -> np.ndarray:
+        """On the working problem, as the score reads them."""
+        return self._fit(models, untimed, False).errors
+
     def screen(self, models: Models, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
         """The score under the working problem, and its RMSE."""
         errors, weights, _ = self.fitter.fit(models, clock)
@@ -139,7 +143,7 @@ class Problem:
 
     def assess(self, models: Models, clock: Clock) -> Results:
         likelihood, facts, own = self.likelihood, self.likelihood.facts, self.likelihood.objective
-        is_plain = likelihood.is_squares and likelihood.weighted is own and not likelihood.serial
+        is_plain = likelihood.is_squares and likelihood.weighted is own and not likelihood.inflates
         errors, weights, sums = self._fit(models, clock, not is_plain)
         costs, has_intercept = self.costs(models), models.has_intercept
         screen, is_law = self.score(likelihood.screening, errors, costs, has_intercept)
@@ -170,7 +174,7 @@ class Problem:
             is_exact[is_exact] = rmse <= 3 * own.rows.rounding
         is_exact &= facts.n_cells - costs[:, FITTED] >= SPARE_CELLS_IF_EXACT
         unexplained = np.maximum(errors[:, TRAINING], facts.floor) / facts.variance
-        if (likelihood.serial or likelihood.scatter.power) and sums is not None:
+        if likelihood.inflates and sums is not None:
             factors = likelihood.inflation(sums[:, TRAINING])
             errors[:, [TRAINING, LEFT_OUT]] *= np.where(is_exact, 1.0, factors)[:, None]
             score, is_law = self.score(facts, errors, costs, has_intercept)

@@ -76,6 +76,7 @@ class SumSearch(Trader):
     # What the best score has gained since the last progress.
     _gained: float = field(init=False, default=0.0)
     _known_losses: dict[float, float] = field(init=False, default_factory=dict)
+    _first_report: Report | None = field(init=False, default=None)
     _reported: Any = field(init=False, default=None)
     _confirmed: tuple[Any, np.ndarray] = field(init=False, default=(None, np.empty(0)))
 
@@ -111,7 +112,8 @@ class SumSearch(Trader):
         )
         if self.noise != "constant":
             self._reweigh([])
-        return self._report()
+        self._first_report = self._report()
+        return self._first_report
 
     def resume(self, state: dict[str, Any]) -> Report:
         problem, scatter = self._set_up(), Scatter(*state["scatter"])
@@ -192,7 +194,9 @@ class SumSearch(Trader):
         return Trees.pack([self.archive.model(i).tree for i in range(len(losses))]), losses
 
     def is_exact(self, report: Report) -> bool:
-        return self.archive.is_exact and self._is_exact_on_all(self._reported)
+        """A first guess that is exact still gets a generation, in which it may be shortened."""
+        is_raw = report is self._first_report
+        return not is_raw and self.archive.is_exact and self._is_exact_on_all(self._reported)
 
     def reaches(self, report: Report, loss: float) -> bool:
         return report.best_loss <= loss and self.loss_on_all(self._reported) <= loss
@@ -264,10 +268,9 @@ class SumSearch(Trader):
     ) -> tuple[Finding, Others]:
         if self.structure and not self.structure.by_label:
             return chosen, others
-        hidden = refereed(archive).problem.likelihood.hidden
-        archive = (
-            Archive(archive.problem.under(hidden=hidden), archive.models) if hidden else archive
-        )
+        # Errors that follow each other may be the labels' own effects, so they get no allowance.
+        judged = refereed(archive)
+        archive = Archive(judged.problem.under(serial=None, share=1.0), judged.models)
         search = LabelSearch(self.structure, self.noise, self.finisher, self._proposers, turn)
         found = [replace(own, score=own.score + chosen.score) for own in search.findings(archive)]
         # A template's constants go by label whatever that gains.

@@ -18,10 +18,11 @@ from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
 from ...._kernels.pricing import AS_APPROXIMATION, AS_LAW, FITTED
 from ...._kernels.prior import PRIOR
-from ...._kernels.regression import LEFT_OUT, N_ERRORS, TRAINING
+from ...._kernels.regression import LEFT_OUT, TRAINING
 from ....expression._formula import Formula
 from ...formula.fitter import converge
 from ..problem import Problem
+from ..report.rounding import shortened
 
 # The variance between labels to try, over that of a typical label's own estimate.
 _SPREADS = 10.0 ** np.arange(-1, 16, 0.25)
@@ -45,20 +46,24 @@ class Freeing(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Pooled:
-    """The formula gives the problem's sums. ``costs`` and ``growth`` are those without labels."""
+    """The formula gives the problem's sums. ``costs`` and ``errors`` are those without labels."""
 
     problem: Problem
     form: Form
     costs: np.ndarray
-    # Of the error, when each row is left out.
-    growth: float
+    errors: np.ndarray
     precisions: Mapping[int, float]
     # The new constants, whose typical value stays 1 or 0.
     added: frozenset[int] = frozenset()
 
     @classmethod
     def of(
-        cls, problem: Problem, tree: Tree, numbers: np.ndarray, costs: np.ndarray, growth: float
+        cls,
+        problem: Problem,
+        tree: Tree,
+        numbers: np.ndarray,
+        costs: np.ndarray,
+        errors: np.ndarray,
     ) -> "Pooled":
         names = tuple(map(str, range(len(problem.rules.box))))
         formula = Formula(
@@ -69,7 +74,7 @@ class Pooled:
             problem.engine.primitives,
         )
         return cls(
-            problem, Form(formula, numbers.tolist(), ("",) * (numbers.max() + 1)), costs, growth, {}
+            problem, Form(formula, numbers.tolist(), ("",) * (numbers.max() + 1)), costs, errors, {}
         )
 
     @property
@@ -95,7 +100,7 @@ class Pooled:
     def judged(self) -> tuple[float, bool]:
         """The score, and whether it is that of a law."""
         problem, (outputs, weights, residuals, slopes) = self.problem, self.local
-        likelihood, costs, errors = problem.likelihood, self.costs.copy(), np.zeros((1, N_ERRORS))
+        likelihood, costs, errors = problem.likelihood, self.costs.copy(), self.errors[None].copy()
         for symbol, precision in self.precisions.items():
             own = self.form.by_label[symbol]
             information = (
@@ -106,8 +111,12 @@ class Pooled:
             ).sum() / 2 + self._price(symbol in self.added)
         predictions = likelihood.weighted.loss.link.to_prediction(outputs)
         error = likelihood.error_of(likelihood.weighted.judge(predictions[None])[0, FITNESS])
-        errors[0, TRAINING] = error * (1 + self._penalty / (weights @ residuals**2 + 1e-300))
-        errors[0, LEFT_OUT] = errors[0, TRAINING] * self.growth
+        error *= 1 + self._penalty / (weights @ residuals**2 + 1e-300)
+        if likelihood.inflates and error > likelihood.facts.floor:
+            error *= likelihood.inflation(outputs[None])[0]
+        # Leaving a row out costs the shared form what it did before.
+        growth = np.fmax(self.errors[LEFT_OUT] / self.errors[TRAINING], 1)
+        errors[0, [TRAINING, LEFT_OUT]] = error, error * growth
         score, is_law = problem.score(likelihood.facts, errors, costs[None], np.ones(1, bool))
         return float(score[0]) if self._is_allowed() else np.inf, bool(is_law[0])
 
@@ -181,7 +190,7 @@ class Pooled:
 
     def rounded(self, n_rows: int) -> Form:
         """To a tenth of each constant's standard error with the others held."""
-        form, (_, weights, residuals, slopes) = self.form, self.local
+        form, (outputs, weights, residuals, slopes) = self.form, self.local
         information, noise = (
             slopes**2 @ weights * n_rows / len(weights),
             weights @ residuals**2 / len(weights),
@@ -189,12 +198,13 @@ class Pooled:
         errors = np.sqrt(noise / information * np.bincount(form.symbol_of))
         values = form.with_typical(form.values)
         errors = np.append(errors[form.symbol_of], errors[list(form.by_label)])
-        digits = np.nan_to_num(
-            np.floor(np.log10(np.abs(values))) - np.floor(np.log10(errors)) + 1, nan=3
-        ).clip(1, 14)
-        return form.with_values(
-            np.array([float(f"{v:.{int(n)}e}") for v, n in zip(values, digits, strict=True)])
-        )
+
+        def shift(own: np.ndarray) -> float:
+            """In chi-squared, for each number."""
+            gaps = (form.outputs(self.rows.X, own[None])[0] - outputs) / self.rows.unit
+            return float(weights @ gaps**2 / noise * n_rows / len(weights) / len(values))
+
+        return form.with_values(shortened(values, errors / 10, shift, 1.0))
 
     @property
     def size(self) -> int:

@@ -14,7 +14,6 @@ from ...._engine.budget import OutOfTime, untimed
 from ...._engine.objective import Objective
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree
-from ...._kernels.pricing import FITTED
 from ...noise import likeliest_scatter
 from ..archive import Archive
 from ..models import Models, Skeleton, linked
@@ -61,7 +60,9 @@ class LabelSearch:
                 found = [replace(own, problem=problem).fitted() for own in found[:n_bases]]
                 shapes = self._searched_again(found[0], shapes)
                 found = _distinct(found + self._pooled(problem, n_bases, shapes))
-        to_beat = found[0].problem.assess(archive.models, untimed).score.min()
+        # A better shape is no merit of the labels.
+        unlabelled = Models.concatenate([archive.models, shapes.models.take(shapes.leaders)])
+        to_beat = found[0].problem.assess(unlabelled, untimed).score.min()
         close = [own for own in found[:n_bases] if own.judged[0] <= found[0].judged[0] + RULED_OUT]
         return [self._finished(own, own.judged[0] - to_beat) for own in close]
 
@@ -100,14 +101,7 @@ class LabelSearch:
         )
         tree, numbers = written.numbered or (tree, problem.score.numbered(tree))
         numbers = np.zeros(1, np.int64) if tree.size == 1 else numbers
-        costs = problem.costs(own)[0]
-        return Pooled.of(
-            problem,
-            tree,
-            numbers,
-            costs,
-            (len(problem.rows) / max(len(problem.rows) - costs[FITTED], 1)) ** 2,
-        )
+        return Pooled.of(problem, tree, numbers, problem.costs(own)[0], problem.errors(own)[0])
 
     def _freed(self, pooled: Pooled) -> Pooled:
         for symbol, column in self.given.items():
@@ -161,7 +155,7 @@ class LabelSearch:
             pooled = replace(
                 pooled, precisions={s: _UNPOOLED * p for s, p in pooled.precisions.items()}
             )
-        if len(pooled.rows) < len(finisher.training):
+        if len(pooled.rows) < len(finisher.training) or problem.likelihood.strays is not None:
             whole = finisher.weighted_rows(tree_of(pooled.form.formula))
         final = pooled.fitted(whole, 100, 1e-10)
         form = (final if final.judged[0] < np.inf else pooled).rounded(len(finisher.training))

@@ -1,7 +1,7 @@
 """From a model of the search to the formula that is reported."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,9 @@ class Finisher:
         if len(problem.rows) < n_rows and not faithfully:
             on_all = Objective(self.weighted_rows(model.tree), loss)
             model = self._if_kept(refitted(model.spelt_out, on_all, problem.engine), model)
+        # A linear part always comes with an intercept, even one that is mere rounding.
+        if results.is_exact[0] and abs(model.intercept or 0.0) <= 10 * problem.rows.rounding:
+            model = replace(model, intercept=None)
         tree = self._written(model.spelt_out.sum, is_close)
         with suppress(OutOfTime):
             if not faithfully:

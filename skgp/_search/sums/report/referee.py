@@ -28,12 +28,14 @@ def refereed(archive: Archive) -> Archive:
     if archive.is_exact:
         return archive
     archive = allowing_strays(archive)
-    serial, share = _repetition(archive)
+    serial, share, follows_a_feature = _repetition(archive)
     if serial or share < 1:
-        hidden, share = _instrument_error(archive), share * archive.problem.likelihood.share
-        archive = _under(
+        hidden = _instrument_error(archive)
+        wary = _under(
             archive, **{"hidden": hidden} if hidden else {"serial": serial, "share": share}
         )
+        # What is most of the target, and a smooth function of a feature, is no error.
+        archive = archive if follows_a_feature and wary.unexplained > 0.5 else wary
     for _ in range(3):
         if (hidden := _hidden_error(archive)) <= 1.1 * archive.problem.likelihood.hidden:
             break
@@ -43,10 +45,7 @@ def refereed(archive: Archive) -> Archive:
 
 def allowing_strays(archive: Archive) -> Archive:
     """With less weight on any that its leaders show, beyond those that it knows."""
-    strays, share = heavy_tail(archive)
-    if strays is None:
-        return _under(archive, share=share) if 0 < share < 1 else archive
-    return _under(archive, strays=strays)
+    return _under(archive, **changes) if (changes := heavy_tail(archive)) else archive
 
 
 def front_of_archive(archive: Archive) -> np.ndarray:
@@ -73,8 +72,9 @@ def _residuals(problem: Problem, models: Models, kind: int) -> np.ndarray:
     return np.nan_to_num(problem.likelihood.residuals(problem.sums(models)[:, kind]))
 
 
-def _repetition(archive: Archive) -> tuple[Serial | None, float]:
-    """How each error follows from the one before; and the share of the rest that is not smooth.
+def _repetition(archive: Archive) -> tuple[Serial | None, float, bool]:
+    """How each error follows from the one before; the share of the rest that is not smooth; and
+    whether that is along a feature, and not only along the rows.
 
     A long formula can chop a pattern up. So the word goes to the leader that is best once it may
     have correlated errors.
@@ -83,7 +83,7 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float]:
     cells, options = problem.likelihood.cells, []
     # With two labels, residuals have the labels' signs: the better a fit, the smoother they are.
     if np.isin((rows := problem.likelihood.objective.rows).y, rows.limits).all():
-        return None, 1.0
+        return None, 1.0, False
     # Replicates are allowed for already. So a cell counts once, in the place of its first row.
     firsts = np.sort(np.unique(cells, return_index=True)[1])
     models, X = archive.models.take(leaders), problem.rows.X[firsts]
@@ -97,23 +97,23 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float]:
         residuals = (np.bincount(cells, residuals) / np.sqrt(np.bincount(cells)))[cells[firsts]]
         # Neighbours repeat each other only if their features do too.
         serial, own = Serial(orders[-1], 0.0), used[index]
-        for j in (-1, *own[:_MAX_ORDERS]):
+        for j in (*own[:_MAX_ORDERS], -1):
             alike = float(likeness(residuals[orders[j]]) * repeats[j][own].min(initial=1).clip(0))
             serial = Serial(orders[j], alike) if alike > serial.alike else serial
         gain = min(len(firsts) * np.log(1 - serial.alike**2) + 2 * PRIOR.serial_error, 0)
         serial = serial._replace(alike=serial.alike * (gain < 0))
         options.append((archive.results.score[index] + gain, serial, residuals))
     if not options:
-        return None, 1.0
+        return None, 1.0, False
     _, serial, residuals = min(options, key=lambda option: option[0])
     if not serial.alike:
-        return None, 1.0
+        return None, 1.0, False
     is_whitened = len(firsts) == len(cells)
     left = serial.news(residuals) if is_whitened else residuals[serial.order]
     # However smooth the errors are, each change of their sign is news.
     alike, runs = float(likeness(left)), np.count_nonzero(np.diff(left > 0)) + _LEAST_ROWS
     share = max((1 - alike) / (1 + alike), runs / len(left))
-    return serial if is_whitened else None, min(share, 1.0)
+    return serial if is_whitened else None, min(share, 1.0), serial.order is not orders[-1]
 
 
 def _instrument_error(archive: Archive) -> float:

@@ -1,6 +1,6 @@
 """Give each number of a formula the digits that the data has earned it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from math import isclose, log, pi
 
 import numpy as np
@@ -73,23 +73,34 @@ def rounded(
     noise = np.average(((working.y - sums) / working.unit) ** 2, weights=working.weights) / freedom
     errors = nudges * np.sqrt(noise / np.average((slopes / working.unit) ** 2, 1, working.weights))
     values = constants_of(formula, groups)
+    short = shortened(
+        values,
+        errors,
+        lambda own: cost(with_constants(formula, groups, own[None])[0]),
+        np.inf if len(rows) < n_rows else _FOR_DIGITS,
+    )
+    return with_constants(formula, groups, short[None])[0]
+
+
+def shortened(
+    values: np.ndarray, errors: np.ndarray, cost: Callable[[np.ndarray], float], allowed: float
+) -> np.ndarray:
+    """To the first digit of their errors, or to more if the ``cost`` would pass what is allowed."""
     digits = np.floor(np.log10(np.abs(values))) - np.floor(np.log10(errors))
     # A threshold has no slope. It gets the fewest digits that change nothing.
-    for group in np.flatnonzero(~np.isfinite(digits)):
-        digits[group], trial_values = 16, values.copy()
+    for place in np.flatnonzero(~np.isfinite(digits)):
+        digits[place], trial = 16, values.copy()
         for n in range(_DIGITS_OF_A_THRESHOLD - 1, 8):
-            trial_values[group] = float(f"{values[group]:.{n}e}")
-            is_same = trial_values[group] == values[group]
-            if is_same or cost(with_constants(formula, groups, trial_values[None])[0]) <= 1e-9:
-                digits[group] = n
+            trial[place] = float(f"{values[place]:.{n}e}")
+            if trial[place] == values[place] or abs(cost(trial)) <= 1e-9:
+                digits[place] = n
                 break
     digits = digits.clip(1, 16).astype(int)
     for more in range(2):
-        short = [float(f"{value:.{n + more}e}") for value, n in zip(values, digits, strict=True)]
-        trial = with_constants(formula, groups, np.array([short]))[0]
-        if len(rows) < n_rows or cost(trial) <= _FOR_DIGITS:
-            return trial
-    return formula
+        short = np.array([float(f"{v:.{n + more}e}") for v, n in zip(values, digits, strict=True)])
+        if allowed == np.inf or cost(short) <= allowed:
+            return short
+    return values
 
 
 def _suggestions(formula: Tree, groups: np.ndarray, is_exact: bool) -> list[tuple[int, float]]:
