@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 from ... import _operators as op
 from ..._engine.population import front_of
 from ..._engine.trees import Tree, Trees
-from ..._search.sums.report.conclusion import RULED_OUT
+from ..._search.sums.archive import RULED_OUT
 from ..inputs.data import Split
 from .results import Population, as_attribute, size_of
 from .run import Run

@@ -15,7 +15,7 @@ from ..._engine.rows import Rows
 from ..._engine.trees import Trees
 from ..sums.algebra.rewriting import Style
 from ..sums.algebra.tidying import Tidier
-from ..sums.archive import Archive
+from ..sums.archive import RULED_OUT, Archive
 from ..sums.constraints.rules import Rules
 from ..sums.likelihood import Likelihood
 from ..sums.models import Models, Skeleton
@@ -25,7 +25,7 @@ from ..sums.proposers.mutation import FOR_LAWS, Mutation
 from ..sums.proposers.pruning import Pruning
 from ..sums.proposers.screening import promising
 from ..sums.proposers.shapes import Shapes
-from ..sums.report.conclusion import RULED_OUT, rivals_of
+from ..sums.report.conclusion import rivals_of
 from ..sums.schedule import Proposer, Schedule, Turn
 from ..sums.score import Score
 from .holes import Sum, WeakProblem

@@ -15,6 +15,8 @@ from .problem import Problem, Results
 _ALIKE = 1e-4
 # A formula of more nodes than these may be hiding a shorter one.
 PLAIN_SIZE = 12
+# A rival this far behind has a thousandth of the best model's evidence.
+RULED_OUT = 14.0
 
 Assessed = tuple[Models, Results]
 

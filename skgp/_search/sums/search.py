@@ -257,6 +257,8 @@ class SumSearch(Trader):
             return archive
         if (clear := allowing_strays(archive)).problem.likelihood.strays is None:
             return archive
+        # The leaders are now free of their pull, and show how far out they lie.
+        clear = allowing_strays(clear)
         schedule, n_idle = Schedule(self._proposers(clear.problem)), 0
         with suppress(OutOfTime), turn.budget.time_cut_to(0.5):
             while n_idle < _IDLE_PAST_STRAYS and clear.results.is_law[clear.best]:

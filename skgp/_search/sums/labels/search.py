@@ -15,10 +15,10 @@ from ...._engine.objective import Objective
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree
 from ...noise import likeliest_scatter
-from ..archive import Archive
+from ..archive import RULED_OUT, Archive
 from ..models import Models, Skeleton, linked
 from ..problem import Problem
-from ..report.conclusion import RULED_OUT, rivals_of
+from ..report.conclusion import rivals_of
 from ..report.finishing import Finding, Finisher
 from ..schedule import Proposer, Schedule, Turn
 from ..structure import Structure, with_signs_folded

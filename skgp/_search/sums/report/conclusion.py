@@ -9,15 +9,13 @@ import numpy as np
 from ...._engine.budget import Budget, untimed
 from ...._kernels.members import N_RIVALS
 from ...strategy import Others
-from ..archive import Archive
+from ..archive import RULED_OUT, Archive
 from ..models import Models
 from ..problem import Problem
 from .finishing import Finding, Finisher
 from .referee import front_of_archive, refereed
 from .runaways import without_runaways
 
-# A rival this far behind has a thousandth of the best model's evidence.
-RULED_OUT = 14.0
 _STEPS = 20
 
 

@@ -44,7 +44,7 @@ def refereed(archive: Archive) -> Archive:
 
 
 def allowing_strays(archive: Archive) -> Archive:
-    """With less weight on any that its leaders show, beyond those that it knows."""
+    """With less weight on any that its leaders show. Those that it knows are measured again."""
     return _under(archive, **changes) if (changes := heavy_tail(archive)) else archive
 
 
