@@ -120,6 +120,14 @@ def test_an_exact_total_has_no_intercept_of_mere_rounding(rng, n_parts):
     assert model.verdict_ == "exact" and model.expression_.size == 2 * n_parts - 1
 
 
+def test_a_formula_that_the_archive_turns_away_does_not_keep_the_search_going():
+    X = np.random.default_rng(0).uniform(1, 2, (60, 14))
+    exact = fit(X, X @ np.linspace(1, 2, 14))
+    noisy = fit(X, X @ np.linspace(1, 2, 14) + np.sin(np.arange(60)), generations=20, patience=None)
+    assert exact.verdict_ == "exact"
+    assert exact.history_["evaluations"][-1] < noisy.history_["evaluations"][-1]
+
+
 def test_a_series_that_wanders_with_time_is_followed_but_is_no_law():
     t, walks = np.arange(1.0, 101), np.random.default_rng(0).normal(size=(8, 100)).cumsum(axis=1)
     assert sum(fit(t, y, generations=10).verdict_ == "approximation" for y in walks) >= 7

@@ -128,7 +128,12 @@ class Schedule:
         finally:
             turn.join(turns)
         archive.merge(offers)
-        gains = [(before - _lowest(archive, *offer)).max() if offer else 0.0 for offer in offers]
+        # An offer that the archive turns away has gained nothing, or it would gain for ever.
+        after = _lowest(archive, archive.models, archive.results)
+        lows = [
+            np.maximum(_lowest(archive, *offer), after) if offer else before for offer in offers
+        ]
+        gains = [(before - low).max() for low in lows]
         gains = [gain if 0 < gain < np.inf else 0.0 for gain in gains]
         for number, own, gain in zip(numbers, turns, gains, strict=True):
             record, work = self.record[:, number], max(own.work, 0.1)

@@ -144,7 +144,9 @@ class SumSearch(Trader):
         if self.archive.is_exact and self._is_exact_on_all(self.archive.model(self.archive.best)):
             n_idle = 0
             while n_idle < _SHORTENING * (1 if self.archive.is_solved else 3):
-                n_idle = 0 if self.schedule.advance(self.archive, turn) > _PROGRESS else n_idle + 1
+                before = self.archive.results.score.min()
+                self.schedule.advance(self.archive, turn)
+                n_idle = 0 if self.archive.results.score.min() < before - _PROGRESS else n_idle + 1
         elif (
             turn.found
             or self._gained > _PROGRESS * (1 + generation)
