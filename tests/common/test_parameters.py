@@ -249,7 +249,8 @@ def test_initial_expressions_start_in_the_population(cls):
     target = Expression.parse(law, frame.columns).predict(frame)
     for seed in (law, Expression.parse(law, ["c d", "b", "a"])):
         model = small(cls, initial_expressions=[seed]).fit(frame, target)
-        assert model.stop_reason_ == "exact" and model.n_generations_ <= 1
+        # The search for sums takes one generation to try to shorten it.
+        assert (model.stop_reason_, model.n_generations_) == ("exact", cls is SymbolicRegressor)
     crowded = [(["a"] * 41, "only 40")] * ("population_size" in cls().get_params())
     for seeds, message in [(["a +* b"], "position"), (["z"], "'z'"), *crowded]:
         with pytest.raises(ValueError, match=message):

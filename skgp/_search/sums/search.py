@@ -144,6 +144,7 @@ class SumSearch(Trader):
         if self.archive.is_exact and self._is_exact_on_all(self.archive.model(self.archive.best)):
             n_idle = 0
             while n_idle < _SHORTENING * (1 if self.archive.is_solved else 3):
+                # Not the schedule's gain, which also counts that of formulas behind a linear part.
                 before = self.archive.results.score.min()
                 self.schedule.advance(self.archive, turn)
                 n_idle = 0 if self.archive.results.score.min() < before - _PROGRESS else n_idle + 1

@@ -204,7 +204,7 @@ class Pooled:
             gaps = (form.outputs(self.rows.X, own[None])[0] - outputs) / self.rows.unit
             return float(weights @ gaps**2 / noise * n_rows / len(weights) / len(values))
 
-        return form.with_values(shortened(values, errors / 10, shift, 1.0))
+        return form.with_values(shortened(values, errors / 10, shift))
 
     @property
     def size(self) -> int:

@@ -83,7 +83,10 @@ def rounded(
 
 
 def shortened(
-    values: np.ndarray, errors: np.ndarray, cost: Callable[[np.ndarray], float], allowed: float
+    values: np.ndarray,
+    errors: np.ndarray,
+    cost: Callable[[np.ndarray], float],
+    allowed: float = _FOR_DIGITS,
 ) -> np.ndarray:
     """To the first digit of their errors, or to more if the ``cost`` would pass what is allowed."""
     digits = np.floor(np.log10(np.abs(values))) - np.floor(np.log10(errors))
