@@ -8,7 +8,7 @@ from skgp.plotting import HistoryDisplay
 assert "site-packages" in skgp.__file__, f"{skgp.__file__} is not an installed copy."
 X, y = load_diabetes(return_X_y=True)
 model = skgp.SymbolicRegressor(generations=2, random_state=0, verbose=1)
-formula = model.set_callbacks(skgp.callbacks.Bloat()).fit(X, y).expression_
+formula = model.set_params(callbacks=[skgp.callbacks.Bloat()]).fit(X, y).expression_
 assert skgp.Expression.from_json(formula.to_json()) == formula
 assert formula.simplify().to_latex() and formula.to_python()
 assert skgp.scorers.neg_gbc(model, X, y) <= 0

@@ -2,17 +2,22 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, cross_validate
 from sklearn.pipeline import Pipeline
 
-from skgp import SecondChanceRegressor, SSHCRegressor, StandardGPRegressor, measures
+from skgp import (
+    SecondChanceRegressor,
+    SSHCRegressor,
+    StandardGPRegressor,
+    SymbolicClassifier,
+    measures,
+)
 from skgp.callbacks import (
     GBC,
     GBLA,
@@ -23,6 +28,7 @@ from skgp.callbacks import (
     Measure,
     MultiSlope,
     Overfitting,
+    Score,
 )
 from skgp.scorers import neg_gbc, neg_overfitting, neg_size
 from tests.methods.watching import METHODS, make_data, rmse, small
@@ -37,7 +43,7 @@ def all_measures():
 
 
 def fit(*callbacks, method=StandardGPRegressor, **parameters):
-    model = small(method, **parameters).set_callbacks(*callbacks)
+    model = small(method, callbacks=callbacks, **parameters)
     return model.fit(X, y, X_val=X_val, y_val=y_val)
 
 
@@ -47,25 +53,15 @@ def assert_same_history(first, second, names=None):
         assert_array_equal(first.history_[name], second.history_[name], err_msg=name)
 
 
-class Snapshots(FitCallback):
-    """A callback written against scikit-learn's protocol alone."""
+class Snapshots(Measure):
+    name = "snapshots"
 
-    def __init__(self, stop_after=None):
-        self.seen, self.stop_after = [], stop_after
+    def __init__(self):
+        self.seen = []
 
-    def setup(self, estimator, context):
-        pass
-
-    def teardown(self, estimator, context):
-        pass
-
-    def on_fit_task_begin(self, estimator, context):
-        pass
-
-    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
-        if context.task_name == "generation":
-            self.seen.append(fitted_estimator)
-        return len(self.seen) == self.stop_after
+    def measure(self, generation):
+        self.seen.append(generation.estimator)
+        return 0
 
 
 class Custom(Measure):
@@ -104,7 +100,7 @@ def test_each_column_is_its_measure_and_the_search_is_unchanged(method):
 @pytest.mark.parametrize("seed", range(4))
 def test_overfitting_in_runs_that_do_overfit(seed):
     model = small(SSHCRegressor, generations=30, validation_fraction=0.3, random_state=seed)
-    history = model.set_callbacks(Overfitting()).fit(*make_data(40, seed)).history_
+    history = model.set_params(callbacks=[Overfitting()]).fit(*make_data(40, seed)).history_
     expected = measures.overfitting(history["best_loss"], history["validation_loss"])
     assert expected.any()
     assert_allclose(history["overfitting"], expected)
@@ -169,7 +165,7 @@ def test_a_users_measure_sees_the_training_rows_and_the_population():
         return rmse(generation.y, generation.y_pred)
 
     model = small(StandardGPRegressor, validation_fraction=0.25, clip=True)
-    history = model.set_callbacks(Custom(check)).fit(X, y).history_
+    history = model.set_params(callbacks=[Custom(check)]).fit(X, y).history_
     assert_allclose(history["custom"], history["best_loss"])
 
 
@@ -178,6 +174,8 @@ def test_a_users_measure_sees_the_training_rows_and_the_population():
     [
         ([Overfitting()], "validation_fraction.*X_val"),
         ([EarlyStopping()], "validation_fraction.*X_val"),
+        ([Score("r2")], "validation_fraction.*X_val"),
+        ([Score("r3", on="training")], "r3"),
         ([Bloat(), Bloat()], "Two measures write the column 'bloat'"),
         ([Custom(id, name=None)], "'name'"),
     ],
@@ -185,7 +183,7 @@ def test_a_users_measure_sees_the_training_rows_and_the_population():
 def test_a_misuse_fails_before_the_search(callbacks, message):
     snapshots = Snapshots()
     with pytest.raises(ValueError, match=message):
-        small(StandardGPRegressor).set_callbacks(snapshots, *callbacks).fit(X, y)
+        small(StandardGPRegressor, callbacks=[snapshots, *callbacks]).fit(X, y)
     assert not snapshots.seen
 
 
@@ -211,6 +209,8 @@ def test_a_misuse_that_shows_in_the_first_generations(callback, message):
         (GBLA, "epsilon", -1),
         (FitnessHistogram, "bins", 0),
         (FitnessHistogram, "bins", [2, 1]),
+        (Score, "on", "test"),
+        (Score, "scoring", ["r2"]),
         (EarlyStopping, "patience", 0),
         (EarlyStopping, "mode", "lowest"),
     ],
@@ -220,15 +220,33 @@ def test_a_bad_parameter_is_named(kind, name, value):
         kind(**{name: value})
 
 
-def test_a_foreign_estimator_is_refused():
-    with pytest.raises(TypeError, match="skgp's estimators only"):
-        LogisticRegression().set_callbacks(Bloat()).fit(X, y > 3)
+class OfScikitLearn:
+    """All that scikit-learn's protocol asks for."""
+
+    setup = teardown = on_fit_task_begin = on_fit_task_end = print
+
+
+@pytest.mark.parametrize("value", [Bloat(), Bloat, [Bloat], [OfScikitLearn()], [print], "bloat"])
+def test_anything_but_a_list_of_our_callbacks_is_refused(value):
+    with pytest.raises(ValueError, match=r"'callbacks' of StandardGPRegressor.*list of instances"):
+        small(StandardGPRegressor, callbacks=value).fit(X, y)
+
+
+def test_callbacks_are_searched_over_through_a_pipeline():
+    pipeline = Pipeline([("gp", small(StandardGPRegressor, generations=2))])
+    grid = {"gp__callbacks": [[Entropy()], [Entropy(), Bloat()], None, []]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y)
+    assert np.ptp(search.cv_results_["mean_test_score"]) == 0
+    assert "entropy" in search.best_estimator_[-1].history_
+    assert "callbacks=[Entropy()]" in repr(search.best_estimator_[-1])
 
 
 @pytest.mark.slow
 def test_a_grid_search_on_two_processes_keeps_the_histories_apart():
     gp = small(SecondChanceRegressor, weighted_fitness=True, validation_fraction=0.2)
-    pipeline = Pipeline([("impute", SimpleImputer()), ("gp", gp.set_callbacks(*all_measures()))])
+    pipeline = Pipeline(
+        [("impute", SimpleImputer()), ("gp", gp.set_params(callbacks=[*all_measures()]))]
+    )
     grid = {"gp__refresh_rate": [2, 5], "gp__replacement_pressure": [0.25, 0.75]}
     scoring = {"r2": "r2", "gbc": neg_gbc, "overfit": neg_overfitting}
     settings = {"scoring": scoring, "refit": "r2", "cv": 3, "error_score": "raise"}
@@ -252,36 +270,66 @@ def test_a_grid_search_on_two_processes_keeps_the_histories_apart():
 
 
 def test_callbacks_keep_nothing_of_a_fit():
-    callbacks = (*all_measures(), EarlyStopping())
+    callbacks = (*all_measures(), Score(), EarlyStopping())
     before = pickle.dumps(callbacks)
     assert_same_history(fit(*callbacks), fit(*callbacks))
     assert pickle.dumps(callbacks) == before
 
 
-def test_progress_bar(capsys):
-    assert fit(ProgressBar()).expression_ == fit().expression_
-    shown = capsys.readouterr().out
-    assert "StandardGPRegressor" in shown
-    assert "100%" in shown
+def test_what_a_users_measure_sets_on_itself_lasts_for_one_fit():
+    class Counter(Measure):
+        name = "count"
+        count = 0
+
+        def measure(self, generation):
+            self.count += 1
+            return self.count
+
+    counter = Counter()
+    for _ in range(2):
+        assert list(fit(counter, generations=2).history_["count"]) == [1, 2, 3]
+    assert vars(counter) == {}
 
 
 @pytest.mark.filterwarnings("error")
-def test_scoring_monitor_scores_each_generation():
-    frame, monitor = (
-        pd.DataFrame(X, columns=list("abc")),
-        ScoringMonitor(scoring={"r2": "r2", "size": neg_size}),
-    )
-    model = small(StandardGPRegressor).fit(frame, -y).set_callbacks(monitor).fit(frame, y)
-    rows = [row for row in monitor.get_logs().data if row["task_name"] == "generation"]
-    expected = [r2_score(y, stage) for stage in model.staged_predict(frame)]
-    assert_allclose([row["r2"] for row in rows], expected)
-    assert [-row["size"] for row in rows] == list(model.history_["best_size"])
+@pytest.mark.parametrize("form", [np.array, np.ndarray.tolist, pd.DataFrame, pl.DataFrame])
+def test_score_takes_the_rows_and_weights_of_its_part(form):
+    table, weights = form(X), np.arange(60) % 4
+    scores = [Score("r2"), Score(on="training"), Score(neg_size)]
+    model = small(StandardGPRegressor, validation_fraction=0.3, callbacks=scores)
+    history = model.fit(table, pd.Series(y, np.arange(60)[::-1]), weights).history_
+    is_held = np.isin(np.arange(60), model.validation_indices_)
+    for name, rows in ("validation_r2", is_held), ("training_score", ~is_held):
+        stages = model.staged_predict(table)
+        expected = [r2_score(y, stage, sample_weight=weights * rows) for stage in stages]
+        assert_allclose(history[name], expected)
+    assert_array_equal(-history["validation_neg_size"], history["best_size"])
 
 
-def test_any_callback_can_stop_a_run():
-    model = fit(Snapshots(stop_after=4))
-    assert (model.stop_reason_, model.n_generations_) == ("callback", 3)
-    assert model.expression_ == fit(generations=3).expression_
+def test_score_on_given_validation_rows_can_stop_a_run():
+    score = Score("neg_root_mean_squared_error", name="score")
+    model = fit(score, EarlyStopping("score", mode="max", patience=2), generations=99)
+    assert model.stop_reason_ == "callback"
+    assert_allclose(-model.history_["score"], model.history_["validation_loss"])
+    assert model.expression_ == fit(EarlyStopping(patience=2), generations=99).expression_
+
+
+def test_a_scorer_returns_a_number_or_a_dict_of_them():
+    history = fit(Score(lambda *_: {"a": 1, "b": 2}), generations=0).history_
+    assert (history["validation_score_a"], history["validation_score_b"]) == (1, 2)
+    with pytest.raises(ValueError, match="must return a number"):
+        fit(Score(lambda *_: "high"))
+
+
+@pytest.mark.parametrize("cuts", [[4], [3, 6]])
+def test_score_sees_a_classifiers_labels_and_raw_columns(cuts):
+    table = pd.DataFrame(X, columns=list("abc")).assign(kind=np.where(y > 5, "up", "down"))
+    labels = np.array(["low", "middle", "high"])[np.digitize(y, cuts)]
+    scores = [Score("accuracy"), Score("neg_log_loss", name="score")]
+    model = SymbolicClassifier(generations=1, validation_fraction=0.3, random_state=0)
+    history = model.set_params(callbacks=scores).fit(table, labels).history_
+    assert history["validation_accuracy"].min() > 0.6
+    assert_allclose(-history["score"], history["validation_loss"], atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -340,7 +388,7 @@ def test_a_pickled_model_keeps_its_callbacks_and_a_warm_start_completes_their_co
 
 def test_a_column_is_nan_where_its_callback_was_not_attached():
     model = fit(Entropy(), generations=3, warm_start=True).set_params(generations=6)
-    model.set_callbacks(Bloat(), GBC(), Overfitting(), EarlyStopping("gbc"))
+    model.set_params(callbacks=[Bloat(), GBC(), Overfitting(), EarlyStopping("gbc")])
     history = model.fit(X, y, X_val=X_val, y_val=y_val).history_
     assert list(np.isnan(history["entropy"])) == [False] * 4 + [True] * 3
     whole = fit(*all_measures(), generations=6).history_
@@ -350,7 +398,7 @@ def test_a_column_is_nan_where_its_callback_was_not_attached():
 
 def test_a_warm_start_that_brings_the_first_validation_data_or_medians():
     model = small(StandardGPRegressor, generations=3, warm_start=True).fit(X[:20], y[:20])
-    model.set_params(generations=20).set_callbacks(Overfitting(), Bloat(average="median"))
+    model.set_params(generations=20, callbacks=[Overfitting(), Bloat(average="median")])
     history = model.fit(X[:20], y[:20], X_val=X_val, y_val=y_val).history_
     expected = measures.overfitting(history["best_loss"][4:], history["validation_loss"][4:])
     assert expected.any()

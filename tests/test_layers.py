@@ -88,8 +88,8 @@ def test_only_scikit_learns_public_names_are_imported():
     assert [name for name in names if any(part.startswith(private) for part in name)] == []
 
 
-def test_the_experimental_callback_api_stays_in_one_module():
-    assert importers("sklearn", "callback") == {Path("_estimators/core/hooks")}
+def test_the_experimental_callback_api_is_not_used():
+    assert importers("sklearn", "callback") == set()
 
 
 def test_the_engine_does_not_import_scikit_learn():

@@ -114,7 +114,7 @@ def test_a_tree_keeps_the_order_of_operands_and_names_as_text():
 
 
 def test_mistakes_are_named_before_a_figure_opens(runs):
-    with pytest.raises(ValueError, match=r"no column 'gbc'.*set_callbacks"):
+    with pytest.raises(ValueError, match=r"no column 'gbc'.*callbacks"):
         HistoryDisplay.from_estimator(runs, y="gbc")
     with pytest.raises(ValueError, match="never falls"):
         HistoryDisplay.from_estimator(runs, x="best_loss")

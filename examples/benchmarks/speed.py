@@ -237,7 +237,7 @@ def measures(quick):
     plain, watched = (skgp.StandardGPRegressor(validation_fraction=0.2, **settings) for _ in "ab")
     names = ["Bloat", "Overfitting", "MultiSlope", "GBC", "GBLA", "Entropy", "FitnessHistogram"]
     stopping = callbacks.EarlyStopping(patience=1000)
-    watched.set_callbacks(*(getattr(callbacks, name)() for name in names), stopping)
+    watched.set_params(callbacks=[*(getattr(callbacks, name)() for name in names), stopping])
     ratio = per_individual(watched, X, y, n_seeds) / per_individual(plain, X, y, n_seeds)
     print(f"all callbacks on 1,000 × 10: {ratio - 1:+.0%}")
     for n_rows in (1_000,) if quick else (1_000, 10_000):

@@ -32,7 +32,9 @@ for (problem, generations), column in zip(
         continue
     settings = {"study": "graph_measures", "generations": generations}
     plain = StandardGPRegressor.from_paper(**settings)
-    plain.set_callbacks(GBC(), GBLA(), TargetGBC(), TargetGBLA(), MultiSlope(), Overfitting())
+    plain.set_params(
+        callbacks=[GBC(), GBLA(), TargetGBC(), TargetGBLA(), MultiSlope(), Overfitting()]
+    )
     settings["weighted_fitness"] = True
     models = {"plain": plain, "weighted": StandardGPRegressor.from_paper(**settings)}
     if study.readings:

@@ -15,7 +15,7 @@ if study.readings:
     models["10 attempts"] = DynOpEqRegressor.from_paper("measures", max_attempts=10)
     models["1 / mean loss"] = InverseWeightsRegressor.from_paper("measures")
 for model in models.values():
-    model.set_callbacks(Bloat(), Overfitting(), MultiSlope())
+    model.set_params(callbacks=[Bloat(), Overfitting(), MultiSlope()])
 
 figure, axes = panels(3, 4)
 for problem, row in zip(["F7", "%F", "LD50"], axes, strict=True):

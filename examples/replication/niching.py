@@ -42,7 +42,7 @@ if study.readings:
     for name, changes in READINGS.items():
         models[name] = PrototypeNichingRegressor.from_paper("niching", **changes)
 for model in models.values():
-    model.set_callbacks(Entropy(), FitnessHistogram(bins=10))
+    model.set_params(callbacks=[Entropy(), FitnessHistogram(bins=10)])
 
 figure, axes = panels(2, 3)
 for problem in filter(study.includes, PROBLEMS):

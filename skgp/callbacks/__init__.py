@@ -1,9 +1,10 @@
-"""scikit-learn callbacks that measure a run as it goes, or stop it.
+"""Callbacks that measure a run as it goes, or stop it.
 
-Attach them with ``set_callbacks``. They keep nothing themselves and write into the
-estimator's ``history_``, so each clone in a search gets a history of its own.
+Pass a list of them as an estimator's ``callbacks``. They keep nothing themselves and write into
+its ``history_``, so each clone in a search gets a history of its own.
 """
 
+from .._estimators.core.scoring import Score
 from ._base import Generation, Measure
 from ._measures import GBC, GBLA, Bloat, Entropy, FitnessHistogram, MultiSlope, Overfitting
 from ._stopping import EarlyStopping
@@ -19,6 +20,7 @@ __all__ = [
     "Measure",
     "MultiSlope",
     "Overfitting",
+    "Score",
 ]
 
 # A pickled estimator names its callbacks by module, which must be the public one.

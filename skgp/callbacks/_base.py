@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._estimators.core.hooks import GenerationCallback
+from .._estimators.core.hooks import Callback
 from .._estimators.core.results import Population, read_only
 from .._estimators.core.run import Run
 from .._search.gp.base import PaperStrategy
@@ -29,7 +29,7 @@ class Generation:
     ...     def measure(self, generation):
     ...         return generation.sizes.max()
     >>> model = StandardGPRegressor(generations=2, max_size=9, random_state=0)
-    >>> model = model.set_callbacks(Largest()).fit([[1], [2], [3], [4]], [1, 7, 2, 3])
+    >>> model = model.set_params(callbacks=[Largest()]).fit([[1], [2], [3], [4]], [1, 7, 2, 3])
     >>> model.history_["largest"]
     array([9, 9, 9])
     """
@@ -100,6 +100,11 @@ class Generation:
 
         return Population(formulas, losses, self._run.vocabulary, strategy.member_fitness(), errors)
 
+    @cached_property
+    def estimator(self) -> Any:
+        """A copy of the estimator, fitted up to this generation. It costs more than the rest."""
+        return self._run.snapshot()
+
     def _per_run(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
         if key not in self._run.memory:
             self._run.memory[key] = compute()
@@ -113,11 +118,11 @@ class Generation:
         return memory[key][1]
 
 
-class Measure(GenerationCallback):
+class Measure(Callback):
     """The base of a callback that adds a column to ``history_``.
 
-    A subclass sets ``name`` and defines :meth:`measure`. Clones of an estimator share their
-    callbacks, so it must keep no results on itself.
+    A subclass sets ``name`` and defines :meth:`measure`. Each fit works on a shallow copy of
+    it, so results belong in the column and not on the object.
 
     Attributes
     ----------
@@ -132,7 +137,7 @@ class Measure(GenerationCallback):
     ...     name = "worst_error"
     ...     def measure(self, generation):
     ...         return abs(generation.y_pred - generation.y).max()
-    >>> model = StandardGPRegressor(generations=2, random_state=0).set_callbacks(WorstError())
+    >>> model = StandardGPRegressor(generations=2, random_state=0, callbacks=[WorstError()])
     >>> model.fit([[1], [2], [3], [4], [5]], [1, 7, 2, 3, 9]).history_["worst_error"].shape
     (3,)
     """

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from .._engine.neighbourhood import graph_of
-from .._estimators.core.hooks import READ_BY_CALLBACKS, GenerationCallback
+from .._estimators.core.hooks import READ_BY_CALLBACKS, Callback, require_validation
 from .._estimators.core.parameters import (
     NONE,
     SHARE,
@@ -55,7 +55,7 @@ class Bloat(Measure):
     >>> from sklearn.datasets import load_diabetes
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import Bloat
-    >>> model = StandardGPRegressor(generations=3).set_callbacks(Bloat(average="median"))
+    >>> model = StandardGPRegressor(generations=3, callbacks=[Bloat(average="median")])
     >>> float(model.fit(*load_diabetes(return_X_y=True)).history_["bloat"][0])
     0.0
     """
@@ -77,6 +77,7 @@ class Bloat(Measure):
         return float(bloat_between(sizes[0], sizes[-1], losses[0], losses[-1]))
 
 
+@dataclass(eq=False)
 class Overfitting(Measure):
     """Record ``overfitting``, from the best model's training and validation losses.
 
@@ -92,7 +93,7 @@ class Overfitting(Measure):
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import Overfitting
     >>> model = StandardGPRegressor(generations=3, validation_fraction=0.2)
-    >>> model = model.set_callbacks(Overfitting()).fit(*load_diabetes(return_X_y=True))
+    >>> model = model.set_params(callbacks=[Overfitting()]).fit(*load_diabetes(return_X_y=True))
     >>> model.history_["overfitting"].shape
     (4,)
     """
@@ -101,11 +102,7 @@ class Overfitting(Measure):
 
     def _before_run(self, estimator: Any, run: Run) -> None:
         super()._before_run(estimator, run)
-        if run.validation is None:
-            raise ValueError(
-                "The Overfitting callback needs validation data. Set validation_fraction on the "
-                "estimator, or pass X_val and y_val to fit."
-            )
+        require_validation(run, "The Overfitting callback")
 
     def measure(self, generation: Generation) -> float:
         run = generation._run
@@ -119,6 +116,7 @@ class Overfitting(Measure):
         return tracker.next(train[-1], test[-1])
 
 
+@dataclass(eq=False)
 class MultiSlope(Measure):
     """Record ``multi_slope``: the best model's multi-slope complexity on the training rows.
 
@@ -130,7 +128,7 @@ class MultiSlope(Measure):
     --------
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import MultiSlope
-    >>> model = StandardGPRegressor(random_state=0).set_callbacks(MultiSlope())
+    >>> model = StandardGPRegressor(random_state=0, callbacks=[MultiSlope()])
     >>> model.fit([[1], [2], [3], [4]], [2, 4, 6, 8]).history_["multi_slope"].round(9)
     array([0.])
     """
@@ -211,7 +209,7 @@ class GBC(_GraphMeasure):
     --------
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import GBC
-    >>> model = StandardGPRegressor(random_state=0).set_callbacks(GBC(delta=0.15))
+    >>> model = StandardGPRegressor(random_state=0, callbacks=[GBC(delta=0.15)])
     >>> model.fit([[0], [0.1], [1], [10]], [0, 0.1, 1, 10]).history_["gbc"].round(2)
     array([0.67])
     """
@@ -237,7 +235,7 @@ class GBLA(_GraphMeasure):
     --------
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import GBLA
-    >>> model = StandardGPRegressor(random_state=0).set_callbacks(GBLA(delta=0.15))
+    >>> model = StandardGPRegressor(random_state=0, callbacks=[GBLA(delta=0.15)])
     >>> model.fit([[0], [0.1], [1], [10]], [0, 0.1, 1, 10]).history_["gbla"]
     array([0.])
     """
@@ -250,6 +248,7 @@ class GBLA(_GraphMeasure):
         return graph.gbla(y, y_pred, *gaps)
 
 
+@dataclass(eq=False)
 class Entropy(Measure):
     """Record ``entropy``: the diversity of the population's losses.
 
@@ -262,7 +261,7 @@ class Entropy(Measure):
     >>> from sklearn.datasets import load_diabetes
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import Entropy
-    >>> model = StandardGPRegressor(generations=3).set_callbacks(Entropy())
+    >>> model = StandardGPRegressor(generations=3, callbacks=[Entropy()])
     >>> bool(model.fit(*load_diabetes(return_X_y=True)).history_["entropy"].min() > 0)
     True
     """
@@ -274,7 +273,7 @@ class Entropy(Measure):
 
 
 @dataclass(eq=False)
-class FitnessHistogram(GenerationCallback):
+class FitnessHistogram(Callback):
     """Count the individuals that each generation evaluates, by interval of loss.
 
     Each interval is a column such as ``"loss[0.1, 0.2)"``, and its sum is the count over the
@@ -291,7 +290,7 @@ class FitnessHistogram(GenerationCallback):
     >>> from sklearn.datasets import load_diabetes
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import FitnessHistogram
-    >>> model = StandardGPRegressor(generations=3).set_callbacks(FitnessHistogram([0, 60, 80]))
+    >>> model = StandardGPRegressor(generations=3, callbacks=[FitnessHistogram([0, 60, 80])])
     >>> history = model.fit(*load_diabetes(return_X_y=True)).history_
     >>> columns = [name for name in history if name.startswith("loss[")]
     >>> columns

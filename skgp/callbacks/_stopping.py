@@ -3,7 +3,7 @@
 from dataclasses import KW_ONLY, dataclass, field
 from math import inf
 
-from .._estimators.core.hooks import GenerationCallback
+from .._estimators.core.hooks import Callback, require_validation
 from .._estimators.core.idle_settings import warn_of_idle
 from .._estimators.core.parameters import FLAG, NOT_NEGATIVE, check_value, instance, one_of, whole
 from .._estimators.core.run import Run
@@ -22,7 +22,7 @@ class _Watch:
 
 
 @dataclass(eq=False)
-class EarlyStopping(GenerationCallback):
+class EarlyStopping(Callback):
     """Stop when a column of ``history_`` has not improved for some generations.
 
     Parameters
@@ -45,7 +45,7 @@ class EarlyStopping(GenerationCallback):
     >>> from skgp import StandardGPRegressor
     >>> from skgp.callbacks import EarlyStopping
     >>> model = StandardGPRegressor(validation_fraction=0.3, random_state=0)
-    >>> model = model.set_callbacks(EarlyStopping(patience=5))
+    >>> model = model.set_params(callbacks=[EarlyStopping(patience=5)])
     >>> model.fit(*load_diabetes(return_X_y=True)).stop_reason_
     'callback'
     """
@@ -69,11 +69,8 @@ class EarlyStopping(GenerationCallback):
             check_value(name, getattr(self, name), rule, self)
 
     def _before_run(self, estimator: object, run: Run) -> None:
-        if self.monitor == "validation_loss" and run.validation is None:
-            raise ValueError(
-                "EarlyStopping on 'validation_loss' needs validation data. Set "
-                "validation_fraction on the estimator, or pass X_val and y_val to fit."
-            )
+        if self.monitor == "validation_loss":
+            require_validation(run, "EarlyStopping on 'validation_loss'")
         rule = getattr(estimator, "model_selection", "description_length")
         if self.restore_best and rule != "description_length":
             warn_of_idle("model_selection", rule, "EarlyStopping(restore_best=False)")

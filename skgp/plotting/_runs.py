@@ -34,7 +34,7 @@ def check_columns(histories: Mapping[str, Sequence[History]], *columns: str) -> 
                 if column not in history:
                     raise ValueError(
                         f"The history has no column {column!r}, only {list(history)}. To record a "
-                        "measure, attach its callback with set_callbacks before the fit."
+                        "measure, put its callback in the estimator's callbacks."
                     )
 
 

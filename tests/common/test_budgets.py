@@ -55,7 +55,7 @@ def test_the_stop_reason_names_what_ended_the_run(cls):
         assert (model.stop_reason_, model.n_evaluations_) == ("max_evaluations", budget)
         assert_consistent(model)
 
-    model = small(cls).set_callbacks(EarlyStopping("generation", patience=2)).fit(X, y)
+    model = small(cls, callbacks=[EarlyStopping("generation", patience=2)]).fit(X, y)
     assert (model.stop_reason_, model.n_generations_) == ("callback", 2)
     assert small(cls, generations=50, **crowd(cls)).fit(X, 2 * X[:, 1] + 1).stop_reason_ == "exact"
     assert_consistent(small(cls, generations=0).fit(X, y))
@@ -113,7 +113,7 @@ def test_only_a_deadline_cuts_the_front_short(cls, clock, monkeypatch):
 @having("population_size")
 def test_the_graph_of_too_many_rows_is_refused(cls):
     data = make_data(2 * MAX_GRAPH_ROWS)
-    for model in (small(cls, weighted_fitness=True), small(cls).set_callbacks(GBC())):
+    for model in (small(cls, weighted_fitness=True), small(cls, callbacks=[GBC()])):
         with pytest.raises(ValueError, match="at most 100,000 training rows"):
             model.fit(*data)
 
@@ -123,7 +123,7 @@ def test_ctrl_c_leaves_the_best_so_far(cls):
     threads = set(threading.enumerate())
     model = small(cls, generations=10**9, verbose=1)
     with pytest.raises(KeyboardInterrupt):
-        model.set_callbacks(After(3, lambda: signal.raise_signal(signal.SIGINT))).fit(X, y)
+        model.set_params(callbacks=[After(3, lambda: signal.raise_signal(signal.SIGINT))]).fit(X, y)
     assert (model.stop_reason_, model.n_generations_) == ("interrupt", 3)
     assert model.score(X, y) == pytest.approx(small(cls, generations=3).fit(X, y).score(X, y), 0.02)
     assert set(threading.enumerate()) <= threads
@@ -205,8 +205,8 @@ def test_a_failed_refit_loses_nothing(cls, warm_start):
     with pytest.raises(ValueError):
         model.fit(X[:, :2], y[1:])
     with pytest.raises(ZeroDivisionError):
-        model.set_params(generations=7).set_callbacks(After(6, lambda: 1 / 0)).fit(X, -y)
-    assert_same_run(model.set_callbacks(), twin)
+        model.set_params(generations=7, callbacks=[After(6, lambda: 1 / 0)]).fit(X, -y)
+    assert_same_run(model.set_params(callbacks=None), twin)
     assert_array_equal(model.predict(X), twin.predict(X))
     assert_same_run(model.fit(X, y), twin.set_params(generations=7).fit(X, y))
 

@@ -170,7 +170,7 @@ def bad_inputs():
 
 @every_estimator
 def test_bad_data_is_refused_before_any_search(cls):
-    model = small(cls).set_callbacks(After(0, lambda: pytest.fail("The search began.")))
+    model = small(cls, callbacks=[After(0, lambda: pytest.fail("The search began."))])
     for X, y, message in [*bad_inputs(), *(() if models_gaps(cls) else gaps_and_text())]:
         with pytest.raises((ValueError, TypeError), match=message):
             model.fit(X, y)

@@ -28,9 +28,9 @@ def test_whatever_uses_the_graph_takes_its_parameters():
     small(NSGA2Regressor, objectives=["gbc"], **GRAPH).fit(X, y)
     for measure in (GBC, GBLA):
         model = small(StandardGPRegressor, **GRAPH)
-        model.set_callbacks(measure()).fit(X, y)
+        model.set_params(callbacks=[measure()]).fit(X, y)
         with idle("gbc_delta"):
-            model.set_callbacks(measure(delta=0.3)).fit(X, y)
+            model.set_params(callbacks=[measure(delta=0.3)]).fit(X, y)
 
 
 @pytest.mark.parametrize(
@@ -64,8 +64,8 @@ def test_validation_rows_and_early_stopping_take_the_place_of_a_parameter():
         small(StandardGPRegressor, validation_fraction=0.2).fit(X, y, X_val=X, y_val=y)
     model = small(SymbolicRegressor, generations=0, model_selection="best")
     with idle("model_selection"):
-        model.set_callbacks(EarlyStopping("best_loss")).fit(X, y)
-    model.set_callbacks(EarlyStopping("best_loss", restore_best=False)).fit(X, y)
+        model.set_params(callbacks=[EarlyStopping("best_loss")]).fit(X, y)
+    model.set_params(callbacks=[EarlyStopping("best_loss", restore_best=False)]).fit(X, y)
 
 
 @pytest.mark.parametrize(

@@ -58,10 +58,10 @@ def test_budgets_callbacks_and_ctrl_c_leave_a_model(task, clock):
     watched = clone(model).set_params(generations=50, validation_fraction=0.3)
     ctrl_c = After(1, lambda: signal.raise_signal(signal.SIGINT))
     models = {
-        "callback": watched.set_callbacks(*watchers).fit(X, y),
+        "callback": watched.set_params(callbacks=[*watchers]).fit(X, y),
         "max_evaluations": clone(model).set_params(max_evaluations=50).fit(X, y),
         "stopping_loss": clone(model).set_params(stopping_loss=1e9).fit(X, y),
-        "interrupt": clone(model).set_callbacks(ctrl_c),
+        "interrupt": clone(model).set_params(callbacks=[ctrl_c]),
     }
     with pytest.raises(KeyboardInterrupt):
         models["interrupt"].fit(X, y)

@@ -5,7 +5,6 @@ import pickle
 import random
 import tracemalloc
 from itertools import product
-from typing import ClassVar
 
 import joblib
 import numpy as np
@@ -13,13 +12,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
-from sklearn.callback import ScoringMonitor
+from sklearn.metrics import r2_score
 
 from skgp import Expression, Primitive, StandardGPRegressor, SymbolicRegressor
 from skgp._engine import threads
 from skgp._estimators.core.base import count_threads
-from skgp._estimators.core.hooks import GenerationCallback
-from skgp.callbacks import FitnessHistogram
+from skgp.callbacks import FitnessHistogram, Measure, Score
 from tests.common.estimators import (
     After,
     assert_same_run,
@@ -170,7 +168,9 @@ def test_a_broken_loss_fails_at_once_by_name(cls):
         return np.nan
 
     for loss in (raising, silent, per_row, never_finite):
-        model = small(cls, loss=loss).set_callbacks(After(0, lambda: pytest.fail("It searched.")))
+        model = small(cls, loss=loss).set_params(
+            callbacks=[After(0, lambda: pytest.fail("It searched."))]
+        )
         with pytest.raises(ValueError, match=f"The loss {loss.__name__}"):
             model.fit(X, y)
 
@@ -185,7 +185,7 @@ def test_a_loss_need_not_be_finite_at_the_mean(cls):
     assert one_less_correlation(y, model.predict(X), None) < 0.3
     assert np.isfinite([entry.loss for entry in model.pareto_front_]).all()
     with pytest.raises(ValueError, match="needs edges"):
-        clone(model).set_callbacks(FitnessHistogram()).fit(X, y)
+        clone(model).set_params(callbacks=[FitnessHistogram()]).fit(X, y)
     with pytest.warns(UserWarning, match="not finite for any formula"):
         model.fit(0 * X, y)
     assert_allclose(model.predict(X), y[training_rows(model, 60)].mean())
@@ -359,27 +359,29 @@ def test_validation_weights_count_as_repeated_rows(cls):
 
 @every_estimator
 def test_callbacks_get_the_weights(cls):
-    weights, monitor = np.linspace(0, 1, 60) ** 4, ScoringMonitor(scoring="r2")
-    model = small(cls).set_callbacks(monitor).fit(X, y, weights)
-    logged = [row["r2"] for row in monitor.get_logs().data if row["task_name"] == "fit"]
-    assert logged == [model.score(X, y, weights)] != [model.score(X, y)]
+    weights = np.linspace(0, 1, 60) ** 4
+    model = small(cls, callbacks=[Score("r2", on="training")]).fit(X, y, weights)
+    first = next(model.staged_predict(X))
+    assert_allclose(model.history_["training_r2"][0], r2_score(y, first, sample_weight=weights))
 
 
-class Checkpoint(GenerationCallback):
-    """Pickles both the estimators that it is handed."""
+class Checkpoint(Measure):
+    name = "checkpoint"
 
-    stored: ClassVar[list[bytes]] = []
+    def __init__(self, store):
+        self.store = store
 
-    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
-        self.stored.extend(map(pickle.dumps, (fitted_estimator, estimator)))
+    def measure(self, generation):
+        self.store(pickle.dumps(generation.estimator.set_params(callbacks=None)))
+        return 0
 
 
 @every_estimator
-def test_a_callback_pickles_nothing_private_of_scikit_learn(cls):
-    (stored := Checkpoint.stored).clear()
-    model = small(cls, generations=1).set_callbacks(Checkpoint()).fit(X, y)
-    assert stored and not any(b"CallbackContext" in one for one in stored)
-    assert_array_equal(pickle.loads(stored[-2]).predict(X), model.predict(X))
+def test_a_measure_can_store_the_estimator_of_its_generation(cls):
+    stored = []
+    model = small(cls, generations=2, callbacks=[Checkpoint(stored.append)]).fit(X, y)
+    assert len(stored) == 3
+    assert_allclose(pickle.loads(stored[1]).predict(X), list(model.staged_predict(X))[1])
 
 
 @pytest.fixture
@@ -418,16 +420,15 @@ def test_the_number_of_threads_does_not_follow_joblibs_back_end():
 def test_snapshots_do_not_ask_model_selection():
     fronts = []
     model = small(SymbolicRegressor, model_selection=lambda front: fronts.append(front) or 1)
-    model.set_callbacks(ScoringMonitor(scoring="r2")).fit(X, y)
+    model.set_params(callbacks=[Score("r2", on="training")]).fit(X, y)
     assert fronts == [model.pareto_front_]
     assert model.expression_ == model.pareto_front_[1].expression
 
 
 def test_snapshots_hold_the_model_of_their_generation():
-    monitor = ScoringMonitor(scoring={"score": "neg_root_mean_squared_error"})
-    model = small(StandardGPRegressor).set_callbacks(monitor).fit(X, y)
-    scores = [row["score"] for row in monitor.get_logs().data if row["task_name"] == "generation"]
-    assert_allclose(scores, -model.history_["best_loss"])
+    score = Score("neg_root_mean_squared_error", on="training", name="score")
+    history = small(StandardGPRegressor, callbacks=[score]).fit(X, y).history_
+    assert_allclose(history["score"], -history["best_loss"])
 
 
 def traced(work):

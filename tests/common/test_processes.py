@@ -101,7 +101,7 @@ def test_searches_and_compare_run_on_a_dask_cluster(tmp_path):
     from distributed import Client, LocalCluster
 
     models = {cls.__name__: small(cls, generations=2, n_jobs=-1) for cls in REGRESSORS}
-    model = small(skgp.SecondChanceRegressor).set_callbacks(Bloat())
+    model = small(skgp.SecondChanceRegressor, callbacks=[Bloat()])
 
     def process_id(*_):
         return os.getpid()

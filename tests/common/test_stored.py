@@ -115,7 +115,7 @@ def test_pickles_name_only_numpy_and_public_modules(cls, stored):
     functions = ["add", "mul", Primitive("cbrt", np.cbrt, 1)]
     model = small(cls, function_set=functions, validation_fraction=0.2, **settings)
     attached = set(callbacks.__all__) - {"Generation", "Measure"}
-    model.set_callbacks(*(getattr(callbacks, name)() for name in sorted(attached)))
+    model.set_params(callbacks=[*(getattr(callbacks, name)() for name in sorted(attached))])
     fresh = pickle.dumps(model.fit(*make_data()))
     for data in (fresh, *map(Path.read_bytes, stored[0].glob(f"{cls.__name__}.pickle"))):
         named = {module for module in modules_named_in(data) if not module.startswith("numpy")}

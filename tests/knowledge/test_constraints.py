@@ -90,7 +90,7 @@ def test_constraints_hold_after_ctrl_c_and_when_a_warm_start_adds_them():
     model = SymbolicRegressor(generations=4, warm_start=True, random_state=0).fit(X, y)
     with pytest.raises(AssertionError):
         assert_monotonic(model, {"b": -1})
-    model.set_params(monotonic_cst=[0, -1, 0], generations=9).set_callbacks(After(6, interrupt))
+    model.set_params(monotonic_cst=[0, -1, 0], generations=9, callbacks=[After(6, interrupt)])
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
     assert model.stop_reason_ == "interrupt"

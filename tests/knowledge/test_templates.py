@@ -94,7 +94,7 @@ def test_budgets_and_ctrl_c_leave_a_filled_template():
     model = searching(generations=50, stopping_loss=0.1).fit(X, y)
     assert model.stop_reason_ == "stopping_loss" and np.std(model.predict(X) - y) <= 0.1
     with pytest.raises(KeyboardInterrupt):
-        (model := searching().set_callbacks(After(1, interrupt))).fit(X, y)
+        (model := searching().set_params(callbacks=[After(1, interrupt)])).fit(X, y)
     assert_is_a_decay(model)
     assert {"a", "b"} <= set(model.constants_)
 

@@ -159,7 +159,7 @@ def test_a_generation_in_one_call_is_that_made_in_steps(method, settings, monkey
 def test_outputs_can_be_held_to_their_own_range(clip, loss):
     (X, y), settings = make_data(), {"weighted_fitness": True, "gbc_range": "outputs"}
     model = small(StandardGPRegressor, clip=clip, loss=loss, gbc_delta=0.3, **settings)
-    history = model.set_callbacks(GBC(), GBLA()).fit(X, y).history_
+    history = model.set_params(callbacks=[GBC(), GBLA()]).fit(X, y).history_
     distances, y_pred = squareform(pdist(X)), model.predict(X)
     close = (distances > 0) & (distances < 0.3 * distances.max())
     far, far_in_y = (close & (abs(v[:, None] - v) >= 0.05 * np.ptp(v)) for v in (y_pred, y))

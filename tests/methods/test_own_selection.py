@@ -72,7 +72,7 @@ def test_a_callback_sees_the_population_and_its_errors(method):
         model = method(**settings)
     else:
         model = small(method, weighted_fitness=True, **settings)
-    model.set_callbacks(Keep()).fit(X, y)
+    model.set_params(callbacks=[Keep()]).fit(X, y)
     population, rows, target = seen[-1]
     assert list(population.expressions) == list(model.population_)
     assert_array_equal(population.fitness, model.population_.fitness)

@@ -49,7 +49,7 @@ def watch(model, look, *data):
             seen.append(look(generation._run.strategy))
             return 0
 
-    model.set_callbacks(Watcher()).fit(*(data or make_data()))
+    model.set_params(callbacks=[Watcher()]).fit(*(data or make_data()))
     return seen
 
 

@@ -79,7 +79,7 @@ def test_scorers_and_displays_follow_it_or_refuse(fitted):
     with pytest.raises(TypeError, match="needs a regressor"):
         scorers.neg_gbc(model, X, y)
     with pytest.raises(TypeError, match="needs a regressor"):
-        short().set_callbacks(callbacks.GBC()).fit(X, y)
+        short().set_params(callbacks=[callbacks.GBC()]).fit(X, y)
     found = skgp.compare({"own": short(generations=1)}, X, y, cv=2, random_state=0)
     assert found.scores["own"].min() > found.scores["mean"].max()
 

@@ -23,7 +23,7 @@ from ..inputs.encoding import Encoding
 from . import fitting
 from .alphabet import make_alphabet, primitives_in
 from .docstrings import estimator
-from .hooks import CallbackSupportMixin
+from .hooks import CALLBACKS, Callback
 from .outcome import Front
 from .parameters import RULES, Rule, check_parameters, check_run_can_end
 from .results import Stages, Vocabulary, model_in, predictions_of
@@ -34,8 +34,14 @@ from .storage import StorageMixin
 _FEW_ROWS = 1_000
 
 
-@estimator()
-class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
+@estimator(
+    callbacks=(
+        "list of callbacks, or None",
+        "Objects from :mod:`skgp.callbacks`, which add columns to ``history_`` or stop the run. "
+        "They act after each generation, in order.",
+    )
+)
+class BaseSearch(StorageMixin, BaseEstimator):
     """A task adds ``fit``, ``_loss`` and ``_objective``. A method adds ``_strategy``."""
 
     function_set: Sequence[str | Primitive] = ("add", "sub", "mul", "div")
@@ -46,6 +52,7 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
     max_time: float | None = None
     stopping_loss: float | None = None
     validation_fraction: float | None = None
+    callbacks: Sequence[Callback] | None = None
     warm_start: bool = False
     n_jobs: int | None = None
     verbose: int = 0
@@ -88,7 +95,7 @@ class BaseSearch(StorageMixin, CallbackSupportMixin, BaseEstimator):
         self.__dict__.update(front(run) if front else {})
 
     def _search(self, given: Given) -> None:
-        check_parameters(self, self._rules)
+        check_parameters(self, self._rules | {"callbacks": CALLBACKS})
         check_run_can_end(self)
         fitting.fit(self, given, self._assemble, self._choose)
 

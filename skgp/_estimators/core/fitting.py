@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -80,9 +80,12 @@ def _search(
         found["_checkpoint"] |= {"seed": seed, "random": random.copy()}
         return found, front
 
-    def snapshot() -> Attributes:
+    def snapshot() -> Any:
+        # It holds the search's own best model, as the history and the stages do.
         found, front = outcome(None)
-        return found | front(run)
+        twin = copy(estimator)
+        vars(twin).update(found | front(run))
+        return twin
 
     def finish(reason: str) -> None:
         found, front = outcome(reason)
@@ -96,13 +99,10 @@ def _search(
         with suppress(*[Exception] * (reason == "interrupt")):
             choose(run, front if may_wait else None)
 
-    # One weight for all rows is as good as none.
-    metadata = (
-        {"sample_weight": given.sample_weight} if np.asarray(given.sample_weight).ndim else None
-    )
-    data = {"X": given.X, "y": given.y, "metadata": metadata}
-    # A callback's snapshot holds the search's own best model, as the history and the stages do.
-    with observing(estimator, run, snapshot, **data) as observe:
+    run.given = given
+    run.validation_indices = split.validation_indices
+    run.snapshot = snapshot
+    with observing(estimator, run) as observe:
         try:
             with budget.time_cut_to(run.strategy.search_share):
                 reason = run.execute(begin, observe)
@@ -113,6 +113,8 @@ def _search(
             raise
         finally:
             run.strategy.engine.shelves.clear()
+            # Work that waits keeps the run, which must not keep the user's table.
+            del run.given, run.snapshot
 
 
 def _draw_seed(random_state: int | np.random.RandomState | np.random.Generator | None) -> int:

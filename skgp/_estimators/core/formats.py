@@ -7,7 +7,20 @@ import numpy as np
 from ... import _operators as op
 
 # The layout of a pickled estimator. A change needs a new number, and new files in tests/fixtures.
-FORMAT = 3
+FORMAT = 4
+
+# The parameters that an older pickle may lack, with the values that keep its behaviour. A class's
+# row holds for its subclasses too.
+ADDED_PARAMETERS: dict[str, dict[str, Any]] = {
+    "BaseSearch": {"callbacks": None},
+    "DynOpEqRegressor": {"max_openings": None},
+    "NSGA2Regressor": {"eliminate_duplicates": False},
+}
+
+
+def added_parameters(cls: type) -> dict[str, Any]:
+    rows = (ADDED_PARAMETERS.get(base.__name__, {}) for base in reversed(cls.__mro__))
+    return {name: value for row in rows for name, value in row.items()}
 
 
 def renumbered(stored: Any) -> Any:

@@ -1,93 +1,71 @@
-"""Our side of scikit-learn's callback API, which is experimental, and the progress bar."""
+"""What happens after each generation: the callbacks and the progress bar."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cache
 from multiprocessing import parent_process
 from typing import Any
 
-from sklearn.callback import CallbackContext, CallbackSupportMixin, FitCallback, with_callbacks
 from tqdm.auto import tqdm
 
 from ..._kernels.jit import watching
 from .idle_settings import warn_of_idle_settings, warn_of_late_changes
+from .parameters import NONE, Rule
 from .results import MAX_SHOWN_NODES, brief_text
 from .run import Run
 
-__all__ = [
-    "READ_BY_CALLBACKS",
-    "CallbackSupportMixin",
-    "GenerationCallback",
-    "is_context",
-    "observing",
-    "with_callbacks",
-]
-
-_GENERATION = "generation"
 _FORMULA_WIDTH = 120
 # The key in a run's memory of the estimator's parameters that its callbacks take.
 READ_BY_CALLBACKS = "parameters"
 
 
-class GenerationCallback(FitCallback):
-    """A scikit-learn callback that acts after each generation of an skgp estimator."""
+class Callback(ABC):
+    """Acts after each generation. What it works out goes in the run's memory or history."""
 
-    def setup(self, estimator: Any, context: Any) -> None:
-        """Do nothing; part of scikit-learn's callback protocol."""
-
-    def teardown(self, estimator: Any, context: Any) -> None:
-        """Do nothing; part of scikit-learn's callback protocol."""
-
-    def on_fit_task_begin(self, estimator: Any, context: Any) -> None:
-        """Check the run before it starts; part of scikit-learn's callback protocol."""
-        if context.task_name != _GENERATION:
-            if not isinstance(getattr(estimator, "_run", None), Run):
-                raise TypeError(
-                    f"{type(self).__name__} works on skgp's estimators only, but was attached to "
-                    f"{type(estimator).__name__}. Call set_callbacks on the skgp estimator itself."
-                )
-            self._before_run(estimator, estimator._run)
-
-    def on_fit_task_end(self, estimator: Any, context: Any) -> bool:
-        """Act on a finished generation; part of scikit-learn's callback protocol."""
-        return context.task_name == _GENERATION and self._after_generation(estimator._run)
-
+    @abstractmethod
     def _before_run(self, estimator: Any, run: Run) -> None:
-        pass
+        """Check the run, and prepare for it."""
 
+    @abstractmethod
     def _after_generation(self, run: Run) -> bool:
-        raise NotImplementedError
+        """Return whether to stop."""
 
 
-def is_context(value: object) -> bool:
-    """Whether it is what scikit-learn keeps on an estimator for the length of a fit."""
-    return isinstance(value, CallbackContext)
+CALLBACKS = NONE | Rule(
+    lambda v: isinstance(v, list | tuple) and all(isinstance(item, Callback) for item in v),
+    "a list of instances of skgp's own callbacks, such as [skgp.callbacks.Bloat()]",
+)
+
+
+def require_validation(run: Run, user: str) -> None:
+    if run.validation is None:
+        raise ValueError(
+            f"{user} needs validation data. Set validation_fraction on the estimator, or pass "
+            "X_val and y_val to fit."
+        )
 
 
 @contextmanager
-def observing(
-    estimator: Any, run: Run, snapshot: Callable[[], dict[str, Any]], **data: Any
-) -> Iterator[Callable[[Callable[[], None]], bool]]:
+def observing(estimator: Any, run: Run) -> Iterator[Callable[[], bool]]:
     """Yield the run loop's observer, which tells the callbacks and the bar of each generation."""
-    first = run.generation + 1
-    total = None if run.generations is None else max(0, run.generations + 1 - first)
-    root = estimator._init_callback_context(max_subtasks=total)
-    root.call_on_fit_task_begin(estimator=estimator, **data)
+    # Copies, so that what a user's measure sets on itself does not reach the next fit.
+    callbacks = [copy(callback) for callback in estimator.callbacks or ()]
+    for callback in callbacks:
+        callback._before_run(estimator, run)
     warn_of_idle_settings(estimator, run.memory.get(READ_BY_CALLBACKS, ()))
     warn_of_late_changes(estimator)
     bar = _bar(estimator, run) if estimator.verbose else None
 
-    def observe(make_generation: Callable[[], None]) -> bool:
-        context = root.subcontext(task_name=_GENERATION)
-        context.call_on_fit_task_begin(estimator=estimator, **data)
-        make_generation()
+    def observe() -> bool:
         if bar is not None:
             bar.set_postfix_str(_status(run), refresh=False)
             bar.update(run.generation - bar.n)
-        return context.call_on_fit_task_end(
-            estimator=estimator, reconstruction_attributes=snapshot, **data
-        )
+        # Every callback sees the last generation, whichever of them stops the run.
+        stops = [callback._after_generation(run) for callback in callbacks]
+        return any(stops)
 
     try:
         with watching(run.budget.excuse, lambda: announce_compilation(estimator.verbose)):
@@ -95,7 +73,6 @@ def observing(
     finally:
         if bar is not None:
             bar.close()
-    root.call_on_fit_task_end(estimator=estimator, reconstruction_attributes={}, **data)
 
 
 def _status(run: Run) -> str:

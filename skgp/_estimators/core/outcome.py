@@ -35,7 +35,9 @@ Front = Callable[[Run], dict[str, Any]]
 def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[str, Any], Front]:
     """``reason`` is why the run ended, or None for a snapshot of one that goes on."""
     strategy, constant = run.strategy, Tree.node(op.CONST, run.vocabulary.fallback)
-    model, state, others = run.kept or run.model(), None, list[Any]().copy
+    # A snapshot is of its own generation, whichever model a callback has kept for the end.
+    kept = None if reason is None else run.kept
+    model, state, others = kept or run.model(), None, list[Any]().copy
     members = Trees.pack([constant]), np.array([np.inf])
     fitness = None if run.report is None else strategy.member_fitness()
     if run.report is not None:

@@ -14,7 +14,6 @@ from ..._losses import Loss, LossFunction, make_loss
 from ..inputs import data
 from .base import BaseSearch
 from .docstrings import estimator
-from .hooks import with_callbacks
 
 
 @estimator()
@@ -27,7 +26,6 @@ class Regression(BaseSearch):
     linear_scaling: bool = True
     clip: bool = False
 
-    @with_callbacks
     def fit(
         self,
         X: ArrayLike,

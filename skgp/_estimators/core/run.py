@@ -13,6 +13,7 @@ from ..._engine.trees import Tree
 from ..._losses import Loss
 from ..._search.islands import Islands
 from ..._search.strategy import Model, Report, Strategy
+from ..inputs.data import Given
 from .history import History
 from .results import Stages, Vocabulary, updated
 
@@ -46,8 +47,13 @@ class Run:
     # The models behind ``pareto_front_`` and ``rivals_``, each with its record.
     front: list[Any] = field(default_factory=list)
     rivals: list[Any] = field(default_factory=list)
-    # Callbacks keep nothing themselves, as clones share them. What they work out goes here.
+    # Callbacks are parameters, and keep nothing themselves. What they work out goes here.
     memory: dict[Any, Any] = field(default_factory=dict)
+    # While the run goes on: the arguments of ``fit``, the places of the rows held out from them,
+    # and a copy of the estimator that is fitted up to the last generation.
+    given: Given = field(init=False)
+    validation_indices: np.ndarray = field(init=False)
+    snapshot: Callable[[], Any] = field(init=False)
 
     _validation_outputs: np.ndarray = field(default_factory=lambda: np.empty(0))
     _validation_loss: float = np.nan
@@ -67,21 +73,22 @@ class Run:
         """The number of the last whole generation."""
         return self.history.n_rows - 1
 
-    def execute(
-        self, resume: Callable[[], Report] | None, observe: Callable[[Callable[[], None]], bool]
-    ) -> str:
+    def execute(self, resume: Callable[[], Report] | None, observe: Callable[[], bool]) -> str:
         """Run to the end, and return its reason.
 
-        ``observe`` is handed the work of a generation, does it, and says whether to stop.
+        ``observe`` is called after each generation, and says whether to stop.
         """
         try:
             if resume is not None:
                 self._take(resume(), self.generation + 1)
                 self._resumed_at = self.generation
-            elif observe(lambda: self._record(self.strategy.start())):
-                return "callback"
+            else:
+                self._record(self.strategy.start())
+                if observe():
+                    return "callback"
             while (reason := self._stop_reason()) is None:
-                if observe(lambda: self._record(self._advance())):
+                self._record(self._advance())
+                if observe():
                     return "callback"
         except OutOfTime:
             return "max_time"

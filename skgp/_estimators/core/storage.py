@@ -5,8 +5,8 @@ from typing import Any, Self
 from sklearn.utils import Bunch
 
 from .deferred import catch_up, settled
-from .formats import FORMAT, renumbered
-from .hooks import is_context
+from .formats import FORMAT, added_parameters, renumbered
+from .stored_callbacks import with_callbacks_parameter
 
 _RECORDS = "pareto_front_", "rivals_"
 _WITH_DEFERRED = "_checkpoint", "_uncertainty_", "_record_"
@@ -38,9 +38,11 @@ class StorageMixin:
             )
         if found < 3:
             state |= renumbered({name: v for name, v in state.items() if name.startswith("_")})
+        if found < 4:
+            state = with_callbacks_parameter(state)
         for name in state.keys() & _RECORDS:
             state[name] = [Bunch(**record) for record in state[name]]
-        self.__dict__.update(state)
+        self.__dict__.update(added_parameters(type(self)) | state)
 
     def _without_run(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k != "_run" and not is_context(v)}
+        return {k: v for k, v in vars(self).items() if k != "_run"}

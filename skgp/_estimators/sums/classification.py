@@ -11,7 +11,6 @@ from ..._search.strategy import Strategy
 from ..._search.sums.classes import ClassSearch
 from ..._search.sums.search import SumSearch
 from ..core.docstrings import estimator
-from ..core.hooks import with_callbacks
 from ..inputs.data import Given, Split
 from ..inputs.labels import checked_labels, class_numbers
 from .sums_base import BaseSums
@@ -24,7 +23,6 @@ MAX_CLASSES = 100
 class BaseClassSums(BaseSums):
     """The target is classes once ``_class_numbers`` has seen it, and otherwise numbers."""
 
-    @with_callbacks
     def fit(
         self,
         X: ArrayLike,

@@ -11,7 +11,6 @@ from ..._losses import LINKED_LOSSES, LOSSES, Loss
 from ..._search.noise import Scatter
 from ...expression import Expression
 from ..core.docstrings import estimator
-from ..core.hooks import with_callbacks
 from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
@@ -83,7 +82,6 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         "y_units": instance(str, "a text") | NONE,
     }
 
-    @with_callbacks
     def fit(
         self,
         X: ArrayLike,
