@@ -41,5 +41,9 @@ class InverseWeightsRegressor(DynOpEqRegressor):
     """A bin's capacity is in proportion to 1 / its mean loss."""
 
     def _strategy(self, split, **common):
-        own = {"bin_width": self.bin_width, "max_attempts": self.max_attempts}
-        return _InverseWeights(**own, **self._settings(split, **common))
+        return _InverseWeights(
+            bin_width=self.bin_width,
+            max_attempts=self.max_attempts,
+            max_openings=np.inf,
+            **self._settings(split, **common),
+        )

@@ -1,5 +1,6 @@
 """DynOpEq and prototype niching, generation by generation, against the rule written out."""
 
+import pickle
 from collections import Counter
 from math import floor, inf
 
@@ -46,7 +47,7 @@ def slow_capacities(bins, losses, n_bins, places):
     return [max(1, floor(round(share, 9) + 0.5)) for share in shares]
 
 
-def slow_admission(losses, room, bin_of, found, places, branches):
+def slow_admission(losses, room, bin_of, found, places, branches, may_open=lambda: True):
     """The positions of the children that enter. ``found`` opens a bin, and returns its number."""
     room, members, entered, rejected = dict(enumerate(room)), {}, [], []
     for child, loss in enumerate(losses):
@@ -55,20 +56,22 @@ def slow_admission(losses, room, bin_of, found, places, branches):
         own = bin_of(child)
         if own is None:
             branch = "founds" if loss < min(losses[entered], default=inf) else "has no bin"
+            if branch == "founds" and not may_open():
+                branch = "comes too late"
             own = found(child) if branch == "founds" else None
         elif len(members.get(own, [])) < room.get(own, 1):
             branch = "has room"
         else:
             branch = "beats its bin" if loss < min(members[own]) else "bin is full"
         branches[branch] += 1
-        if branch in ("has no bin", "bin is full"):
+        if branch in ("has no bin", "comes too late", "bin is full"):
             rejected.append(child)
         else:
             entered.append(child)
             members.setdefault(own, []).append(loss)
     fillers = sorted(rejected, key=lambda child: losses[child])[: places - len(entered)]
     branches["fills up"] += len(fillers)
-    return np.array(entered + fillers), len(rejected)
+    return entered, fillers, len(rejected)
 
 
 def generations(strategy, n):
@@ -76,6 +79,9 @@ def generations(strategy, n):
     broods = record(strategy, "offspring")
     for generation in range(1, n + 1):
         before, elite = strategy.population, strategy.best
+        bins = strategy.bins_of
+        if strategy.openings_left <= 0 and bins(elite)[0] > bins(before).max():
+            elite = before.fittest()
         broods.clear()
         report = strategy.advance(generation)
         assert keys(broods[0])[:1] == keys(elite)
@@ -84,19 +90,35 @@ def generations(strategy, n):
 
 def check_dynopeq(width, branches, **parameters):
     strategy = started(small(DynOpEqRegressor, bin_width=width, init_depth=(1, 2), **parameters))
+    limit = parameters.get("max_openings", inf)
+    openings = []
 
     def check(before, children, report):
         old, new = (((group.trees.sizes - 1) // width).tolist() for group in (before, children))
         room, last = slow_capacities(old, before.fitness, max(old) + 1, 40), [max(old)]
-        entered, n_rejected = slow_admission(
+        entered, fillers, n_rejected = slow_admission(
             children.fitness,
             room,
             bin_of=lambda child: new[child] if new[child] <= last[-1] else None,
             found=lambda child: last.append(new[child]) or new[child],
             places=40,
             branches=branches,
+            may_open=lambda: len(openings) + len(last[1:]) < limit,
         )
-        assert Counter(keys(strategy.population)) == Counter(keys(children.take(entered)))
+        openings.extend(last[1:])
+        past = [child for child in fillers if new[child] > last[-1]]
+        parents = []
+        if past and len(openings) < limit:
+            openings.append(max(new[child] for child in past))
+            branches["fillers open"] += 1
+        elif past:
+            fillers = [child for child in fillers if child not in past]
+            parents = sorted(range(40), key=before.fitness.__getitem__)[: len(past)]
+            branches["parents fill up"] += 1
+        expected = keys(children.take(np.array(entered + fillers)))
+        expected += [keys(before)[parent] for parent in parents]
+        assert Counter(keys(strategy.population)) == Counter(expected)
+        assert strategy.n_openings == len(openings)
         assert report.columns["rejected"] == n_rejected
 
     for step in generations(strategy, 15):
@@ -108,6 +130,46 @@ def test_dynopeq_follows_each_branch_of_the_rule(width):
     branches = Counter()
     check_dynopeq(width, branches)
     assert set(+branches) >= {"has room", "beats its bin", "bin is full", "founds", "has no bin"}
+
+
+def test_dynopeq_follows_the_rule_with_few_openings():
+    branches = Counter()
+    for max_openings, max_attempts, width in (0, 10, 1), (1, 10, 1), (3, 1, 5), (9, 1, 1):
+        check_dynopeq(width, branches, max_openings=max_openings, max_attempts=max_attempts)
+    assert set(+branches) >= {"founds", "comes too late", "fillers open", "parents fill up"}
+
+
+@pytest.mark.parametrize("max_attempts", [1, 10])
+@pytest.mark.parametrize("max_openings", [0, 1, 2])
+def test_the_largest_size_grows_only_by_an_opening_and_the_fittest_stays(
+    max_openings, max_attempts
+):
+    limits = {"max_openings": max_openings, "max_attempts": max_attempts}
+    model = small(DynOpEqRegressor, init_depth=(1, 2), **limits)
+    populations = watch(model, lambda strategy: strategy.population)
+    largest = [population.trees.sizes.max() for population in populations]
+    assert (np.diff(largest) > 0).sum() <= max_openings
+    assert (np.diff([population.loss.min() for population in populations]) <= 0).all()
+    assert {len(population) for population in populations} == {40}
+
+
+@pytest.mark.parametrize("max_openings", [1, 3])
+def test_a_warm_start_remembers_the_openings(max_openings):
+    settings = {"max_openings": max_openings, "init_depth": (1, 2)}
+    whole = small(DynOpEqRegressor, **settings).fit(*make_data())
+    model = small(DynOpEqRegressor, warm_start=True, **settings)
+    for generations in 1, 4, 8, 12:
+        model.set_params(generations=generations).fit(*make_data())
+        model = pickle.loads(pickle.dumps(model))
+    assert list(model.population_) == list(whole.population_)
+
+
+def test_a_state_without_a_count_has_all_its_openings():
+    strategy = started(small(DynOpEqRegressor, max_openings=2))
+    state = strategy.state()
+    del state["openings"]
+    strategy.resume(state)
+    assert strategy.openings_left == 2
 
 
 def test_after_the_last_attempt_the_best_rejected_fill_up():
@@ -141,7 +203,7 @@ def test_niching_follows_each_branch_founds_reassigns_and_drops(scaling, thresho
         room = slow_capacities(
             [bins[i] for i in housed], before.fitness[housed], len(prototypes), 40
         )
-        entered, n_rejected = slow_admission(
+        entered, fillers, n_rejected = slow_admission(
             children.fitness,
             room,
             bin_of=lambda child: nearest(outputs[child], prototypes),
@@ -149,6 +211,7 @@ def test_niching_follows_each_branch_founds_reassigns_and_drops(scaling, thresho
             places=40,
             branches=branches,
         )
+        entered = np.array(entered + fillers)
         assert keys(strategy.population) == keys(children.take(entered))
         bins = [nearest(outputs[child], prototypes) for child in entered]
         occupied = sorted(set(bins) - {None})

@@ -38,6 +38,10 @@ def test_the_settings_of_the_thesis(method, study):
         "lexicographic": method is skgp.ParsimonyGPRegressor,
     }
     expected |= notes | ({"max_attempts": 1000} if hasattr(method, "max_attempts") else {})
+    expected |= {
+        skgp.NSGA2Regressor: {"eliminate_duplicates": False},
+        skgp.DynOpEqRegressor: {"max_openings": None},
+    }.get(method, {})
     model = method.from_paper(study)
     assert type(model) is method
     assert {name: model.get_params()[name] for name in expected} == expected

@@ -5,7 +5,7 @@ import pytest
 
 from skgp import NSGA2Regressor, StandardGPRegressor
 from skgp._engine.population import GBC, VARIANCE, Scored
-from skgp._search.gp.nsga2 import crowding, fronts
+from skgp._search.gp.nsga2 import best_first, crowding, fronts
 from tests.methods.watching import keys, make_data, record, small, started
 
 
@@ -33,6 +33,19 @@ def slow_crowding(points, ranks):
     return distances
 
 
+def slow_order(points, eliminate_duplicates):
+    rows = points.tolist()
+    failed = [i for i, row in enumerate(rows) if not np.isfinite(row).all()]
+    sound = [i for i in range(len(rows)) if i not in failed]
+    copies = [i for i in sound if eliminate_duplicates and rows[i] in rows[:i]]
+    distinct = [i for i in sound if i not in copies]
+    ranks = slow_fronts(points)
+    distances = dict(zip(distinct, slow_crowding(points[distinct], ranks[distinct]), strict=True))
+    distinct.sort(key=lambda i: (ranks[i], -distances[i], rows[i][0]))
+    copies.sort(key=lambda i: (ranks[i], rows[i][0]))
+    return distinct + copies, failed
+
+
 @pytest.mark.parametrize("p_not_finite", [0, 0.1, 1])
 @pytest.mark.parametrize("n_values", [1, 4, 10**6])
 @pytest.mark.parametrize("n_objectives", [2, 3, 4])
@@ -47,13 +60,41 @@ def test_fronts_and_crowding_agree_with_brute_force(n_objectives, n_values, p_no
         assert crowding(points, ranks) == pytest.approx(slow_crowding(points, ranks))
 
 
+@pytest.mark.parametrize("eliminate_duplicates", [False, True])
+@pytest.mark.parametrize("n_values", [1, 3, 17])
+@pytest.mark.parametrize("n_objectives", [2, 3])
+def test_distinct_points_come_before_copies_and_those_before_failures(
+    n_objectives, n_values, eliminate_duplicates
+):
+    rng = np.random.default_rng(0)
+    for n in 1, 2, 5, 30, 90:
+        points = rng.integers(n_values, size=(n, n_objectives)).astype(float)
+        spoilt = rng.random(points.shape) < 0.05
+        points[spoilt] = rng.choice([np.nan, np.inf], spoilt.sum())
+        sound, failed = slow_order(points, eliminate_duplicates)
+        order = best_first(points, eliminate_duplicates).tolist()
+        assert order[: len(sound)] == sound
+        assert sorted(order[len(sound) :]) == failed
+
+
+def test_by_default_copies_do_not_take_over_the_population():
+    def n_points(**parameters):
+        model = small(NSGA2Regressor, generations=30, **parameters).fit(*make_data())
+        return len(set(zip(model.population_.losses, model.population_.sizes, strict=True)))
+
+    for seed in range(3):
+        assert n_points(random_state=seed) == 40
+        assert n_points(random_state=seed, eliminate_duplicates=False) < 40
+
+
 def test_dominance_needs_only_one_objective_to_be_better():
     assert list(fronts(np.array([[1.0, 2], [1, 3], [1, 2], [0, 9]]))) == [0, 1, 0, 0]
 
 
 @pytest.mark.parametrize("objectives", [("size",), ("variance",), ("size", "variance"), ("gbc",)])
-def test_parents_and_children_survive_by_front_and_then_by_crowding(objectives):
-    strategy = started(small(NSGA2Regressor, objectives=objectives))
+@pytest.mark.parametrize("eliminate", [False, True])
+def test_parents_and_children_survive_by_front_and_then_by_crowding(objectives, eliminate):
+    strategy = started(small(NSGA2Regressor, objectives=objectives, eliminate_duplicates=eliminate))
     broods = record(strategy, "offspring")
     for generation in range(1, 7):
         parents = strategy.population
@@ -66,11 +107,8 @@ def test_parents_and_children_survive_by_front_and_then_by_crowding(objectives):
         }
         points = np.column_stack([everyone.loss, *(columns[name] for name in objectives)])
         assert np.ptp(points[np.isfinite(everyone.loss)], axis=0).all()
-        ranks = slow_fronts(points)
-        order = sorted(
-            zip(ranks, -slow_crowding(points, ranks), everyone.loss, range(80), strict=True)
-        )
-        expected = everyone.take(np.array([entry[-1] for entry in order[:40]]))
+        sound, _ = slow_order(points, eliminate)
+        expected = everyone.take(np.array(sound[:40]))
         assert Counter(keys(strategy.population)) == Counter(keys(expected))
         assert strategy.population.loss.min() == strategy.best.loss[0] == everyone.loss.min()
 

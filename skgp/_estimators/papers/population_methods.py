@@ -15,7 +15,7 @@ from ..._search.gp.standard import StandardGP
 from ..._search.gp.steady_state import SteadyState
 from ..._search.strategy import Strategy
 from ..core.docstrings import estimator
-from ..core.parameters import MAX_POPULATION, Rule, whole
+from ..core.parameters import FLAG, MAX_POPULATION, NONE, Rule, whole
 from ..inputs.data import Split
 from .population_base import BaseGenerationalRegressor, BasePopulationRegressor
 
@@ -76,6 +76,11 @@ class SteadyStateGPRegressor(BasePopulationRegressor):
         "A fixed weight for each bin, from the smallest; no program outgrows the last. None lets "
         "the capacities follow the fitness.",
     ),
+    max_openings=(
+        "int or None",
+        "How often in a run a child may open bins past the last. None sets no limit, as in the "
+        "thesis. With 1 it behaves as GPLAB does, and programs stay small.",
+    ),
 )
 class DynOpEqRegressor(BaseGenerationalRegressor):
     """Dynamic operator equalisation: children compete for places in bins of their size.
@@ -98,6 +103,11 @@ class DynOpEqRegressor(BaseGenerationalRegressor):
     bin_width: int = 1
     target_distribution: Sequence[float] | None = None
     max_attempts: int = 10
+    max_openings: int | None = None
+
+    _rules: ClassVar[dict[str, Rule]] = BasePopulationRegressor._rules | {
+        "max_openings": whole(0) | NONE
+    }
 
     @classmethod
     def _paper_changes(cls) -> dict[str, Any]:
@@ -105,7 +115,11 @@ class DynOpEqRegressor(BaseGenerationalRegressor):
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         settings = self._settings(split, **common)
-        settings |= {"bin_width": int(self.bin_width), "max_attempts": int(self.max_attempts)}
+        settings |= {
+            "bin_width": int(self.bin_width),
+            "max_attempts": int(self.max_attempts),
+            "max_openings": np.inf if self.max_openings is None else int(self.max_openings),
+        }
         if self.target_distribution is None:
             return DynOpEq(**settings)
         return FixedOpEq(target=np.array(self.target_distribution, float), **settings)
@@ -125,6 +139,11 @@ class DynOpEqRegressor(BaseGenerationalRegressor):
         "linear scaling.",
     ),
     crowded_selection=("bool", "Draw parents by front and crowding, and not by the loss alone."),
+    eliminate_duplicates=(
+        "bool",
+        "Rank the copies of a point in objective space after all distinct points, so that they "
+        "cannot take over the population.",
+    ),
 )
 class NSGA2Regressor(BaseGenerationalRegressor):
     """Multi-objective GP: parents and children survive by Pareto front, then by crowding.
@@ -144,11 +163,21 @@ class NSGA2Regressor(BaseGenerationalRegressor):
 
     objectives: Sequence[str] = ("size",)
     crowded_selection: bool = False
+    eliminate_duplicates: bool = True
+
+    _rules: ClassVar[dict[str, Rule]] = BasePopulationRegressor._rules | {
+        "eliminate_duplicates": FLAG
+    }
+
+    @classmethod
+    def _paper_changes(cls) -> dict[str, Any]:
+        return {"eliminate_duplicates": False}
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         return NSGA2(
             objectives=tuple(dict.fromkeys(self.objectives)),
             crowded_selection=self.crowded_selection,
+            eliminate_duplicates=self.eliminate_duplicates,
             **self._settings(split, "gbc" in self.objectives, **common),
         )
 

@@ -39,6 +39,11 @@ class Equalisation(StandardGP):
         """Whether the best of a bin, or of the run, enters where there is no room."""
         return True
 
+    @property
+    def openings_left(self) -> float:
+        """How many more children may open bins in this run."""
+        return np.inf
+
     @abstractmethod
     def open_bins(self) -> np.ndarray:
         """The capacity of each bin for the coming generation."""
@@ -51,18 +56,27 @@ class Equalisation(StandardGP):
     def found_bin(self, children: Scored, bins: np.ndarray, founder: int) -> None:
         """Open a bin for a child, and correct ``bins`` for it and the children after it."""
 
-    def settle(self, population: Scored, bins: np.ndarray) -> None:
-        """Take note of the new population and the bins that it entered."""
+    def elite(self, door: "Door") -> Scored:
+        """The individual that is judged first."""
+        return self.best
+
+    def fillers(self, rejected: "Binned", door: "Door") -> "Binned":
+        """Who takes the places that are left, given as many of the best rejected."""
+        return rejected
+
+    @abstractmethod
+    def settle(self, population: Scored, bins: np.ndarray, n_openings: int) -> None:
+        """Take note of the new population, the bins that it entered, and how often any opened."""
 
     def next_population(self, generation: int) -> Scored:
         n = self.population_size
-        door = _Door(self.open_bins(), n, self.lets_the_best_in)
-        children = self.offspring(n - 1, with_best=True)
+        door = Door(self.open_bins(), n, self.lets_the_best_in, self.openings_left)
+        children = self.offspring(n - 1, elite=self.elite(door))
         entered, nobody = [], np.empty(0, np.int64)
         # The best of the rejected, as many as there are places left.
-        reserve, attempts, n_rejected = _Binned(children.take(nobody), nobody), 0, 0
+        reserve, attempts, n_rejected = Binned(children.take(nobody), nobody), 0, 0
         while True:
-            judged = _Binned(children, self.bins_of(children))
+            judged = Binned(children, self.bins_of(children))
             is_out = self._judge(*judged, door) == REJECTED
             entered.append(judged.take(np.flatnonzero(~is_out)))
             reserve = reserve.with_best_of(judged, np.flatnonzero(is_out), door.wanted)
@@ -72,15 +86,15 @@ class Equalisation(StandardGP):
             # Places fill ever more slowly, so ask for more than the rate so far would need.
             expected = door.wanted * attempts // max(1, n - door.wanted)
             children = self.offspring(min(max(2 * expected, n // 4, 1), n))
-        population, bins = _Binned.joined([*entered, reserve])
-        self.settle(population, bins)
+        population, bins = Binned.joined([*entered, self.fillers(reserve, door)])
+        self.settle(population, bins, door.n_openings)
         self.n_rejected = n_rejected
         return population
 
     def columns(self) -> dict[str, float]:
         return {"rejected": self.n_rejected}
 
-    def _judge(self, children: Scored, bins: np.ndarray, door: "_Door") -> np.ndarray:
+    def _judge(self, children: Scored, bins: np.ndarray, door: "Door") -> np.ndarray:
         """The verdicts on the children, as far as they were needed."""
         fitness, verdicts, done = children.fitness.copy(), np.empty(len(children), np.int64), 0
         while done < len(children) and door.wanted:
@@ -91,36 +105,46 @@ class Equalisation(StandardGP):
         return verdicts[:done]
 
 
-class _Binned(NamedTuple):
+class Binned(NamedTuple):
     individuals: Scored
     bins: np.ndarray
 
     @classmethod
-    def joined(cls, parts: list["_Binned"]) -> Self:
+    def joined(cls, parts: list["Binned"]) -> Self:
         individuals, bins = zip(*parts, strict=True)
         return cls(Scored.concatenate(individuals), np.concatenate(bins))
 
-    def take(self, chosen: np.ndarray) -> "_Binned":
-        return _Binned(self.individuals.take(chosen), self.bins[chosen])
+    def take(self, chosen: np.ndarray) -> "Binned":
+        return Binned(self.individuals.take(chosen), self.bins[chosen])
 
-    def with_best_of(self, others: "_Binned", among: np.ndarray, n: int) -> "_Binned":
+    def with_best_of(self, others: "Binned", among: np.ndarray, n: int) -> "Binned":
         """The ``n`` fittest of these and of some others, in order. Of equals the earlier wins."""
         among = among[others.individuals.fitness[among].argsort(kind="stable")[:n]]
-        both = _Binned.joined([self, others.take(among)])
+        both = Binned.joined([self, others.take(among)])
         return both.take(both.individuals.fitness.argsort(kind="stable")[:n])
 
 
-class _Door:
+class Door:
     """The room left in each bin during one generation."""
 
-    def __init__(self, room: np.ndarray, wanted: int, lets_the_best_in: bool) -> None:
-        self.room, self.wanted = room, wanted
+    def __init__(
+        self, room: np.ndarray, wanted: int, lets_the_best_in: bool, max_openings: float
+    ) -> None:
+        self.room = room
+        self.wanted = wanted
+        self.max_openings = max_openings
+        self.n_openings = 0
         # The best of the run comes first and always enters, so this is the run's best after it.
         self.run_best = np.inf if lets_the_best_in else -np.inf
         self.bin_best = np.full(len(room), self.run_best)
 
+    @property
+    def may_open(self) -> bool:
+        return self.n_openings < self.max_openings
+
     def admit(self, bins: np.ndarray, fitness: np.ndarray, verdicts: np.ndarray) -> int:
-        n = admit(bins, fitness, self.room, self.bin_best, self.run_best, self.wanted, verdicts)
+        to_beat = self.run_best if self.may_open else -np.inf
+        n = admit(bins, fitness, self.room, self.bin_best, to_beat, self.wanted, verdicts)
         entered = verdicts[:n] != REJECTED
         self.wanted -= int(entered.sum())
         self.run_best = float(fitness[:n][entered].min(initial=self.run_best))
@@ -132,3 +156,4 @@ class _Door:
         self.room = np.append(self.room, np.ones(extra, np.int64))
         self.bin_best = np.append(self.bin_best, np.full(extra, np.inf))
         self.room[last], self.bin_best[last] = 0, fitness
+        self.n_openings += 1

@@ -107,7 +107,7 @@ class PrototypeNiching(Equalisation):
         bins[founder:] = self.bins_of(children.take(np.arange(founder, len(children))))
         bins[founder] = len(self._founders) - 1
 
-    def settle(self, population: Scored, bins: np.ndarray) -> None:
+    def settle(self, population: Scored, bins: np.ndarray, n_openings: int) -> None:
         if self._founders is not self.niches.founders:
             bins = self.bins_of(population)
         occupied = np.unique(bins[bins >= 0])

@@ -38,10 +38,31 @@ def crowding(points: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     return np.where(finite, distances, 0.0)
 
 
+def duplicates(points: np.ndarray) -> np.ndarray:
+    """Whether each point equals an earlier one."""
+    order = np.lexsort(points.T)
+    is_duplicate = np.zeros(len(points), bool)
+    is_duplicate[order[1:]] = (points[order[1:]] == points[order[:-1]]).all(axis=1)
+    return is_duplicate
+
+
+def best_first(points: np.ndarray, eliminate_duplicates: bool) -> np.ndarray:
+    """The order of the points by front, then by crowding, then by their first objective."""
+    ranks = fronts(points)
+    if not eliminate_duplicates:
+        return np.lexsort((points[:, 0], -crowding(points, ranks), ranks))
+    is_duplicate = duplicates(points)
+    distances = np.zeros(len(points))
+    distances[~is_duplicate] = crowding(points[~is_duplicate], ranks[~is_duplicate])
+    has_failed = ~np.isfinite(points).all(axis=1)
+    return np.lexsort((points[:, 0], -distances, ranks, is_duplicate, has_failed))
+
+
 @dataclass(kw_only=True)
 class NSGA2(StandardGP):
     objectives: tuple[str, ...]
     crowded_selection: bool
+    eliminate_duplicates: bool
 
     def next_population(self, generation: int) -> Scored:
         standing = None
@@ -58,5 +79,4 @@ class NSGA2(StandardGP):
             "gbc": individuals.scores[:, GBC],
         }
         points = np.column_stack([individuals.fitness, *(columns[k] for k in self.objectives)])
-        ranks = fronts(points)
-        return np.lexsort((individuals.fitness, -crowding(points, ranks), ranks))
+        return best_first(points, self.eliminate_duplicates)

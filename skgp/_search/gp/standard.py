@@ -70,7 +70,7 @@ class StandardGP(PaperStrategy):
         return self.ramped(n, self.init_method, self.init_depth, self.variation.max_size)
 
     def next_population(self, generation: int) -> Scored:
-        return self.offspring(self.population_size - 1, with_best=True)
+        return self.offspring(self.population_size - 1, elite=self.best)
 
     def select(self, among: Scored, n: int, fitness: np.ndarray | None = None) -> np.ndarray:
         candidates = Candidates(
@@ -82,14 +82,14 @@ class StandardGP(PaperStrategy):
         return self.selection.draw(candidates, n, self.breeder, self.budget.check_time)
 
     def offspring(
-        self, n: int, fitness: np.ndarray | None = None, with_best: bool = False
+        self, n: int, fitness: np.ndarray | None = None, elite: Scored | None = None
     ) -> Scored:
-        """``n`` children of the population; ``with_best`` puts the best so far before them."""
-        population, elite = self.population, self.best
+        """``n`` children of the population, after the ``elite`` if there is one."""
+        population = self.population
         sources, chosen = self._breed_winners(n, fitness) or self.breed(
             population, *self.select(population, 2 * n, fitness).reshape(2, n)
         )
-        if with_best:
+        if elite is not None:
             sources, chosen = [elite, *sources], np.concatenate([[0], chosen + 1])
         return Scored.drawn_from(sources, chosen)
 
