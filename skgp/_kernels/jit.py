@@ -3,11 +3,13 @@
 import gc
 import hashlib
 import re
+import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
+from threading import current_thread, main_thread
 from time import perf_counter
 from types import ModuleType
 from typing import Any
@@ -102,9 +104,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     # numba's cache watches only a function's own file. With this name it watches callees too.
     function.__qualname__ += f"_{_stamp(import_module(function.__module__))}"
     try:
-        return njit(cache=True, **_OPTIONS)(function)
+        dispatcher = njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # No folder is writable.
-        return njit(**_OPTIONS)(function)
+        dispatcher = njit(**_OPTIONS)(function)
+    dispatcher.compile = _interrupts_between_passes()(dispatcher.compile)
+    return dispatcher
 
 
 def routine(function: Callable[..., Any]) -> Any:
@@ -135,11 +139,37 @@ def _for_any_integer(dispatcher: Any) -> Any:
 
 
 @contextmanager
+def _interrupts_between_passes() -> Iterator[None]:
+    """Hold Ctrl-C back until numba's next pass, or the end.
+
+    LLVM calls back into Python as it emits or loads code, and ctypes drops what is raised there.
+    """
+    handler, held = signal.getsignal(signal.SIGINT), list[Any]()
+    if current_thread() is not main_thread() or not callable(handler):
+        yield
+        return
+
+    def deliver() -> None:
+        if held and current_thread() is main_thread():
+            arguments = held.pop()
+            held.clear()
+            handler(*arguments)
+
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        with event.install_listener("numba:run_pass", _EachTime(deliver)):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        deliver()
+
+
+@contextmanager
 def watching(excuse: Callable[[float], None], announce: Callable[[], None]) -> Iterator[None]:
     """``excuse`` the seconds spent compiling or loading kernels; ``announce`` any compiling."""
     with (
         event.install_listener("numba:compiler_lock", _Stopwatch(excuse)),
-        event.install_listener("numba:compile", _FirstTime(announce)),
+        event.install_listener("numba:compile", _EachTime(cache(announce))),
     ):
         yield
 
@@ -159,14 +189,12 @@ class _Stopwatch(event.Listener):
         self._depth = max(0, self._depth - 1)
 
 
-class _FirstTime(event.Listener):
+class _EachTime(event.Listener):
     def __init__(self, action: Callable[[], None]) -> None:
-        self._action, self._done = action, False
+        self._action = action
 
     def on_start(self, _: event.Event) -> None:
-        if not self._done:
-            self._done = True
-            self._action()
+        self._action()
 
     def on_end(self, _: event.Event) -> None:
         pass

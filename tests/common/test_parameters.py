@@ -362,6 +362,7 @@ def test_callbacks_get_the_weights(cls):
     weights = np.linspace(0, 1, 60) ** 4
     model = small(cls, callbacks=[Score("r2", on="training")]).fit(X, y, weights)
     first = next(model.staged_predict(X))
+    weights[model.validation_indices_] = 0
     assert_allclose(model.history_["training_r2"][0], r2_score(y, first, sample_weight=weights))
 
 
