@@ -33,7 +33,7 @@ SWEEPS = {
     "StandardGP": [{}],
     "SteadyStateGP": [{}],
     "DynOpEq": grid(population_size=[200, 500], generations=[50]),
-    "NSGA2": grid(population_size=[500, 1000]),
+    "NSGA2": [*grid(population_size=[500, 1000]), {"eliminate_duplicates": False}],
     "SecondChance": [{}],
     "PrototypeNiching": grid(population_size=[200], acceptance_threshold=THRESHOLDS),
     "ParsimonyGP": [{}],
@@ -62,9 +62,9 @@ def measure(model, X, y, seed):
     return model.score(X_test, y_test), model.expression_.size, seconds
 
 
-def sweep(method, tables, n_splits, quick):
+def sweep(method, grid_of_settings, tables, n_splits, quick):
     print("| setting | median R² | mean R², floored at 0 | worst R² | size | seconds |")
-    for settings in SWEEPS[method]:
+    for settings in grid_of_settings:
         model = build(method, quick, **settings)
         fits = [measure(model, X, y, seed) for X, y in tables for seed in range(n_splits)]
         r2, size, seconds = np.transpose(fits)
@@ -96,10 +96,10 @@ def sweep_published_niching(n_splits, quick):
         print(f"| {threshold} | {np.mean(losses):.3f} | {np.median(prototypes):.0f} |", flush=True)
 
 
-def check_on_diabetes(quick):
+def check_on_diabetes(methods, quick):
     print("| method | 5-fold R² | unscaled | seconds |")
     folds = KFold(5, shuffle=True, random_state=0)
-    for method in SWEEPS:
+    for method in methods:
         model, start = build(method, quick, random_state=0), process_time()
         scaled, raw = (
             cross_validate(model, *load_diabetes(return_X_y=True, scaled=on), cv=folds)[
@@ -115,7 +115,16 @@ if __name__ == "__main__":
     sections = [*SWEEPS, "published-niching", "diabetes"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, help="the folder of CSV files")
-    parser.add_argument("--only", nargs="+", choices=sections, default=sections)
+    parser.add_argument(
+        "--only",
+        nargs="+",
+        choices=sections,
+        default=sections,
+        help="run only these; with some methods, diabetes covers only those",
+    )
+    parser.add_argument(
+        "--no-sweeps", action="store_true", help="measure only each method's defaults"
+    )
     parser.add_argument("--splits", type=int, default=2, help="splits of each table")
     parser.add_argument("--quick", action="store_true", help="only check the script, on diabetes")
     arguments = parser.parse_args()
@@ -132,6 +141,7 @@ if __name__ == "__main__":
             if section == "published-niching":
                 sweep_published_niching(n_splits, quick)
             elif section == "diabetes":
-                check_on_diabetes(quick)
+                check_on_diabetes([m for m in SWEEPS if m in arguments.only] or SWEEPS, quick)
             else:
-                sweep(section, tables, n_splits, quick)
+                settings = [{}] if arguments.no_sweeps else SWEEPS[section]
+                sweep(section, settings, tables, n_splits, quick)

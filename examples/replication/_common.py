@@ -50,13 +50,15 @@ def run_once(model, X_train, X_test, y_train, y_test, watch_test):
 class Study:
     """A study's command line, and its runs. Run `i` of every method has the same rows and seed."""
 
-    def __init__(self, description, runs):
+    def __init__(self, description, runs, offers_methods=False):
         parser = argparse.ArgumentParser(description=description)
         add = parser.add_argument
         add("--quick", action="store_true", help="only check the script: tiny runs, made-up data")
         add("--runs", type=int, help=f"runs per method; the study has {runs}")
         add("--readings", action="store_true", help="also run other readings of the thesis")
         add("--problems", nargs="+", help="run only these")
+        if offers_methods:
+            add("--methods", nargs="+", help="run only these rows, and standard GP to test against")
         add("--data-home", help="the folder that holds the drug data, or is to get it")
         add("--n-jobs", type=int, help="runs at once; the results do not depend on it")
         add("--output", type=Path, default=Path(), help="the folder for pictures")
@@ -75,6 +77,13 @@ class Study:
         if self.quick and not self.options.problems:
             self.options.problems = [problem]
         return problem in (self.options.problems or [problem])
+
+    def chosen(self, models):
+        """The models that --methods names, after the first, which the others are tested against."""
+        wanted = self.options.methods or list(models)
+        if unknown := [name for name in wanted if name not in models]:
+            raise SystemExit(f"--methods has {unknown}, but the methods are {list(models)}.")
+        return {name: models[name] for name in [next(iter(models)), *wanted]}
 
     def splits(self, problem):
         """X_train, X_test, y_train and y_test for each run."""
@@ -145,13 +154,26 @@ def print_table(title, rows):
 
 
 def print_results(problem, results, *fields):
-    """Print each method's medians, its test against the first method, and the mean predictor."""
+    """Print each method's medians, its tests against the first method, and the mean predictor."""
     first, rows = next(iter(results)), {}
     for name, runs in results.items():
         rows[name] = {field: median(runs, field) for field in ("train", "test", *fields)}
         if name != first:
-            rows[name][f"p of test vs {first}"] = p_value(runs, results[first])
+            for field in "train", "test":
+                rows[name][f"p of {field} vs {first}"] = p_value(runs, results[first], field)
     print_table(problem, rows | {"mean predictor": {"test": median(results[first], "baseline")}})
+
+
+def print_course(problem, results, column):
+    """Print the median of a column of the histories at some generations along the runs."""
+    last = max(len(run.history[column]) for runs in results.values() for run in runs) - 1
+    rows = {name: {} for name in results}
+    for generation in sorted({round(share * last) for share in (0, 0.05, 0.1, 0.25, 0.5, 0.75, 1)}):
+        for name, runs in results.items():
+            # A run that has ended keeps its last value.
+            reached = [run.history[column][: generation + 1][-1] for run in runs]
+            rows[name][str(generation)] = np.median(reached)
+    print_table(f"{problem}, {column} by generation", rows)
 
 
 def panels(n_rows, n_columns):
