@@ -158,7 +158,8 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
             validate_data(self, X, reset=True, skip_check_array=True)
             y = data.checked_target(self, y, table.n_rows)
             weights = data.checked_weights(sample_weight, len(y))
-            sigma, kept = data.checked_sigma(sigma, len(y)), np.flatnonzero(weights)
+            sigma = data.checked_sigma(sigma, len(y))
+            kept = np.flatnonzero(weights)
             form = self._form(table, kept)
             X = check_gaps(form.formula, data.checked_features(self, X, reset=False))
             rows = data.split_rows(X, y, weights, sigma, None, None, 0).training
@@ -233,10 +234,12 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
             counts = np.bincount(indices[indices >= 0].astype(np.intp), minlength=len(labels))
             return {label: int(n) for label, n in zip(labels, counts, strict=True) if n}
 
-        named, every = hasattr(self, "feature_names_in_"), range(table.n_columns)
+        named = hasattr(self, "feature_names_in_")
+        every = range(table.n_columns)
         features = tuple(map(str, self.feature_names_in_ if named else (f"x{j}" for j in every)))
         form = read_form(self.formula, features, named, tuple(self.primitives), labels_of)
-        numeric, labels = form.formula.numeric_columns(), form.formula.categories
+        numeric = form.formula.numeric_columns()
+        labels = form.formula.categories
         self._categories_in_ = {
             j: tuple(labels.get(j, {}).values())
             for j in every

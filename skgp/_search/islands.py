@@ -18,7 +18,8 @@ from .strategy import Report, Trader
 State = dict[str, Any]
 # A voyage lasts as long as the run has, within these generations. Each costs a new set-up and
 # a wait for the slowest island, but nothing is heard of it until it ends.
-_SHORTEST, _LONGEST = 5, 100
+_SHORTEST = 5
+_LONGEST = 100
 
 
 class News(NamedTuple):
@@ -46,7 +47,8 @@ class Islands:
         return bool(self._news)
 
     def advance(self, generation: int, before: Report) -> Report:
-        home, report = self.home, replace(before, update=None)
+        home = self.home
+        report = replace(before, update=None)
         if not self._news:
             self._sail(generation)
         # Past the deadline there will be no other generation.
@@ -61,10 +63,13 @@ class Islands:
         return home.adopt(states, leaders_only=True) if states else report
 
     def _sail(self, first: int) -> None:
-        home, budget, n = self.home, self.home.budget, self.n_islands
+        home = self.home
+        budget = self.home.budget
+        n = self.n_islands
         stop = first + min(max(first, _SHORTEST), _LONGEST)
         generations = range(first, min(stop, (self.last_generation or stop) + 1))
-        shares, deadline = budget.split(n)[::-1], time() + budget.seconds_left
+        shares = budget.split(n)[::-1]
+        deadline = time() + budget.seconds_left
         states = self._states or [home.state()] * n
         seeds = home.breeder.generator().integers(2**63, size=(n, 1), dtype=np.uint64)
         pattern = home.pattern_for(max(1, home.engine.n_threads // n))
@@ -98,7 +103,8 @@ def voyage(
     deadline: float,
 ) -> tuple[State, list[News]]:
     """It changes none of its arguments, so a cluster can run it again when a worker dies."""
-    island, log = deepcopy(pattern), list[News]()
+    island = deepcopy(pattern)
+    log = list[News]()
     island.budget = budget = Budget(max_evaluations, deadline - time())
     island.breeder = Breeder(seed.copy(), island.breeder.alphabet)
     with np.errstate(all="ignore"):

@@ -61,7 +61,8 @@ def likeliest_scatter(
     a fit could gain without end by creeping up on the zeros, whatever became of the other rows.
     """
     sizes = np.sort(np.abs(predictions))
-    top, least = float(sizes[-1]) or 1.0, lowest_level(y) if predictions[y == 0].any() else 0.0
+    top = float(sizes[-1]) or 1.0
+    least = lowest_level(y) if predictions[y == 0].any() else 0.0
     options = [Scatter()] * (kind in ("auto", "constant"))
     options += [Scatter(1.0, 0.0, top)] * (kind != "constant" and not least)
     if kind in ("auto", "power"):
@@ -86,7 +87,8 @@ def _sizes(power: Any, floor: Any, top: Any, predictions: np.ndarray) -> np.ndar
 def _deviances(
     options: list[Scatter], predictions: np.ndarray, residuals: np.ndarray
 ) -> np.ndarray:
-    numbers, n = np.array([own.n_numbers for own in options]), len(residuals)
+    numbers = np.array([own.n_numbers for own in options])
+    n = len(residuals)
     powers, floors, tops = np.array(options).T[:, :, None]
     sizes = _sizes(powers, floors, tops, predictions)
     largest = max(np.abs(residuals).max(), 1e-300)
@@ -114,7 +116,8 @@ def stray_variances(residuals: np.ndarray) -> tuple[np.ndarray, float]:
 
     A row is listed if naming it and giving it a variance of its own shortens the description.
     """
-    n, order = len(residuals), np.argsort(-np.abs(residuals), kind="stable")
+    n = len(residuals)
+    order = np.argsort(-np.abs(residuals), kind="stable")
     # Below rounding, all are alike.
     squares = (residuals[order] / (abs(residuals[order[0]]) or 1.0)) ** 2 + 1e-30
     counts = np.arange(n // 8 + 1)
@@ -149,5 +152,6 @@ def likeness(values: np.ndarray) -> np.ndarray:
     """The correlation of each row with the next, for a vector or for each column of a table."""
     values = values - values.mean(axis=0)
     values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
-    steps, spread = (np.diff(values, axis=0) ** 2).sum(axis=0), (values**2).sum(axis=0)
+    steps = (np.diff(values, axis=0) ** 2).sum(axis=0)
+    spread = (values**2).sum(axis=0)
     return np.where(spread > 0, 1 - steps / np.maximum(2 * spread, 1e-300), 0.0)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-_OVERSAMPLING, _MAX_CYCLES = 8, 1 << 14
+_OVERSAMPLING = 8
+_MAX_CYCLES = 1 << 14
 
 
 def resolved_cycles(x: np.ndarray) -> int:

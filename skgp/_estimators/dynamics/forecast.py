@@ -43,9 +43,12 @@ def of_run(
     record: Record, run: Record, inputs: np.ndarray, with_variances: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The states of a fitted run at the rows of ``inputs``, and their variances if wanted."""
-    system, (course, places) = system_of(record), by_time(inputs)
-    anchors, times = [Anchor(**anchor) for anchor in run["anchors"]], course[:, -1]
-    end, is_driven = Anchor(**run["end"]), bool(used_inputs(system))
+    system = system_of(record)
+    course, places = by_time(inputs)
+    anchors = [Anchor(**anchor) for anchor in run["anchors"]]
+    times = course[:, -1]
+    end = Anchor(**run["end"])
+    is_driven = bool(used_inputs(system))
     if not is_driven:
         anchors.append(end)
     elif times[0] >= end.time:
@@ -56,11 +59,13 @@ def of_run(
             f"The equations depend on inputs, which X gives only from the time {times[0]:g}. Give "
             f"the run's rows from its first time, {run['first_time']:g}, or from its last on."
         )
-    n_states, sizes = len(system.rates), record["sizes"]
+    n_states = len(system.rates)
+    sizes = record["sizes"]
     states, variances = np.empty((2, len(times), n_states))
     edges = [0, *np.searchsorted(times, [anchor.time for anchor in anchors[1:]]), len(times)]
     for j, anchor in enumerate(anchors):
-        rows, following = slice(edges[j], edges[j + 1]), anchors[j + 1 : j + 2] * is_driven
+        rows = slice(edges[j], edges[j + 1])
+        following = anchors[j + 1 : j + 2] * is_driven
         nudges = NUDGE * np.maximum(np.abs(anchor.values), record["magnitudes"])
         copies = anchor.values[:, None] + nudges[:, None] * np.eye(len(nudges), len(nudges) + 1, 1)
         copies = copies if with_variances else copies[:, :1]
@@ -91,12 +96,13 @@ def solved(
 
     ``course`` has the inputs at some times, with the time last. ``times`` are in order.
     """
-    n_states, used, times = len(system.rates), used_inputs(system), np.asarray(times, float)
-    first, constants = (
-        copies[:n_states],
-        list(copies[n_states:].squeeze(1) if copies.shape[1] == 1 else copies[n_states:]),
-    )
-    knots, inputs = course[:, -1] - start, [0.0] * course.shape[1]
+    n_states = len(system.rates)
+    used = used_inputs(system)
+    times = np.asarray(times, float)
+    first = copies[:n_states]
+    constants = list(copies[n_states:].squeeze(1) if copies.shape[1] == 1 else copies[n_states:])
+    knots = course[:, -1] - start
+    inputs = [0.0] * course.shape[1]
     columns = np.ascontiguousarray(course.T)
 
     def rates(elapsed: float, flat: np.ndarray) -> np.ndarray:
@@ -131,7 +137,10 @@ def _stepped(
     floors: np.ndarray,
     start: float,
 ) -> np.ndarray:
-    path, at, done, n_steps = np.empty((len(wanted), len(states))), 0.0, 0, 0
+    path = np.empty((len(wanted), len(states)))
+    at = 0.0
+    done = 0
+    n_steps = 0
     distances = np.abs(wanted)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", "lsoda")
@@ -145,10 +154,13 @@ def _stepped(
                         f"The trajectory blows up near the time {start + at:.6g}, so it has no "
                         f"value at {start + wanted[done]:.6g}."
                     )
-                at, states, n_steps = solver.t, solver.y, n_steps + 1
+                at = solver.t
+                states = solver.y
+                n_steps = n_steps + 1
                 if (reached := int(np.searchsorted(distances, abs(at), "right"))) > done:
                     path[done:reached] = solver.dense_output()(wanted[done:reached]).T
-                    done, n_steps = reached, 0
+                    done = reached
+                    n_steps = 0
                 if n_steps > _MAX_STEPS:
                     raise ValueError(
                         f"The trajectory stalls near the time {start + at:.6g}, after "

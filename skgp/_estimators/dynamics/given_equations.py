@@ -39,7 +39,8 @@ def read_equations(
         except ValueError as error:
             raise _unusable(state, error) from error
     names = (*reader.variables, *reader.constants, *reader.holes)
-    holes, rates = list(reader.holes.values()), []
+    holes = list(reader.holes.values())
+    rates = []
     for state in states:
         if state in texts:
             try:
@@ -96,11 +97,14 @@ class _Reader:
         """With the arguments of holes and the brackets of constants blanked out."""
         if len(text) > MAX_LENGTH:
             raise ValueError(f"It has {len(text):,} characters, over {MAX_LENGTH:,}.")
-        tokens, at = list(_TOKEN.finditer(text)), 0
+        tokens = list(_TOKEN.finditer(text))
+        at = 0
         symbols = [token["symbol"] for token in tokens] + [None]
         while at < len(tokens):
-            token, last = tokens[at], at
-            name, following = token["name"], symbols[at + 1]
+            token = tokens[at]
+            last = at
+            name = token["name"]
+            following = symbols[at + 1]
             is_euler = name == "e" and following in ("**", "^")
             if token["call"] and token["call"] not in (*FUNCTIONS, *ALIASES):
                 last = symbols.index(")", at) if ")" in symbols[at:] else len(tokens) - 1
@@ -116,7 +120,8 @@ class _Reader:
             elif name and not is_euler and name not in (*self.variables, *_KNOWN_WORDS):
                 self._add_constant(name, False)
             if last > at:
-                start, stop = token.end("call" if token["call"] else "name"), tokens[last].end()
+                start = token.end("call" if token["call"] else "name")
+                stop = tokens[last].end()
                 text = text[:start] + " " * (stop - start) + text[stop:]
             at = last + 1
         return text

@@ -31,7 +31,8 @@ def quantile(record: Record, coverage: float) -> float:
     """The half-width of an interval, in standard errors."""
     if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise ValueError(f"coverage must be a fraction between 0 and 1, not {coverage!r:.80}.")
-    level, n_spare = (1 + coverage) / 2, record["n_values"] - record["n_fitted"]
+    level = (1 + coverage) / 2
+    n_spare = record["n_values"] - record["n_fitted"]
     if record["is_noise_known"]:
         return float(norm.ppf(level))
     return float(t.ppf(level, n_spare)) if n_spare > 0 else np.inf
@@ -44,7 +45,8 @@ def standard_errors(record: Record) -> np.ndarray:
 
 
 def intervals(record: Record, coverage: float) -> dict[str, tuple[float, float]]:
-    reach, found = quantile(record, coverage), {}
+    reach = quantile(record, coverage)
+    found = {}
     for j, error in enumerate(standard_errors(record)):
         if not record["is_known"][j]:
             sides = [_distance(trace, reach) for trace in settled(record["profiles"]).get(j, ())]
@@ -65,7 +67,8 @@ def _distance(trace: np.ndarray, reach: float) -> float:
 
 
 def estimated(record: Record, text: str, coverage: float) -> Bunch:
-    names, values = tuple(record["names"]), record["values"]
+    names = tuple(record["names"])
+    values = record["values"]
     for name in sorted((name for name in names if "[" in name), key=len, reverse=True):
         if name in text:
             stand_in = f"_{names.index(name)}_"
@@ -76,7 +79,8 @@ def estimated(record: Record, text: str, coverage: float) -> Bunch:
     copies = values[:, None] + np.hstack([np.diag(nudges), -np.diag(nudges), 0 * nudges[:, None]])
     results = formula.rates_at(copies, ())[0] + np.zeros(copies.shape[1])
     slopes = (results[: len(names)] - results[len(names) : -1]) / (2 * nudges)
-    value, error = float(results[-1]), float(np.linalg.norm(slopes @ record["factor"]))
+    value = float(results[-1])
+    error = float(np.linalg.norm(slopes @ record["factor"]))
     if np.isnan(error) or slopes[record["undetermined"]].any():
         error = np.inf
     width = quantile(record, coverage) * error
@@ -120,7 +124,8 @@ def _notes(record: Record) -> Iterator[str]:
     else:
         levels = []
         for j, state in enumerate(record["states"][: record["n_measured"]]):
-            scatter, deviation = Scatter(*record["scatters"][j]), record["deviations"][j]
+            scatter = Scatter(*record["scatters"][j])
+            deviation = record["deviations"][j]
             level = {
                 "constant": f"{deviation:.3g}",
                 "relative": f"{100 * deviation / scatter.top:.3g}%",

@@ -23,9 +23,13 @@ _MAX_PROFILED = 30
 
 
 def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> Record:
-    fit, shooting = outcome.fit, outcome.fit.shooting
-    runs, system, spread = shooting.runs, shooting.system, outcome.fit.spread
-    n_states, n_parameters = runs.n_states, shooting.n_parameters
+    fit = outcome.fit
+    shooting = outcome.fit.shooting
+    runs = shooting.runs
+    system = shooting.system
+    spread = outcome.fit.spread
+    n_states = runs.n_states
+    n_parameters = shooting.n_parameters
     taken = (*given.states, *layout.names, *given.constants)
     symbols = given.constants + constant_names(system.n_constants - len(given.constants), taken)
     names = [
@@ -38,7 +42,8 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
     suffixes = [""] if layout.run is None else [f"[{label}]" for label in layout.labels]
     names += [f"start[{state}]{suffix}" for suffix in suffixes for state in given.states]
     kept = np.append(np.arange(n_parameters), starts)
-    is_known, undetermined = shooting.is_known[kept], spread.undetermined[kept]
+    is_known = shooting.is_known[kept]
+    undetermined = spread.undetermined[kept]
     n_fitted = int(np.sum(~is_known)) - spread.flat.shape[1]
     n_spare = int(runs.counts.sum()) - n_fitted
     share = np.float64(runs.counts.sum()) / max(n_spare, 0)
@@ -87,12 +92,15 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
 
 def written(fit: Fit, given: Given, layout: Layout) -> dict[str, Expression]:
     """Over the states, the inputs, and the time and the run if any rate depends on them."""
-    system, runs = fit.shooting.system, fit.shooting.runs
+    system = fit.shooting.system
+    runs = fit.shooting.runs
     n = system.n_variables - (not system.uses(system.n_variables - 1))
     names = (*given.states, *layout.input_names)[:n]
-    X, categories = np.hstack([fit.path, runs.inputs])[:, :n], {}
+    X = np.hstack([fit.path, runs.inputs])[:, :n]
+    categories = {}
     if layout.run is not None and any(system.is_by_run):
-        names, categories = (*names, layout.names[layout.run]), {n: layout.labels}
+        names = (*names, layout.names[layout.run])
+        categories = {n: layout.labels}
         X = np.column_stack([X, runs.run_of])
     numbers = {}
     for j, own in enumerate(fit.parameters[system.parameters(runs.n_runs)].T):
@@ -114,15 +122,19 @@ def _folded(tree: Tree) -> Tree:
 
 
 def _runs(fit: Fit, factor: np.ndarray, has_time: bool) -> list[Record]:
-    shooting, runs = fit.shooting, fit.shooting.runs
-    shot, n_states = shooting.shoot(fit.trial[None], has_slopes=True), runs.n_states
+    shooting = fit.shooting
+    runs = fit.shooting.runs
+    shot = shooting.shoot(fit.trial[None], has_slopes=True)
+    n_states = runs.n_states
     found = []
     for run, knots in enumerate(runs.knots):
         anchors = []
         for piece in np.flatnonzero(runs.run_of[shooting.firsts] == run):
-            places, time = shooting.places[piece], float(runs.times[shooting.firsts[piece]])
+            places = shooting.places[piece]
+            time = float(runs.times[shooting.firsts[piece]])
             anchors.append(Anchor(time, fit.trial[places], _narrowed(factor[places])))
-        ends, last = shot.ends[0, piece], anchors[-1]
+        ends = shot.ends[0, piece]
+        last = anchors[-1]
         slopes = (ends[:, 1:] - ends[:, :1]) / shot.nudges[0, piece]
         end = Anchor(
             float(runs.times[knots.stop - 1]),
@@ -148,8 +160,10 @@ def _narrowed(factor: np.ndarray) -> np.ndarray:
 
 def _open_states(fit: Fit) -> np.ndarray:
     """Whether each state can be moved without moving anything that was measured."""
-    shooting, flat = fit.shooting, fit.spread.flat.T
-    n_runs, n_pieces = shooting.runs.n_runs, len(shooting.firsts)
+    shooting = fit.shooting
+    flat = fit.spread.flat.T
+    n_runs = shooting.runs.n_runs
+    n_pieces = len(shooting.firsts)
     constants = shooting.magnitudes[shooting.system.constant_of(n_runs)]
     scales = np.maximum(np.abs(fit.trial), np.append(constants, np.tile(shooting.sizes, n_pieces)))
     steps = 1e-5 * flat / np.abs(flat / scales).max(axis=1, keepdims=True, initial=0.0)
@@ -160,7 +174,8 @@ def _open_states(fit: Fit) -> np.ndarray:
 
 def _log_likelihood(fit: Fit) -> float:
     runs = fit.shooting.runs
-    n, seen = runs.counts.sum(), runs.counts > 0
+    n = runs.counts.sum()
+    seen = runs.counts > 0
     total = n * np.log(2 * np.pi) + 2 * np.log(runs.deviations[np.isfinite(runs.y)]).sum()
     if runs.is_noise_known:
         return float(-(total + fit.error) / 2)

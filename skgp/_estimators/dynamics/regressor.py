@@ -50,7 +50,8 @@ _RULES = RULES | {
     "max_size": whole(1, 1_000),
 }
 # Of max_time, the share for finding finalists and the share by which the choice ends.
-_SEARCHING, _CHOOSING = 0.5, 0.85
+_SEARCHING = 0.5
+_CHOOSING = 0.85
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -269,7 +270,8 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
             raise ValueError(f"of must be 'observation' or 'curve', not {of!r:.80}.")
         if of == "observation" and sigma is None and record["is_noise_known"]:
             raise ValueError("fit was given sigma, so the new measurements need theirs too.")
-        reach, (states, variances) = inference.quantile(record, coverage), self._states(X, True)
+        reach = inference.quantile(record, coverage)
+        states, variances = self._states(X, True)
         if of == "observation" and sigma is None:
             variances += inference.noise_at(record, states) ** 2
         elif of == "observation":
@@ -316,16 +318,16 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
             All the states, in the order of ``equations_``.
         """
         record = self._fitted()
-        layout, states = Layout(**record["layout"]), record["states"]
-        system, run = (
-            forecast.system_of(record),
-            None if layout.run is None else layout.names[layout.run],
-        )
+        layout = Layout(**record["layout"])
+        states = record["states"]
+        system = forecast.system_of(record)
+        run = None if layout.run is None else layout.names[layout.run]
         if not hasattr(start, "keys"):
             if np.size(start) != len(states):
                 raise ValueError(f"start needs a value for each of {brief(states)}.")
             start = zip(states, np.ravel(start).tolist(), strict=True)
-        start, runs = dict(start), record["runs"]
+        start = dict(start)
+        runs = record["runs"]
         if run in start:
             if (label := start.pop(run)) not in layout.labels:
                 raise ValueError(f"The run {label!r} is not one of {brief(layout.labels)}.")
@@ -499,7 +501,8 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         return dict(zip(names, values.tolist(), strict=False))
 
     def _by_start(self, values: np.ndarray, times: list[float]) -> dict[Any, Any]:
-        record, layout = self._record_, Layout(**self._record_["layout"])
+        record = self._record_
+        layout = Layout(**self._record_["layout"])
         rows = np.column_stack([times, values[record["n_parameters"] :].reshape(len(times), -1)])
         names = layout.names[layout.time], *record["states"]
         starts = [dict(zip(names, row, strict=True)) for row in rows.tolist()]

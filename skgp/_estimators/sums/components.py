@@ -33,7 +33,8 @@ class Chooser:
     def __init__(
         self, evaluate: Callable[[Tree], np.ndarray], targets: np.ndarray, shares: np.ndarray
     ) -> None:
-        self._evaluate, self._shares = evaluate, shares
+        self._evaluate = evaluate
+        self._shares = shares
         self._targets = np.array([_unit(self._centred(target)) for target in targets])
 
     def components(self, terms: Iterable[tuple[float, Tree]]) -> list[Component]:
@@ -56,7 +57,8 @@ class Chooser:
                 i, j = np.array([len(parts) - 2, len(parts) - 1])
             else:
                 break
-            b, a = parts.pop(j), parts.pop(i)
+            b = parts.pop(j)
+            a = parts.pop(i)
             weights = np.append(a.weights, b.weights)
             parts.append(Component(a.terms + b.terms, weights, a.values + b.values))
         return parts
@@ -70,8 +72,11 @@ class Chooser:
         units = np.array([_unit(part.values) for part in pool])
         prices = _NODE * np.array([part.terms[0].size for part in pool])
         prices[:n_earned] = 0.0
-        fresh, left, is_open = units.copy(), self._targets.copy(), np.ones(len(pool), bool)
-        chosen, basis = list(chosen), np.empty((0, units.shape[1]))
+        fresh = units.copy()
+        left = self._targets.copy()
+        is_open = np.ones(len(pool), bool)
+        chosen = list(chosen)
+        basis = np.empty((0, units.shape[1]))
         while len(basis) < most:
             if len(basis) == len(chosen):
                 lengths = (fresh**2).sum(axis=1)
@@ -84,7 +89,8 @@ class Chooser:
             is_open &= np.abs(units @ new) <= MAX_CORRELATION
             new = _unit(new - basis @ new @ basis)
             basis = np.vstack([basis, new])
-            fresh, left = fresh - np.outer(fresh @ new, new), left - np.outer(left @ new, new)
+            fresh = fresh - np.outer(fresh @ new, new)
+            left = left - np.outer(left @ new, new)
         return chosen
 
     def _centred(self, values: np.ndarray) -> np.ndarray:

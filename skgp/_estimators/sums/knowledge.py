@@ -79,7 +79,8 @@ class InformedSums(BaseSums):
         return self._seeds.with_tests(encoding)
 
     def _sum_search(self, split: Split, rules: Rules, **setting: Any) -> SumSearch:
-        encoding, names = split.encoding, self._names()
+        encoding = split.encoding
+        names = self._names()
         assert encoding is not None
         if named := self._units(encoding):
             self._notes_ += unit_notes(self.X_units, self._target_units, names)
@@ -90,7 +91,8 @@ class InformedSums(BaseSums):
             search = SumSearch(rules=rules, **setting)
             search.seeds = self._seeds.sums(encoding, search)
             return search
-        has_names, primitives = hasattr(self, "feature_names_in_"), setting["engine"].primitives
+        has_names = hasattr(self, "feature_names_in_")
+        primitives = setting["engine"].primitives
         structure = read_template(self.template, names, has_names, primitives, encoding)
         check_template(structure, rules)
         search = TemplateSearch(rules=rules, structure=structure, **setting)
@@ -107,11 +109,13 @@ class InformedSums(BaseSums):
 
     def _form_of(self, model: Any, expression: Expression, run: Run) -> Form:
         """The table of an entry's constants."""
-        rows, vocabulary = layout_of(run.training).sample(run.training, _ROWS)[1], run.vocabulary
+        rows = layout_of(run.training).sample(run.training, _ROWS)[1]
+        vocabulary = run.vocabulary
         if getattr(model, "numbered", None) is None:
             return found_form(expression._formula, rows.X, rows.weights, bool(vocabulary.limits))
         assert isinstance(run.strategy, TemplateSearch) and vocabulary.encoding is not None
-        (tree, numbers), sizes = model.numbered, np.append(vocabulary.encoding.columns.sizes, 1)
+        tree, numbers = model.numbered
+        sizes = np.append(vocabulary.encoding.columns.sizes, 1)
         numbers = numbers.repeat(sizes[np.maximum(~tree.codes, -1)])
         formula = vocabulary.expression(tree, rows.X)._formula
         return template_form(formula, numbers, run.strategy.structure.names, rows.X, rows.weights)
@@ -139,7 +143,8 @@ class InformedSums(BaseSums):
         found: dict[str, Any] = {"_uncertainty_": uncertainty}
         if isinstance(run.strategy, TemplateSearch):
             # Ctrl-C before the first generation leaves a constant, which has no parts.
-            unclipped, names = replace(run.vocabulary, limits=None), run.strategy.structure.holes
+            unclipped = replace(run.vocabulary, limits=None)
+            names = run.strategy.structure.holes
             parts = (
                 unclipped.expression(part, run.training.X) for part in getattr(model, "parts", ())
             )

@@ -46,7 +46,8 @@ from ..inputs.notes import column_notes
 MAX_SEARCH_ROWS = 5_000
 _PASSES_TO_DESCRIBE = 5
 MAX_ISLANDS = 1_000
-MAX_FORMULA_SIZE, READABLE_SIZE = 1_000, 64
+MAX_FORMULA_SIZE = 1_000
+READABLE_SIZE = 64
 # Under patience="auto": the share of ``generations`` that a search waits at the least.
 _LEAST_WAIT = 0.1
 
@@ -106,7 +107,8 @@ class BaseSums(ExplainMixin, BaseSearch):
 
     # A grid search asks for none of these.
     pareto_front_, rivals_, verdict_, noise_, parts_, constant_units_ = (Late() for _ in range(6))
-    _uncertainty_, _background_ = Late(), Late()
+    _uncertainty_ = Late()
+    _background_ = Late()
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
         "max_size": one_of(["auto"]) | whole(1, MAX_FORMULA_SIZE),
@@ -176,7 +178,8 @@ class BaseSums(ExplainMixin, BaseSearch):
     def _encoding(self, split: Split) -> Encoding:
         """A warm start finds that of the last fit in place, and its formulas need it."""
         if "_encoding_in_" not in vars(self):
-            rows, categories = split.training, getattr(self, "_categories_in_", {})
+            rows = split.training
+            categories = getattr(self, "_categories_in_", {})
             chosen = choose_encoding(rows, categories, self._targets(rows), self._size_limit)
             self._encoding_in_ = self._with_given_tests(chosen).to_plain()
         self._notes_: list[str] = []
@@ -203,7 +206,8 @@ class BaseSums(ExplainMixin, BaseSearch):
         return Islands(home, n_islands, self.n_jobs, self.generations) if n_islands > 1 else None
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
-        rows, settings = split.training, self._search_settings(split)
+        rows = split.training
+        settings = self._search_settings(split)
         rng = np.random.default_rng(split.seed)
         rows = telling_sample(rows, rows.centred, MAX_SEARCH_ROWS, rng)
         if rows is not split.training:

@@ -25,7 +25,8 @@ from .components import Chooser, Component, tree_of
 from .terms import weighted_terms
 
 # Terms are compared on at most this many rows, or on fewer if the table is very wide.
-_MAX_ROWS, _MAX_VALUES = 20_000, 5_000_000
+_MAX_ROWS = 20_000
+_MAX_VALUES = 5_000_000
 # Integers that count from 0 or 1 are taken for classes, if there are no more than this.
 _MAX_CODES = 10
 
@@ -125,8 +126,10 @@ class SymbolicTransformer(TransformerMixin, BaseClassSums):
     def _describe(self, model: Any, expression: Any, run: Run) -> dict[str, Any]:
         if "components" not in run.memory:
             run.memory["components"] = self._candidates(run)
-        (chooser, pool, X), vocabulary = run.memory["components"], run.vocabulary
-        own, most = chooser.components(_terms([model.tree], run)), int(self.n_components)
+        chooser, pool, X = run.memory["components"]
+        vocabulary = run.vocabulary
+        own = chooser.components(_terms([model.tree], run))
+        most = int(self.n_components)
         if vocabulary.n_formulas > 1:
             chosen = chooser.extended([], own + pool, len(own), most)
         else:
@@ -139,11 +142,9 @@ class SymbolicTransformer(TransformerMixin, BaseClassSums):
 
     def _candidates(self, run: Run) -> tuple[Chooser, list[Component], np.ndarray]:
         """The search's columns and the terms of its front, on the rows that judge them."""
-        rows, encoding, primitives = (
-            run.training,
-            run.vocabulary.encoding,
-            run.vocabulary.primitives,
-        )
+        rows = run.training
+        encoding = run.vocabulary.encoding
+        primitives = run.vocabulary.primitives
         assert encoding is not None
         n_rows = min(_MAX_ROWS, max(1_000, _MAX_VALUES // len(encoding.columns)))
         if len(rows) > n_rows:
@@ -176,6 +177,7 @@ def _type_of(y: Any) -> str:
         return "class"
     if values.dtype.kind not in "biuf" or (values % 1).any():
         return "number"
-    low, high = min(distinct), max(distinct)
+    low = min(distinct)
+    high = max(distinct)
     are_codes = low in (0, 1) and high - low < len(distinct) <= _MAX_CODES
     return "class" if len(distinct) == 2 or (values.dtype.kind != "f" and are_codes) else "number"

@@ -12,7 +12,8 @@ _ROWS = 200
 # A law should hold with each range half as long again.
 _STRETCH = 1.5
 # A rival predicts otherwise from this many deviations of the noise, or this share of the signal.
-_OF_THE_NOISE, _OF_THE_SIGNAL = 1.5, 0.5
+_OF_THE_NOISE = 1.5
+_OF_THE_SIGNAL = 0.5
 # The prior is rough and the search has not seen every formula, so the odds count at their root.
 _TRUST = 0.5
 # Rivals that predict otherwise are of weight from this share.
@@ -22,7 +23,8 @@ _OF_WEIGHT = 0.15
 def verdict_of(model: Any, description: Description, run: Run) -> str:
     """``model`` is an entry of the run's front, or one of its rivals."""
     # A search that was cut short has not weighed its models.
-    standing, is_constant = getattr(model, "standing", "undecided"), model.tree.codes.min() >= 0
+    standing = getattr(model, "standing", "undecided")
+    is_constant = model.tree.codes.min() >= 0
     if standing != "exact" and description["leaves_structure"] and not is_constant:
         return "approximation"
     # That row may be mistyped, and nothing would show it.
@@ -34,7 +36,8 @@ def verdict_of(model: Any, description: Description, run: Run) -> str:
         X, y = _trial_rows(run)
         run.memory["trials"] = X, y, np.array([_outputs(rival, X, run) for rival, _ in run.rivals])
     X, y, of_rivals = run.memory["trials"]
-    own, unit = _outputs(model, X, run), run.training.unit
+    own = _outputs(model, X, run)
+    unit = run.training.unit
     sizes = getattr(model, "scatter", Scatter()).sizes(own)
     noise = np.sqrt(np.mean(((y - own[: len(y)]) / unit / sizes[: len(y)]) ** 2))
     bearable = np.minimum(_OF_THE_NOISE * noise * sizes, _OF_THE_SIGNAL * np.std(own / unit))
@@ -49,9 +52,11 @@ def verdict_of(model: Any, description: Description, run: Run) -> str:
 
 def _trial_rows(run: Run) -> tuple[np.ndarray, np.ndarray]:
     """Some training rows with their targets, and then those rows stretched up, and towards zero."""
-    rows, encoding = run.training, run.vocabulary.encoding
+    rows = run.training
+    encoding = run.vocabulary.encoding
     chosen = np.random.default_rng(0).permutation(len(rows))[:_ROWS]
-    X, low = rows.X[chosen], np.nan_to_num(np.fmin.reduce(rows.X[chosen]))
+    X = rows.X[chosen]
+    low = np.nan_to_num(np.fmin.reduce(rows.X[chosen]))
     trials = np.array([X, low + (X - low) * _STRETCH, np.where(low > 0, X / _STRETCH, X)])
     labelled = list(encoding.categories) if encoding else []
     trials[:, :, labelled] = X[:, labelled]

@@ -8,9 +8,11 @@ from ..._search.noise import Scatter
 from .intervals import noise_at, on_scale
 from .linear import norms
 
-_N_QUANTILES, _N_KNOTS = 200, 16
+_N_QUANTILES = 200
+_N_KNOTS = 16
 # A part of the range gets a width of its own from this many rows, at this quantile.
-_ROWS_OF_A_PART, _PART_QUANTILE = 100, 0.9
+_ROWS_OF_A_PART = 100
+_PART_QUANTILE = 0.9
 # The variance of the logarithm of that quantile, for one Gaussian row.
 _PART_VARIANCE = 0.8
 # The deviance by which another model of the noise must win to replace the plainer one.
@@ -20,7 +22,8 @@ MARGIN = 4.0
 def noise_curve(outputs: np.ndarray, sigma: np.ndarray) -> dict[str, Any]:
     """Known error bars as a function of the prediction, for rows that come without one."""
     bins = np.array_split(np.argsort(outputs), min(_N_KNOTS, max(1, len(outputs) // 2)))
-    sizes, logs = np.log(Scatter(1.0).sizes(outputs)), np.log(sigma)
+    sizes = np.log(Scatter(1.0).sizes(outputs))
+    logs = np.log(sigma)
     sizes -= sizes.mean()
     power = sizes @ (logs - logs[0]) / (sizes @ sizes) if np.ptp(sizes) > 0 else 0.0
     return {
@@ -61,7 +64,8 @@ def calibrated(
     left_out = y - scaled + (y - outputs) * leverages / (1 - leverages)
     scores = left_out / np.hypot(noise_at(found, centres), spread / np.sqrt(1 - leverages))
     # A row at which the formula allows no noise, and shows none, says nothing of the others.
-    centres, scores = centres[~np.isnan(scores)], scores[~np.isnan(scores)]
+    centres = centres[~np.isnan(scores)]
+    scores = scores[~np.isnan(scores)]
     is_lopsided = found["least_centre"] or found["family"] in ("quantile", "other")
     own: dict[str, Any] = {}
     if follows_residuals and len(scores) >= 3 * _ROWS_OF_A_PART:
@@ -78,7 +82,8 @@ def calibrated(
 
 def score_quantiles(scores: np.ndarray) -> np.ndarray:
     """A row of chances that a new score is smaller, and a row of those scores."""
-    sizes, n = np.sort(np.abs(scores)), len(scores)
+    sizes = np.sort(np.abs(scores))
+    n = len(scores)
     # Closest together in the upper tail, which intervals read.
     from_top = np.unique(np.rint(max(n, 1) ** np.linspace(0, 1, _N_QUANTILES)).astype(int))
     ranks = (n - from_top[::-1])[:n]

@@ -19,12 +19,16 @@ from .linear import Decomposition
 # so together they object to about 2% of right formulas.
 ALARM = 0.01
 # What residuals can run along, besides a column.
-ROWS, PREDICTION = -1, -2
+ROWS = -1
+PREDICTION = -2
 # Chebyshev polynomials in the ranks: the degrees of a broad smoother and of a fine one, each
 # with the spare rows that it needs.
 _SMOOTHERS = (3, 2), (12, 48)
-_MAX_FEATURES, _MAX_WAVY_FEATURES, _BATCH_VALUES = 50, 3, 1 << 20
-_MAX_TIES, _MIN_WAVE_VALUES = 4, 10
+_MAX_FEATURES = 50
+_MAX_WAVY_FEATURES = 3
+_BATCH_VALUES = 1 << 20
+_MAX_TIES = 4
+_MIN_WAVE_VALUES = 10
 
 
 class Residuals(NamedTuple):
@@ -82,8 +86,10 @@ def _lack_of_fit(residuals: Residuals, cells: np.ndarray) -> dict[str, Any] | No
     between = residuals.freedom - within
     if within < 1 or between < 1:
         return None
-    scores, precisions = residuals.standardised, residuals.precisions
-    total, pure = scores @ scores, pure_error(cells, scores / np.sqrt(precisions), precisions)
+    scores = residuals.standardised
+    precisions = residuals.precisions
+    total = scores @ scores
+    pure = pure_error(cells, scores / np.sqrt(precisions), precisions)
     if not pure > 1e-20 * total:
         return None
     ratio = max(total - pure, 0) / between / (pure / within)
@@ -103,7 +109,8 @@ def _smoother(residuals: Residuals, ranks: dict[int, np.ndarray]) -> dict[str, A
     widths = [width for width, spare in _SMOOTHERS if residuals.freedom >= width + spare]
     if not (ranks and widths):
         return None
-    places, chances = np.array(list(ranks.values())), []
+    places = np.array(list(ranks.values()))
+    chances = []
     size = max(1, _BATCH_VALUES // (places.shape[1] * widths[-1]))
     for first in range(0, len(places), size):
         terms = [1.0, 2 * places[first : first + size] - 1]
@@ -115,7 +122,8 @@ def _smoother(residuals: Residuals, ranks: dict[int, np.ndarray]) -> dict[str, A
 
 
 def _wave(residuals: Residuals, features: dict[int, np.ndarray]) -> dict[str, Any] | None:
-    chances, periods = {}, {}
+    chances = {}
+    periods = {}
     for column, x in features.items():
         if residuals.freedom < 8 or not np.isfinite(np.ptp(x)):
             continue
@@ -130,11 +138,16 @@ def _wave(residuals: Residuals, features: dict[int, np.ndarray]) -> dict[str, An
 
 
 def _serial(residuals: Residuals, orders: dict[int, np.ndarray]) -> dict[str, Any] | None:
-    values, parts, chances, correlations = residuals.values, residuals.parts, {}, {}
-    n_shared, squares = parts.n_shared, values**2 / np.maximum(1 - parts.leverages, 1e-8)
+    values = residuals.values
+    parts = residuals.parts
+    chances = {}
+    correlations = {}
+    n_shared = parts.n_shared
+    squares = values**2 / np.maximum(1 - parts.leverages, 1e-8)
     squares = np.minimum(squares, values @ values)
     for along, order in orders.items() if residuals.freedom >= 8 else ():
-        before, after = order[:-1], order[1:]
+        before = order[:-1]
+        after = order[1:]
         pairs = values[before] * values[after]
         # Fitting makes neighbours unlike, by as much as each pulls the curve at the other.
         overlaps = parts.basis[before] * parts.basis[after]
@@ -150,16 +163,19 @@ def _serial(residuals: Residuals, orders: dict[int, np.ndarray]) -> dict[str, An
 
 def _chances(residuals: Residuals, shapes: np.ndarray) -> np.ndarray:
     """For each set of shapes, as (sets, shapes, rows), of its taking so much off the residuals."""
-    values, repeats = residuals.values, residuals.repeats
+    values = residuals.values
+    repeats = residuals.repeats
     shapes = shapes * residuals.roots
     lengths = np.einsum("skn,skn->s", shapes, shapes)[:, None]
     left = residuals.parts.without(shapes.reshape(-1, len(values)).T).T.reshape(shapes.shape)
     sizes, axes = np.linalg.eigh(left @ left.transpose(0, 2, 1))
     is_new = sizes > 1e-10 * lengths
     basis = (axes / np.sqrt(np.where(is_new, sizes, np.inf))[:, None]).transpose(0, 2, 1) @ left
-    width, pulls = is_new.sum(axis=1), basis @ values
+    width = is_new.sum(axis=1)
+    pulls = basis @ values
     leverages = np.einsum("skn,skn->sn", basis, basis)
-    rest, spare = (values - (pulls[:, None] @ basis)[:, 0]) ** 2, residuals.freedom - width
+    rest = (values - (pulls[:, None] @ basis)[:, 0]) ** 2
+    spare = residuals.freedom - width
     squares = rest / np.maximum(repeats - residuals.parts.leverages - leverages, 0.05)
     shares = leverages * squares
     expected = np.maximum(shares.sum(axis=1), rest.sum(axis=1) / spare * width)

@@ -12,8 +12,10 @@ from .linear import Decomposition
 
 # A row's variance is its weight to minus one of these: as for a precision, as for a sampling
 # weight, or in between. Leaving the first costs as much deviance as a fitted number.
-_WEIGHT_POWERS, _PRICE = np.array([1.0, 0.5, 0.0]), np.array([0.0, 2.0, 2.0])
-_N_BANDS, _N_MEMORIES = 48, 12
+_WEIGHT_POWERS = np.array([1.0, 0.5, 0.0])
+_PRICE = np.array([0.0, 2.0, 2.0])
+_N_BANDS = 48
+_N_MEMORIES = 12
 # The shares of the variance that may be correlated. The rest is independent.
 _SHARES = special.expit(np.linspace(-3, 7, 7))
 
@@ -60,7 +62,8 @@ def weight_power(parts: Decomposition, values: np.ndarray, weights: np.ndarray) 
     if not (np.ptp(weights) and values[is_free].any()):
         return 1.0
     left = np.array([residual_variances(parts, weights ** (1 - p)) for p in _WEIGHT_POWERS])
-    left, squares = left[:, is_free], (values[is_free] / np.abs(values).max()) ** 2
+    left = left[:, is_free]
+    squares = (values[is_free] / np.abs(values).max()) ** 2
     deviances = np.log(left).sum(axis=1) + len(squares) * np.log((squares / left).mean(axis=1))
     return float(_WEIGHT_POWERS[(deviances + _PRICE).argmin()])
 
@@ -83,11 +86,9 @@ def dependence_of(
 
 def _within_cells(residuals: Residuals, cells: np.ndarray, test: dict[str, Any]) -> Dependence:
     """Replicates share an error, whose variance is what their means show beyond their own."""
-    roots, (freedom, _), own = (
-        np.sqrt(residuals.precisions),
-        test["freedoms"],
-        test["pure_variance"],
-    )
+    roots = np.sqrt(residuals.precisions)
+    freedom, _ = test["freedoms"]
+    own = test["pure_variance"]
     spare = np.maximum(1 - np.bincount(cells, residuals.parts.leverages), 0)
     common = (test["ratio"] - 1) * own * freedom / (np.bincount(cells, roots**2) @ spare)
 
@@ -104,20 +105,23 @@ def _along(residuals: Residuals, order: np.ndarray) -> Dependence:
     Cosines make such rows independent, with a variance for each frequency. The likelihood is the
     restricted one, since a fit takes slow drifts for its own and so hides them.
     """
-    n, deviations = len(order), np.sqrt(residuals.variances)[:, None]
+    n = len(order)
+    deviations = np.sqrt(residuals.variances)[:, None]
     basis = residuals.parts.basis[:, : residuals.parts.n_shared]
     table = np.column_stack([basis, residuals.values]) / deviations
     waves, pulls = (fft.dct(t[order], norm="ortho", axis=0) for t in (table, basis * deviations))
     edges = np.unique(np.rint(np.geomspace(1, n + 1, _N_BANDS)).astype(int)) - 1
     grams = np.array([band.T @ band for band in np.split(waves, edges[1:-1])])
-    counts, angles = np.diff(edges), np.pi * (edges[:-1] + edges[1:] - 1) / (2 * n)
+    counts = np.diff(edges)
+    angles = np.pi * (edges[:-1] + edges[1:] - 1) / (2 * n)
 
     kept = np.exp(-1 / np.geomspace(0.7, n, _N_MEMORIES))[:, None]
     fading = (1 - kept**2) / (1 - 2 * kept * np.cos(angles) + kept**2)
     fading /= (fading @ counts / n)[:, None]
     spectra = (1 - _SHARES[:, None, None] * (1 - fading)).reshape(-1, len(counts))
     normal = np.tensordot(1 / spectra, grams, 1)
-    of_basis, of_all = np.linalg.slogdet(normal[:, :-1, :-1])[1], np.linalg.slogdet(normal)[1]
+    of_basis = np.linalg.slogdet(normal[:, :-1, :-1])[1]
+    of_all = np.linalg.slogdet(normal)[1]
     scales = of_all - of_basis - np.log(residuals.freedom)
     odds = special.softmax(-(residuals.freedom * scales + of_basis + np.log(spectra) @ counts) / 2)
 
@@ -128,7 +132,8 @@ def _along(residuals: Residuals, order: np.ndarray) -> Dependence:
     doubt = odds @ (felt - odds @ felt) ** 2 + 2 / residuals.freedom
 
     def times(columns: np.ndarray) -> np.ndarray:
-        found, weighed = np.empty_like(columns), fft.dct(columns[order], norm="ortho", axis=0)
+        found = np.empty_like(columns)
+        weighed = fft.dct(columns[order], norm="ortho", axis=0)
         found[order] = fft.idct(weighed * spectrum[:, None], norm="ortho", axis=0)
         return found
 

@@ -17,8 +17,10 @@ from .linear import is_unseen_combination, norms, products, standard_errors
 from .profiles import steps_at
 from .stored import Description
 
-MAX_LENGTH, MAX_CONSTANTS = 10_000, 200
-_N_RADII, _N_TURNS = 48, 24
+MAX_LENGTH = 10_000
+MAX_CONSTANTS = 200
+_N_RADII = 48
+_N_TURNS = 24
 # In standard errors: what stands for no limit while a formula is evaluated.
 _FAR = 1e150
 _NAME = re.compile(
@@ -60,11 +62,13 @@ def estimated(
     found: Description, text: str, coverage: float, primitives: tuple[Primitive, ...]
 ) -> Estimate:
     form, places = _read(text, found["names"], primitives)
-    X, best = np.zeros((1, 0)), found["best"][places]
+    X = np.zeros((1, 0))
+    best = found["best"][places]
     (value,), slopes = (own[0] for own in form.linearised(X, best[None], range(len(places))))
     if not np.isfinite(value):
         raise ValueError(f"{brief(text)} has no finite value at the fitted constants.")
-    slopes, n_local = slopes[:, 0], found["n_local"]
+    slopes = slopes[:, 0]
+    n_local = found["n_local"]
     blocks = found["blocks"][places] if n_local else np.zeros(len(places), np.intp)
     is_open = found["undetermined"][places]
     is_lost = is_open.any() and not norms(found["blind"][places[is_open]]).all()
@@ -74,7 +78,8 @@ def estimated(
 
     errors = norms(found["factor"][places])
     axes = found["factor"][places] / np.where(errors > 0, errors, 1.0)[:, None]
-    correlations, pulls = products(axes, n_local, blocks), slopes * errors
+    correlations = products(axes, n_local, blocks)
+    pulls = slopes * errors
     unit = float(norms(pulls)) or 1.0
     error = unit * np.sqrt(max(pulls / unit @ correlations @ pulls / unit, 0.0))
     root = float(student(found["t_freedom"], coverage))
@@ -104,9 +109,11 @@ def _extremes(
     run from its centre, and turn to where the formula changes most. For linear constants this is
     the profile interval itself, and for their ratio Fieller's.
     """
-    X, n = np.zeros((1, 0)), len(correlations)
+    X = np.zeros((1, 0))
+    n = len(correlations)
     nudges = 1e-4 * np.vstack([np.eye(n), -np.eye(n)])
-    ends, tips = np.array([np.inf, -np.inf]), np.zeros((2, n))
+    ends = np.array([np.inf, -np.inf])
+    tips = np.zeros((2, n))
 
     def follow(rays: np.ndarray) -> np.ndarray:
         """Up to where the formula has no value, or a pole. Returns the last good points."""
@@ -140,7 +147,8 @@ def _extremes(
         # Turning only part of the way keeps a ray from swinging to and fro.
         aims = pulls if not turn else aims + (pulls - aims) * 2 / (turn + 3)  # type: ignore[has-type] # noqa: F821
         aims /= np.sqrt(np.maximum((aims @ correlations * aims).sum(axis=1), 1e-30))[:, None]
-        before, tips = tips, follow(root * aims @ correlations)
+        before = tips
+        tips = follow(root * aims @ correlations)
         if np.abs(tips - before).max() < 1e-4:
             break
     return ends[0], ends[1]
@@ -148,7 +156,8 @@ def _extremes(
 
 def _at_edge(form: Form, inside: np.ndarray, outside: np.ndarray) -> float:
     """The formula's limit where it ends between two points: infinite if it does not settle."""
-    X, outputs = np.zeros((1, 0)), []
+    X = np.zeros((1, 0))
+    outputs = []
     watched = [
         children[-1]
         for code, children in zip(form.formula.codes, form.children, strict=True)
@@ -163,7 +172,8 @@ def _at_edge(form: Form, inside: np.ndarray, outside: np.ndarray) -> float:
         last = min(np.logical_and.accumulate(is_good).sum(), 256) - 1
         inside, outside = values[last : last + 2]
         outputs.append(nodes[-1][max(last - 1, 0)])
-    earlier, later = outputs[1] - outputs[0], outputs[3] - outputs[2]
+    earlier = outputs[1] - outputs[0]
+    later = outputs[3] - outputs[2]
     return np.inf * later if abs(later) > abs(earlier) / 4 else outputs[-1]
 
 
@@ -176,9 +186,13 @@ def _read(
             f"estimate takes a formula of the constants, as text of up to {MAX_LENGTH:,} "
             f"characters. Got {brief(text)}."
         )
-    known, pieces, used, end = {name: j for j, name in enumerate(names)}, [], dict[str, int](), 0
+    known = {name: j for j, name in enumerate(names)}
+    pieces = []
+    used = dict[str, int]()
+    end = 0
     while match := _NAME.search(text, end):
-        name, stop = match["name"], match.end()
+        name = match["name"]
+        stop = match.end()
         if match["bracket"]:
             name, stop = _with_label(text, name, stop, known)
         if not name or match["call"] or (name not in known and name in ("pi", "π", "e")):

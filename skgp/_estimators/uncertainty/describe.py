@@ -32,17 +32,20 @@ from .stored import PLAIN, Description, plain_form
 _MISFIT_CHANCE = 0.01
 _OUTLIERS_KEPT = 10
 # Past these, a sample stands for the rows: for a search's own model, and for the rest of its front.
-_ROWS_OF_CHOSEN, _ROWS_OF_OTHERS = 50_000, 2_000
+_ROWS_OF_CHOSEN = 50_000
+_ROWS_OF_OTHERS = 2_000
 # A sample fixes an error to half a percent with this many, and more would only cost time.
 _LARGEST_SAMPLE = 20_000
 # The same for a loss that must be called twice for each row.
-_OPAQUE_CHOSEN, _OPAQUE_OTHERS = 1_000, 200
+_OPAQUE_CHOSEN = 1_000
+_OPAQUE_OTHERS = 200
 # A found formula with more constants than these gets fewer steps, and fewer slopes for profiles.
 _FEW = 4
 # From this leverage, a row alone sets a number.
 _ALONE = 0.999
 # The most slopes in one round of profiling, for a formula that was found and for a given one.
-_FOUND_SLOPES, _GIVEN_SLOPES = 30_000, 20_000_000
+_FOUND_SLOPES = 30_000
+_GIVEN_SLOPES = 20_000_000
 
 
 def describe(
@@ -67,11 +70,14 @@ def describe(
     limit = _row_limit(loss, is_chosen) if is_found or loss.is_opaque else len(rows)
     size = len(rows) if form.by_label or len(rows) <= limit else min(limit, _LARGEST_SAMPLE)
     seen, sample = layout_of(rows).sample(rows, size)
-    share, n_copies = len(sample) / len(rows), 0
-    family, layout = family_of(loss, scatter), layout_of(sample)
+    share = len(sample) / len(rows)
+    n_copies = 0
+    family = family_of(loss, scatter)
+    layout = layout_of(sample)
     if not family.knows_scatter and (originals := layout.originals) is not None:
         n_copies = len(sample) - len(originals)
-        seen, sample = seen[originals], layout.without_copies(sample)
+        seen = seen[originals]
+        sample = layout.without_copies(sample)
     bounds = np.tile([[-np.inf], [np.inf]], len(form.names)) if bounds is None else bounds
     with np.errstate(all="ignore"):
         fit = printed = Linearised(form, sample, family, form.values, follows_residuals)
@@ -103,7 +109,8 @@ def _row_limit(loss: Loss, is_chosen: bool) -> int:
 
 
 def _best_fit(fit: Linearised, is_chosen: bool) -> Linearised:
-    form, family = fit.form, fit.family
+    form = fit.form
+    family = fit.family
     if fit.is_exact or fit.freedom < 1 or family.loss.is_opaque:
         return fit
     if _is_linear(fit) and not family.scatter.power:
@@ -135,7 +142,9 @@ def _rests_on_one_row(fit: Linearised) -> bool:
 
 def _errors(fit: Linearised, is_thorough: bool, share: float, may_widen: bool) -> Description:
     """``share`` is that of the rows in the sample."""
-    parts, layout, freedom = fit.parts, layout_of(fit.rows), fit.freedom
+    parts = fit.parts
+    layout = layout_of(fit.rows)
+    freedom = fit.freedom
     used = sorted(
         {*fit.form.formula.columns(), *(own.column for own in fit.form.by_label.values())}
     )
@@ -197,7 +206,10 @@ def _widened(fit: Linearised, independent: np.ndarray, dependence: Dependence) -
 
 def _for_new_rows(found: Description, fit: Linearised, centres: np.ndarray) -> Description:
     """The noise, as ``summary`` names it and as intervals need it."""
-    rows, family, y, outputs = fit.rows, fit.family, fit.rows.y, fit.outputs
+    rows = fit.rows
+    family = fit.family
+    y = fit.rows.y
+    outputs = fit.outputs
     used = rows.X[:, fit.form.formula.numeric_columns()]
     own: Description = {"box": np.array([np.fmin.reduce(used), np.fmax.reduce(used)])}
     scores = (y - family.means(outputs)) / fit.shape * np.sqrt(fit.repeats)
@@ -237,7 +249,8 @@ def _for_new_rows(found: Description, fit: Linearised, centres: np.ndarray) -> D
         own |= logarithmic_scale(y, centres, outputs, rival, fit.freedom)
     if y.min() >= 0 and may_be_skewed:
         own["floor"] = float(centres.min()) if centres.min() > 0 else -np.inf, float(y.min())
-    spread, leverages = norms(fit.slopes.times(found["factor"])), fit.parts.leverages / fit.repeats
+    spread = norms(fit.slopes.times(found["factor"]))
+    leverages = fit.parts.leverages / fit.repeats
     kept = np.flatnonzero(leverages < 1 - 1e-8)
     if fit.repeats.max() > 1:
         ends = np.cumsum(fit.repeats)
@@ -254,13 +267,15 @@ def _for_new_rows(found: Description, fit: Linearised, centres: np.ndarray) -> D
 
 def _goodness(fit: Linearised, share: float) -> Description:
     """R², or under a deviance the share of it that is explained; and the likelihood."""
-    rows, family = fit.rows, fit.family
+    rows = fit.rows
+    family = fit.family
     if family.knows_scatter:
         mean = special.logit(rows.mean) if family.name == "binomial" else rows.mean
         both = np.array([fit.outputs, np.full(len(rows), mean)])
         left, total = family.deviances(rows.y, both, fit.sizes) @ rows.weights
     else:
-        left, total = rows.weights @ ((rows.y - fit.outputs) / rows.unit) ** 2, rows.variance
+        left = rows.weights @ ((rows.y - fit.outputs) / rows.unit) ** 2
+        total = rows.variance
     found: Description = {"explained": float(1 - left / total) if total else np.nan}
     if likelihood := fit.log_likelihood():
         found["likelihood"] = likelihood[0] / share, likelihood[1]
@@ -269,7 +284,9 @@ def _goodness(fit: Linearised, share: float) -> Description:
 
 def _on_rows(found: Description, fit: Linearised, row_numbers: np.ndarray) -> Description:
     """Gross outliers. The skewed noise of counts, amounts and classes has no such rule."""
-    rows, places, distances = fit.rows, np.empty(0, np.intp), np.empty(0)
+    rows = fit.rows
+    places = np.empty(0, np.intp)
+    distances = np.empty(0)
     is_symmetric = not fit.family.knows_scatter and found["least_centre"] is None
     if is_symmetric and not fit.is_exact and fit.repeats.max() == 1:
         # Not the scatter that the residuals show: an outlier would make room for itself there.
@@ -289,7 +306,9 @@ def _on_rows(found: Description, fit: Linearised, row_numbers: np.ndarray) -> De
 
 def _traces(found: Description, fit: Linearised, is_wanted: bool) -> Deferred | list[Traces] | None:
     """Empty where the profiles are straight, and None where they were not followed."""
-    form, rows, parts = fit.form, fit.rows, fit.parts
+    form = fit.form
+    rows = fit.rows
+    parts = fit.parts
     if _is_linear(fit) or fit.is_exact or found["undetermined"].all():
         return []
     n_trials = 2 * (parts.n_shared + parts.n_local)

@@ -37,11 +37,14 @@ class Linearised:
     @cached_property
     def _at_values(self) -> tuple[np.ndarray, Slopes]:
         outputs, slopes = slopes_of(self.form, self.rows.X, self.values)
-        values, places = np.where(np.isfinite(slopes.values), slopes.values, 0.0), slopes.places
+        values = np.where(np.isfinite(slopes.values), slopes.values, 0.0)
+        places = slopes.places
         if places is not None:
             # A row without a label reads a typical value, which is not fitted.
-            is_seen, firsts = places < len(self.form.names), [s.start for s in self.form.spans]
-            values, places = values * is_seen, np.where(is_seen, places, firsts)
+            is_seen = places < len(self.form.names)
+            firsts = [s.start for s in self.form.spans]
+            values = values * is_seen
+            places = np.where(is_seen, places, firsts)
         return np.where(np.isfinite(outputs), outputs, self.rows.y), Slopes(values, places)
 
     @property
@@ -76,7 +79,8 @@ class Linearised:
     @cached_property
     def has_counts(self) -> bool:
         """Whether the rows are plain counts or classes, whose variance follows from their mean."""
-        counts, own = self.rows.y * self.exposures, self.exposures * self.repeats
+        counts = self.rows.y * self.exposures
+        own = self.exposures * self.repeats
         is_whole = np.abs(counts - np.rint(counts)).max() < 1e-6
         is_plain = np.abs(self.weights / own - 1).max() < 1e-9
         return self.family.name in ("poisson", "binomial") and bool(is_whole and is_plain)
@@ -144,7 +148,8 @@ class Linearised:
     @cached_property
     def scatter(self) -> Scatter:
         """Along the prediction, as the residuals show it."""
-        family, outputs = self.family, self.outputs
+        family = self.family
+        outputs = self.outputs
         top = float(np.abs(outputs).max()) or 1.0
         own = {"poisson": Scatter(0.5, 0.0, top), "gamma": Scatter(1.0, 0.0, top)}
         assumed = own.get(family.name, family.scatter)
@@ -178,7 +183,8 @@ class Linearised:
         """From ``sigma``; or from the law of counts, unless their scatter refutes it."""
         if not self.has_counts or self.family.name == "binomial":
             return self.has_counts or (self.rows.sigma is not None and self.family.has_profile)
-        values, means = self._plain[1], self.outputs * self.exposures
+        values = self._plain[1]
+        means = self.outputs * self.exposures
         freedom = self.repeats.sum() - self._plain[2].leverages.sum()
         # Pearson's statistic, as a chi-squared variable with the variance that small counts give.
         share = 1 / (1 + np.average(1 / np.maximum(means, 0.05), weights=self.repeats) / 2)
@@ -196,7 +202,8 @@ class Linearised:
         if self.freedom < 1:
             return np.inf
         deviations = roots * self.shape / np.sqrt(self.repeats)
-        top, freedom = deviations.max(), float(self.freedom)
+        top = deviations.max()
+        freedom = float(self.freedom)
         if np.ptp(deviations) > 1e-9 * top and self.repeats.max() == 1:
             variances = np.maximum(deviations / top, 1e-100) ** 2
             freedom = (residual_variances(parts, variances) / variances).sum()
@@ -236,7 +243,8 @@ class Linearised:
 
     def log_likelihood(self) -> tuple[float, int] | None:
         """With the number of fitted numbers. Weights that do not repeat rows are precisions."""
-        y, sigma = self.rows.y, self.rows.sigma
+        y = self.rows.y
+        sigma = self.rows.sigma
         if sigma is not None and self.family.name == "gaussian":
             each = ((y - self.outputs) / sigma) ** 2 + np.log(2 * np.pi) + 2 * np.log(sigma)
             return float(each.sum() / -2), self.rank
@@ -245,7 +253,8 @@ class Linearised:
         return found and (found[0], found[1] + self.rank)
 
     def _decomposed(self, roots: np.ndarray) -> Decomposition:
-        form, slopes = self.form, self.slopes
+        form = self.form
+        slopes = self.slopes
         by_column: dict[int, list[np.ndarray]] = {}
         for symbol, own in form.by_label.items():
             span = form.spans[symbol]

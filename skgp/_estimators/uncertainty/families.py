@@ -50,14 +50,16 @@ class Family:
         self, y: np.ndarray, outputs: np.ndarray, weights: np.ndarray, repeats: np.ndarray
     ) -> tuple[float, int] | None:
         """With how many numbers of the noise were fitted. ``weights`` are of a single repeat."""
-        roots, n = np.sqrt(weights) / self.sizes(outputs), repeats.sum()
+        roots = np.sqrt(weights) / self.sizes(outputs)
+        n = repeats.sum()
         level = norms((y - outputs) * roots * np.sqrt(repeats / n))
         value = repeats @ np.log(roots) - n * (np.log(level) + (1 + np.log(2 * np.pi)) / 2)
         return float(value), 1 + 2 * (self.scatter.kind == "power")
 
 
 class Counts(Family):
-    name, knows_scatter = "poisson", True
+    name = "poisson"
+    knows_scatter = True
 
     def sizes(self, outputs: np.ndarray) -> np.ndarray:
         return np.sqrt(Scatter(1.0).sizes(outputs))
@@ -68,13 +70,15 @@ class Counts(Family):
     def log_likelihood(
         self, y: np.ndarray, outputs: np.ndarray, weights: np.ndarray, repeats: np.ndarray
     ) -> tuple[float, int]:
-        counts, means = y * weights, outputs * weights
+        counts = y * weights
+        means = outputs * weights
         each = special.xlogy(counts, means) - means - special.gammaln(counts + 1)
         return float(repeats @ each), 0
 
 
 class Amounts(Family):
-    name, knows_scatter = "gamma", True
+    name = "gamma"
+    knows_scatter = True
 
     def sizes(self, outputs: np.ndarray) -> np.ndarray:
         return np.maximum(np.abs(outputs), 1e-300)
@@ -94,7 +98,8 @@ class Amounts(Family):
 
 
 class Classes(Family):
-    name, knows_scatter = "binomial", True
+    name = "binomial"
+    knows_scatter = True
 
     def means(self, outputs: np.ndarray) -> np.ndarray:
         return special.expit(outputs)
@@ -118,7 +123,8 @@ class Classes(Family):
 class Quantiles(Family):
     """See Koenker, "Quantile Regression", on the sparsity and on Hall and Sheather's window."""
 
-    name, has_profile = "quantile", False
+    name = "quantile"
+    has_profile = False
 
     @property
     def share(self) -> float:
@@ -127,7 +133,8 @@ class Quantiles(Family):
     def pulls(
         self, y: np.ndarray, outputs: np.ndarray, weights: np.ndarray, shown: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        q, scores = self.share, (y - outputs) / shown
+        q = self.share
+        scores = (y - outputs) / shown
         # The fit passes through some rows, which say nothing about the density there.
         is_through = np.abs(scores) <= 1e-4 * np.abs(scores).mean()
         others = scores if is_through.mean() > 0.5 else scores[~is_through]
@@ -165,7 +172,8 @@ class RelativeMedian(Quantiles):
 class AnyLoss(Family):
     """A loss that is known by its working problem, which takes Newton's step."""
 
-    name, has_profile = "other", False
+    name = "other"
+    has_profile = False
 
     def pulls(
         self, y: np.ndarray, outputs: np.ndarray, weights: np.ndarray, shown: np.ndarray

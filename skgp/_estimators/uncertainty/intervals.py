@@ -57,13 +57,16 @@ def interval(
 
 def _with_typical(found: dict[str, Any], form: Form) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """With a row for each typical value, as the mean of its labels' values."""
-    factor, lengths, blind = found["factor"], found["lengths"], found["blind"]
+    factor = found["factor"]
+    lengths = found["lengths"]
+    blind = found["blind"]
     for span in (form.spans[symbol] for symbol in form.by_label):
         length = lengths[span].mean()
         means = factor[span].mean(axis=0), length * (blind[span].T / lengths[span]).mean(axis=1)
         for mean in means:
             mean[len(mean) - found["n_local"] :] = 0.0
-        factor, blind = np.vstack([factor, means[0]]), np.vstack([blind, means[1]])
+        factor = np.vstack([factor, means[0]])
+        blind = np.vstack([blind, means[1]])
         lengths = np.append(lengths, length)
     return factor, lengths, blind
 
@@ -77,7 +80,8 @@ def _of_new_labels(found: dict[str, Any], form: Form, slopes: Slopes, coverage: 
         places = np.transpose([np.arange(len(form.names))[form.spans[s]] for s in symbols])
         values = found["best"][places[~found["undetermined"][places].any(axis=1)]]
         values = values if len(values) > 1 else found["best"][places]
-        is_new, n = slopes.places[:, symbols[0]] >= len(form.names), len(values)
+        is_new = slopes.places[:, symbols[0]] >= len(form.names)
+        n = len(values)
         axes = np.transpose(np.linalg.qr(values - values.mean(axis=0), "r"))
         sizes = norms(slopes.values[is_new][:, symbols] @ axes) * np.sqrt(
             np.divide(n + 1, n * n - n)
@@ -98,14 +102,16 @@ def _counts(
     found: dict[str, Any], centres: np.ndarray, spread: np.ndarray, coverage: float
 ) -> np.ndarray:
     """From the negative binomial law that has the variance of the noise and of the curve."""
-    unit, means = found["count_unit"], np.maximum(centres, 1e-300)
+    unit = found["count_unit"]
+    means = np.maximum(centres, 1e-300)
     variances = noise_at(found, means) ** 2 + spread**2
     variances *= (student(found["t_freedom"], coverage) / student(np.inf, coverage)) ** 2
     # Counts that scatter less than Poisson's are those of a smaller unit.
     units = np.minimum(unit, variances / means)
     share = np.minimum(units * means / variances, 1 - 1e-9)
     tails = np.array([[1 - coverage], [1 + coverage]]) / 2
-    shape, is_few = means / units * share / (1 - share), means / units < 1e4
+    shape = means / units * share / (1 - share)
+    is_few = means / units < 1e4
     ends = special.gammaincinv(means**2 / variances, tails) * variances / means
     is_few &= variances / units**2 < 1e10
     ends[:, is_few] = units[is_few] * stats.nbinom.ppf(tails, shape[is_few], share[is_few])
@@ -162,13 +168,15 @@ def noise_at(found: dict[str, Any], outputs: np.ndarray) -> np.ndarray:
 def _beyond(found: dict[str, Any], form: Form, X: np.ndarray) -> np.ndarray:
     """How far each row is outside the training box, in quarters of its sides."""
     box = found["box"]
-    used, sides = X[:, form.formula.numeric_columns()], box[1] - box[0]
+    used = X[:, form.formula.numeric_columns()]
+    sides = box[1] - box[0]
     excess = np.nan_to_num(used - np.clip(used, *box))
     return norms(4 * excess[:, sides > 0] / sides[sides > 0])
 
 
 def _multiplier(found: dict[str, Any], table: np.ndarray, coverage: float) -> float:
-    is_known, (chances, scores) = found["noise"] == "known", table
+    is_known = found["noise"] == "known"
+    chances, scores = table
     if is_known and not found["is_misfit"]:
         return float(special.ndtri((1 + coverage) / 2))
     expected = student(found["freedom"], coverage)

@@ -17,7 +17,8 @@ class Layout:
     """It holds no ``Rows`` but those it made, so that it goes when they do."""
 
     def __init__(self, rows: Rows) -> None:
-        self.X, self.y = rows.X, rows.y
+        self.X = rows.X
+        self.y = rows.y
         self._cells: dict[tuple[int, ...], np.ndarray] = {}
         self._samples: dict[int, tuple[np.ndarray, Rows]] = {}
         self._distinct: Rows | None = None
@@ -46,7 +47,8 @@ class Layout:
     def without_copies(self, rows: Rows) -> Rows:
         if self._distinct is None:
             assert self.originals is not None
-            cells, own = self._cells_in(tuple(range(self.X.shape[1]))), rows.take(self.originals)
+            cells = self._cells_in(tuple(range(self.X.shape[1])))
+            own = rows.take(self.originals)
             weights = np.bincount(cells, rows.weights)[cells[self.originals]]
             self._distinct = Rows(own.X, own.y, weights, own.sigma)
         return self._distinct
@@ -77,7 +79,8 @@ class Layout:
     def ranking(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The order, with ties shuffled; and each row's rank from 0 to 1, with ties equal."""
         order = self._shuffle[np.argsort(values[self._shuffle], kind="stable")]
-        ordered, ranks = values[order], np.empty(len(values))
+        ordered = values[order]
+        ranks = np.empty(len(values))
         ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
         return order, ranks / (2 * len(values))
 

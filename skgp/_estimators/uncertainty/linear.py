@@ -97,7 +97,8 @@ def decomposed_by_label(slopes: Slopes, n_constants: int, local: np.ndarray) -> 
         return decomposed(values)
     blocks = np.full(n_constants, -1)
     blocks[local] = np.arange(len(local))[:, None]
-    shared, is_local = np.flatnonzero(blocks < 0), blocks[places[0]] >= 0
+    shared = np.flatnonzero(blocks < 0)
+    is_local = blocks[places[0]] >= 0
     table = np.zeros((len(values), len(shared)))
     np.put_along_axis(table, shared.searchsorted(places[:, ~is_local]), values[:, ~is_local], 1)
     if not local.size:
@@ -113,7 +114,8 @@ def decomposed_by_label(slopes: Slopes, n_constants: int, local: np.ndarray) -> 
     # How the blocks' constants answer a change of the shared ones.
     answers = -to_basis @ overlap.reshape(*local.shape, len(shared))
     lengths = np.empty(n_constants)
-    lengths[shared], lengths[local] = rest.lengths, own_lengths
+    lengths[shared] = rest.lengths
+    lengths[local] = own_lengths
 
     def joined(of_shared: np.ndarray, of_blocks: np.ndarray, own: np.ndarray) -> np.ndarray:
         whole = np.zeros((n_constants, of_shared.shape[1] + own.shape[2]))
@@ -135,10 +137,12 @@ def decomposed_by_label(slopes: Slopes, n_constants: int, local: np.ndarray) -> 
 
 def _within_blocks(slopes: np.ndarray, blocks: np.ndarray, n: int) -> tuple[np.ndarray, ...]:
     """Gram-Schmidt in every block at once, twice over for the sake of rounding."""
-    width, tops = slopes.shape[1], _lengths(slopes)
+    width = slopes.shape[1]
+    tops = _lengths(slopes)
     lengths = np.sqrt([np.bincount(blocks, c * c, n) for c in (slopes / tops).T]).T * tops
     lengths = np.where(lengths > 1e-300, lengths, 1.0)
-    basis, to_basis = slopes / lengths[blocks], np.tile(np.eye(width), (n, 1, 1))
+    basis = slopes / lengths[blocks]
+    to_basis = np.tile(np.eye(width), (n, 1, 1))
     blind = np.zeros_like(to_basis)
     for k in range(width):
         for j in [*range(k)] * 2:
@@ -147,7 +151,8 @@ def _within_blocks(slopes: np.ndarray, blocks: np.ndarray, n: int) -> tuple[np.n
             to_basis[:, :, k] -= overlap[:, None] * to_basis[:, :, j]
         sizes = np.sqrt(np.bincount(blocks, basis[:, k] ** 2, n))
         is_lost = sizes <= _RANK_TOLERANCE * norms(to_basis[:, :, k])
-        blind[is_lost, :, k], sizes[is_lost] = to_basis[is_lost, :, k], np.inf
+        blind[is_lost, :, k] = to_basis[is_lost, :, k]
+        sizes[is_lost] = np.inf
         basis[:, k] /= sizes[blocks]
         to_basis[:, :, k] /= sizes[:, None]
     return lengths, basis, to_basis, blind

@@ -114,7 +114,8 @@ class UncertaintyMixin:
         >>> print("{:.3f} ± {:.3f}, from {:.3f} to {:.3f}".format(*model.estimate("1/a")))
         0.502 ± 0.007, from 0.475 to 0.532
         """
-        found, coverage = self._with("bounds", "estimate", ValueError), _checked_coverage(coverage)
+        found = self._with("bounds", "estimate", ValueError)
+        coverage = _checked_coverage(coverage)
         with np.errstate(all="ignore"):
             return estimated(found, formula, coverage, self.expression_._formula.primitives)
 
@@ -196,12 +197,15 @@ class UncertaintyMixin:
     def _interval(
         self, X: np.ndarray, coverage: float, of: str, sigma: np.ndarray | None = None
     ) -> np.ndarray:
-        ends, models = [], [self]
+        ends = []
+        models = [self]
         if getattr(self, "verdict_", None) == "undecided":
             models += [copy(self).select(r) for r in rivals_of_weight(self)]  # type: ignore[attr-defined]
         for model in models:
-            found, expression = model._description("predict_interval"), model.expression_
-            form, centres = form_of(found, expression), expression._predict(X)
+            found = model._description("predict_interval")
+            expression = model.expression_
+            form = form_of(found, expression)
+            centres = expression._predict(X)
             with np.errstate(all="ignore"):
                 ends.append(interval(found, form, X, centres, coverage, of, sigma))
         return np.column_stack([np.min(ends, axis=0)[0], np.max(ends, axis=0)[1]])

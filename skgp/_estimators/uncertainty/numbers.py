@@ -21,7 +21,8 @@ def constant_names(n: int, features: Collection[str]) -> tuple[str, ...]:
 
 
 def compared_nodes(formula: Formula) -> set[int]:
-    children, inside = children_of(formula), set[int]()
+    children = children_of(formula)
+    inside = set[int]()
     for node in reversed(range(len(children))):
         if node in inside or formula.codes[node] in (op.LT, op.GT):
             inside.update(children[node])
@@ -37,15 +38,18 @@ def numbered_form(formula: Formula, fixed: Collection[int] = (), is_given: bool 
     """
     formula, children = _with_printed_signs(formula), children_of(formula)
     skipped = compared_nodes(formula).union(fixed)
-    starts, parents = list(range(len(children))), [len(children) - 1] * len(children)
+    starts = list(range(len(children)))
+    parents = [len(children) - 1] * len(children)
     for node, below in enumerate(children):
         for child in below:
-            starts[node], parents[child] = min(starts[node], starts[child]), node
+            starts[node] = min(starts[node], starts[child])
+            parents[child] = node
     # Clipping wraps the sum, whose terms are still terms.
     n_inner = len(children) - CLIPPING_NODES * _looks_clipped(formula)
     terms = summands_of(formula._replace(codes=formula.codes[:n_inner]))
     term_of = {node: index for index, nodes in enumerate(terms) for node in nodes}
-    groups, seen = [-1] * len(children), dict[Hashable, int]()
+    groups = [-1] * len(children)
+    seen = dict[Hashable, int]()
     for node, (code, value) in enumerate(zip(formula.codes, formula.consts, strict=True)):
         if code == op.CONST and node not in skipped:
             is_round = _is_simple(value) or (is_given and float(f"{value:.3g}") == value)
@@ -58,7 +62,8 @@ def numbered_form(formula: Formula, fixed: Collection[int] = (), is_given: bool 
 
 def found_form(formula: Formula, X: np.ndarray, weights: np.ndarray, is_clipped: bool) -> Form:
     """The numbers that a search fitted. Roots' exponents and the limits of clipping are not."""
-    codes, last = formula.codes, len(formula.codes) - 1
+    codes = formula.codes
+    last = len(formula.codes) - 1
     fixed = {last - 1, last - 3} if is_clipped and _looks_clipped(formula) else set()
     exponents = (n for n in range(last) if codes[n : n + 2] == [op.CONST, op.POW])
     fixed |= {n for n in exponents if _is_whole(6 * formula.consts[n])}
@@ -117,12 +122,15 @@ def _looks_clipped(formula: Formula) -> bool:
 
 def _with_printed_signs(formula: Formula) -> Formula:
     """Turn ``a + (-2)*x`` into ``a - 2*x``, as printing does."""
-    codes, consts, children = list(formula.codes), list(formula.consts), children_of(formula)
+    codes = list(formula.codes)
+    consts = list(formula.consts)
+    children = children_of(formula)
     for node, code in enumerate(formula.codes):
         if code in (op.ADD, op.SUB):
             leading = children[node][1]
             while codes[leading] == op.MUL:
                 leading = children[leading][0]
             if codes[leading] == op.CONST and consts[leading] < 0:
-                codes[node], consts[leading] = op.ADD + op.SUB - code, -consts[leading]
+                codes[node] = op.ADD + op.SUB - code
+                consts[leading] = -consts[leading]
     return formula._replace(codes=codes, consts=consts)

@@ -16,13 +16,18 @@ from ..._search.formula.fitter import converge
 from .families import Family
 from .linear import Decomposition, norms
 
-_MAX_ROUNDS, _MAX_GROWTH, _SHORTEST = 16, 6.0, 0.03
+_MAX_ROUNDS = 16
+_MAX_GROWTH = 6.0
+_SHORTEST = 0.03
 # Beside the root for 95%, a bent trace gets points at these multiples of it, and this near.
-_GOALS, _NEAR = np.array([1.0, 1.7, 0.5]), np.array([0.05, 0.2, 0.3])
+_GOALS = np.array([1.0, 1.7, 0.5])
+_NEAR = np.array([0.05, 0.2, 0.3])
 # A trace is straight, or hardly bent, if the root and the step differ by less than these shares.
-_STRAIGHT, _BENT = 0.003, 0.05
+_STRAIGHT = 0.003
+_BENT = 0.05
 # It has levelled off if a long step adds less than this share to the root.
-_LEVEL, _STEEP = 0.003, 1.5
+_LEVEL = 0.003
+_STEEP = 1.5
 
 Traces = dict[str, np.ndarray]
 
@@ -42,7 +47,9 @@ class Profiler:
 
     def traces(self, parts: Decomposition, factor: np.ndarray, root: float) -> list[Traces]:
         """The constants of many labels move all at once, while the shared ones stay."""
-        n, is_open, found = parts.n_shared, parts.undetermined, []
+        n = parts.n_shared
+        is_open = parts.undetermined
+        found = []
         is_local = parts.blocks >= 0 if parts.n_local else np.zeros(len(is_open), bool)
         if len(places := np.flatnonzero(~is_local & ~is_open)):
             blocks = np.zeros(len(self.rows), np.intp), np.zeros(len(is_open), np.intp)
@@ -64,7 +71,8 @@ class Profiler:
     ) -> Traces:
         """Each row of ``places`` has a constant of each block. A trial takes it down, or up."""
         places, signs = np.repeat(places, 2, axis=0), np.tile([[-1.0], [1.0]], (len(places), 1))
-        errors, plain = signs * norms(factor)[places], norms(to_basis)
+        errors = signs * norms(factor)[places]
+        plain = norms(to_basis)
         axes = to_basis / np.where(plain > 0, plain, 1.0)[:, None]
         # A sandwich widens an error, and the profile's scale with it.
         scales = np.abs(errors) / plain[places]
@@ -80,22 +88,22 @@ class Profiler:
             return np.where(np.isnan(sums), np.inf, sums)
 
         least = deviances(self.form.outputs(self.rows.X, self.best[None]))
-        trace, anchors = _Trace(room, np.abs(errors) > 0), np.tile(self.best, (len(places), 1))
+        trace = _Trace(room, np.abs(errors) > 0)
+        anchors = np.tile(self.best, (len(places), 1))
         # Beyond zero may lie a pole and another valley, so a first step goes only halfway there.
         halfway = -self.best[places] / errors / 2
         longest = np.where(halfway > 0, np.maximum(halfway, _SHORTEST), np.inf)
         for _ in range(_MAX_ROUNDS):
             steps, goals = trace.next_steps(root)
-            steps, longest = np.minimum(steps, longest), longest + np.inf
+            steps = np.minimum(steps, longest)
+            longest = longest + np.inf
             if not len(at := np.flatnonzero(np.isfinite(steps).any(axis=1))):
                 break
             ahead = self.best + np.nan_to_num(steps)[at][:, blocks] * paths[at]
             starts = np.clip([ahead, np.where(held[at], ahead, anchors[at])], *self.bounds)
             guesses = [deviances(self.form.outputs(self.rows.X, start)) for start in starts]
-            values, added = (
-                np.where((guesses[1] < guesses[0])[:, blocks], *starts[::-1]),
-                guesses[0],
-            )
+            values = np.where((guesses[1] < guesses[0])[:, blocks], *starts[::-1])
+            added = guesses[0]
             straight = np.abs(np.sqrt(added - least) / scales[at] / steps[at] - 1) < _STRAIGHT
             if (is_bent := (~straight & np.isfinite(steps[at])).any(axis=1)).any():
                 own = {"held": held[at[is_bent]], "bounds": self.bounds, "tolerance": 1e-6}
@@ -103,7 +111,8 @@ class Profiler:
                 fit = converge(
                     self.form, self.rows, values[is_bent], self.family.loss, n_steps=40, **own
                 )
-                values[is_bent], added[is_bent] = fit.values, deviances(fit.outputs)
+                values[is_bent] = fit.values
+                added[is_bent] = deviances(fit.outputs)
             roots = np.full(steps.shape, np.nan)
             roots[at] = np.sqrt(np.maximum(added - least, 0.0)) / scales[at]
             trace.add(steps, roots)
@@ -123,7 +132,9 @@ class _Trace:
     """Points so far, as (trials, blocks, points). A root is inf where the formula is undefined."""
 
     def __init__(self, room: np.ndarray, is_wanted: np.ndarray) -> None:
-        self.room, self.is_wanted, self.is_open = room, is_wanted, ~(room > 0)
+        self.room = room
+        self.is_wanted = is_wanted
+        self.is_open = ~(room > 0)
         self.steps, self.roots = np.zeros((2, *room.shape, 1))
         self._goals = np.zeros(room.shape)
 
@@ -182,10 +193,12 @@ def steps_at(traces: list[Traces], place: int, roots: np.ndarray) -> np.ndarray:
 
 def _side(wanted: np.ndarray, steps: np.ndarray, roots: np.ndarray, is_open: bool) -> np.ndarray:
     order = np.argsort(steps)[: np.isfinite(steps).sum()]
-    steps, roots = steps[order], roots[order]
+    steps = steps[order]
+    roots = roots[order]
     wall = steps[np.isinf(roots)].min(initial=np.inf)
     is_rising = np.append(True, roots[1:] > np.maximum.accumulate(roots)[:-1]) & (steps < wall)
-    steps, roots = steps[is_rising], roots[is_rising]
+    steps = steps[is_rising]
+    roots = roots[is_rising]
     if len(steps) == 1:
         return np.where(wanted > 0, np.inf if is_open else np.minimum(wanted, wall), 0.0)
     ratios = np.append(1.0, roots[1:] / steps[1:])

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import special
 
 # An outlier is gross past this many deviations, if chance would also give one this seldom.
-_GROSS, _FALSE_ALARMS = 5.0, 1e-3
+_GROSS = 5.0
+_FALSE_ALARMS = 1e-3
 
 
 def gross_outliers(scores: np.ndarray, freedom: int, floor: float) -> tuple[np.ndarray, np.ndarray]:
@@ -14,7 +15,8 @@ def gross_outliers(scores: np.ndarray, freedom: int, floor: float) -> tuple[np.n
     Rosner, "Percentage points for a generalized ESD many-outlier procedure".
     """
     order = np.argsort(-np.abs(scores))
-    sizes, n_tried = np.abs(scores[order]), max(0, min(len(scores) // 10 + 1, freedom - 2, 1_000))
+    sizes = np.abs(scores[order])
+    n_tried = max(0, min(len(scores) // 10 + 1, freedom - 2, 1_000))
     left = freedom - 1 - np.arange(n_tried)
     beyond = np.cumsum(sizes[::-1] ** 2)[::-1][1 : n_tried + 1] * freedom / len(scores)
     deviations = np.maximum(np.sqrt(beyond / left), floor)

@@ -59,7 +59,8 @@ def form_of(found: Description, expression: Expression) -> Form:
     groups = lists.pop("groups")
     by_label = {symbol: ByLabel(*own, ()) for symbol, own in found["by_label"].items()}  # type: ignore[call-arg]
     # Where a given formula has no value, a guard's stand-in gets no finite interval.
-    is_strict, formula = not found["is_found"], expression._formula._replace(**lists)
+    is_strict = not found["is_found"]
+    formula = expression._formula._replace(**lists)
     return Form(formula, groups, tuple(found["symbols"]), is_strict, by_label)
 
 
@@ -69,10 +70,8 @@ def migrated(found: Description) -> Description:
         return found
     new = PLAIN | found | {"symbols": found["names"], "best": found["values"], "is_old": True}
     if "factor" in found:
-        is_known, scatter = (
-            found["noise"] == "known",
-            (1.0 * (found["noise"] == "relative"), 0.0, 1.0),
-        )
+        is_known = found["noise"] == "known"
+        scatter = (1.0 * (found["noise"] == "relative"), 0.0, 1.0)
         new |= {"scatter": scatter, "shown_noise": (found["level"], *scatter)}
         new |= {"t_freedom": np.inf if is_known else found["freedom"]}
         if found["pattern"] is not None:

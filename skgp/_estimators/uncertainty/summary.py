@@ -25,14 +25,18 @@ VERDICTS = {
 }
 # Beside the likeliest formula, a rival has weight from this share of its odds, and is listed
 # from this share of all.
-_OF_WEIGHT, _RULED_OUT = 0.1, 0.01
-_CORRELATED, _MAX_LISTED, _MAX_CONSTANTS = 0.99, 10, 60
+_OF_WEIGHT = 0.1
+_RULED_OUT = 0.01
+_CORRELATED = 0.99
+_MAX_LISTED = 10
+_MAX_CONSTANTS = 60
 
 
 def summarise(found: Description, model: Any) -> Summary:
     expression = model.expression_
     left = "log-odds" if found["family"] == "binomial" else "y"
-    formulas, blocks = [f"{left} = {found['text']}"], list[Block]()
+    formulas = [f"{left} = {found['text']}"]
+    blocks = list[Block]()
     if found["is_found"] and found["names"]:
         formulas.append(f"{' ' * len(left)} = {expression}")
     if "factor" in found:
@@ -82,7 +86,8 @@ def _constants(found: Description, errors: np.ndarray) -> Iterator[Block]:
     if not (n := len(errors)):
         return
     places = _shown_places(found)
-    printed, best = found["values"][places], found["best"][places]
+    printed = found["values"][places]
+    best = found["best"][places]
     columns = {"constant": [found["names"][j] for j in places]}
     pairs = [_rounded(*pair) for pair in zip(best, errors[places], strict=True)]
     values = [value for value, _ in pairs]
@@ -115,7 +120,8 @@ def _constants(found: Description, errors: np.ndarray) -> Iterator[Block]:
 
 def _shown_places(found: Description) -> list[int]:
     """All, or else the first few labels of each constant."""
-    seen, places = dict[str, int](), []
+    seen = dict[str, int]()
+    places = []
     for place, name in enumerate(found["names"]):
         symbol = name.partition("[")[0]
         seen[symbol] = seen.get(symbol, 0) + 1
@@ -217,7 +223,8 @@ def _on_constants(found: Description, errors: np.ndarray) -> Iterator[str]:
         yield f"Within two standard errors of zero: {_listed(names[is_vague])}."
     shown = [place for place in _shown_places(found) if is_measured[place]]
     blocks = found["blocks"][shown] if found["n_local"] else found["blocks"]
-    directions, names = found["factor"][shown] / errors[shown, None], names[shown]
+    directions = found["factor"][shown] / errors[shown, None]
+    names = names[shown]
     correlations = np.triu(products(directions, found["n_local"], blocks), 1)
     pairs = zip(*np.nonzero(np.abs(correlations) > _CORRELATED), strict=True)
     if close := [f"{names[i]} with {names[j]} ({correlations[i, j]:.4f})" for i, j in pairs]:

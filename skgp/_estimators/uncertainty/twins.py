@@ -32,7 +32,8 @@ def _bounds(form: Form, twin: np.ndarray, others: np.ndarray) -> dict[str, Any]:
             gaps = {form.names[j]: _gap(twin[[j]], other[[j]]) for j in places if apart[j] > 1e-3}
             chosen = list(gaps)
         for name in chosen:
-            (low, high), (_, is_above, limit) = bounds.get(name, (None, None)), gaps[name]
+            low, high = bounds.get(name, (None, None))
+            _, is_above, limit = gaps[name]
             if is_above:
                 bounds[name] = limit if low is None else max(low, limit), high
             else:

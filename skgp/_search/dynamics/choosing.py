@@ -11,7 +11,8 @@ from .fitting import spread_of
 from .judging import Judge, Judged
 from .products import products
 
-_MAX_ROUNDS, _MAX_SPARE_TERMS = 30, 28
+_MAX_ROUNDS = 30
+_MAX_SPARE_TERMS = 28
 # The changes of terms that a round fits, of those that look best to first order.
 _N_TRIED = 8
 
@@ -64,7 +65,8 @@ def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -
         shapes += [term.shape for term in finalists[hole][0]] if finalists[hole] else []
         shapes += plain[len(variables) :]
         shapes += [term.shape for total in finalists[hole] for term in total]
-        taken, own = {term.shape.key for term in terms if term.hole == hole}, list[Term]()
+        taken = {term.shape.key for term in terms if term.hole == hole}
+        own = list[Term]()
         for shape in shapes:
             if shape.key not in taken and shape.columns <= set(variables.tolist()):
                 taken.add(shape.key)
@@ -81,21 +83,25 @@ def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> li
     if not np.isfinite(fit.error):
         return []
     # The starts and the given constants follow whatever the terms do.
-    n, normal = len(filled.values), np.nan_to_num(fit.normal, posinf=0.0, neginf=0.0)
+    n = len(filled.values)
+    normal = np.nan_to_num(fit.normal, posinf=0.0, neginf=0.0)
     own = np.arange(len(fit.parameters) - n, len(fit.parameters))
     follows = ~fit.shooting.is_known
     follows[own] = False
     columns = np.append(own, -1)
     shared = spread_of(normal[:, :-1], follows).factor.T @ normal[:, columns]
     reduced = normal[own][:, columns] - shared[:, :-1].T @ shared
-    curvature, slope = reduced[:, :-1], reduced[:, -1]
-    ends, per_constant = [*filled.places[1:], n], judge.price_of_constant(best.fit)
+    curvature = reduced[:, :-1]
+    slope = reduced[:, -1]
+    ends = [*filled.places[1:], n]
+    per_constant = judge.price_of_constant(best.fit)
     drops = [j for j, term in enumerate(terms) if term.tie is None and not term.is_bare]
     options = []
     for drop, add in product([None, *drops], [None, *range(len(terms), len(filled.terms))]):
         if drop == add or (drop is not None and add and terms[drop].hole != filled.terms[add].hole):
             continue
-        step, is_free = np.zeros(n), np.arange(n) < len(best.filled.values)
+        step = np.zeros(n)
+        is_free = np.arange(n) < len(best.filled.values)
         if drop is not None:
             place = filled.places[drop]
             is_free[place : max(ends[drop], place + 1)] = False
@@ -118,7 +124,8 @@ def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> li
 
 def _savings(judge: Judge, best: Judged) -> Iterator[Filling]:
     """Tie a term that two equations share, or take its weight away, where the errors allow."""
-    terms, fit = best.filled.terms, best.fit
+    terms = best.filled.terms
+    fit = best.fit
     factor = fit.spread.factor[len(fit.parameters) - len(best.filled.values) :]
     rows = [0.0 if t.is_bare else factor[j] for t, j in zip(terms, best.filled.places, strict=True)]
     reach = np.sqrt(2 * judge.price_of_constant(fit))

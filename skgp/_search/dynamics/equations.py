@@ -24,7 +24,8 @@ class Shape:
         self.tree = codes, consts = tree
         following = np.append(codes[1:], 0)
         is_root = (following == op.POW) & np.isclose(6 * consts, np.rint(6 * consts), atol=1e-12)
-        depths, compared = tree.heights, np.zeros(len(codes), bool)
+        depths = tree.heights
+        compared = np.zeros(len(codes), bool)
         for node in np.flatnonzero(np.isin(codes, (op.LT, op.GT))):
             earlier = np.flatnonzero(depths[:node] < depths[node])
             compared[earlier[-1] + 1 if len(earlier) else 0 : node] = True
@@ -86,7 +87,8 @@ class Equations:
         sums: list[Tree | None] = [None] * len(self.holes)
         base = self.outer.n_variables + self.n_given
         for term in terms:
-            place, shape = len(values), term.shape
+            place = len(values)
+            shape = term.shape
             if term.tie in ties:
                 place, shape = ties[term.tie]
             else:
@@ -147,7 +149,8 @@ def _plus(total: Tree | None, tree: Tree, is_negative: bool) -> Tree:
 
 
 def _end_of_first_factor(tree: Tree) -> int:
-    end, heights = tree.size, tree.heights
+    end = tree.size
+    heights = tree.heights
     while tree.codes[end - 1] in (op.MUL, op.DIV):
         # A whole power is a product too, and stays in one piece.
         if op.SQUARE in tree.codes[:end] and len({*tree.codes[:end]} - {op.MUL, op.SQUARE}) == 1:

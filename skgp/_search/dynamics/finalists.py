@@ -31,21 +31,26 @@ from ..sums.score import Score
 from .holes import Sum, WeakProblem
 from .products import products
 
-_MAX_PRODUCTS, _N_FINALISTS, _PATIENCE = 120, 8, 8
+_MAX_PRODUCTS = 120
+_N_FINALISTS = 8
+_PATIENCE = 8
 # Smoothing and quadrature leave errors of their own, so a closer fit than this share of the noise
 # shows nothing.
 _LEAST_ERROR = 0.03
 # A short sum has at most so many terms and nodes. Any other may have twice the terms, or as many
 # as its nodes allow at that rate.
-_FEW_TERMS, _FEW_NODES = 4, 32
+_FEW_TERMS = 4
+_FEW_NODES = 32
 
 
 def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) -> list[Sum]:
     """The likeliest sums, and the best of some shorter sizes."""
     problem, rates = _problems(weak, max_size, turn)
-    tidier, last_gain = Tidier(problem.rules.codes, weak.X, ()), 0
+    tidier = Tidier(problem.rules.codes, weak.X, ())
+    last_gain = 0
     team = [Products(problem.rules), Mutation(problem, FOR_LAWS), Pruning(tidier)]
-    archive, schedule = Archive.of(problem), Schedule([*team, LocalShapes(rates, tidier)])
+    archive = Archive.of(problem)
+    schedule = Schedule([*team, LocalShapes(rates, tidier)])
     generation = 0
     with suppress(OutOfTime):
         while generation < min(generations, 2 * last_gain + _PATIENCE) and not turn.budget.spent:
@@ -53,7 +58,8 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
             last_gain = generation if schedule.advance(archive, turn) > 2 else last_gain
     rivals = rivals_of(archive, _N_FINALISTS, 3 * RULED_OUT)
     # The weak form has errors of its own, which longer sums fit. A law shows itself by a cliff.
-    leaders, sums = archive.leaders, []
+    leaders = archive.leaders
+    sums = []
     cliffs = leaders[1 + np.argsort(np.diff(np.log(archive.results.unexplained[leaders])))[:3]]
     ranked = dict.fromkeys([*rivals[:3], *np.sort(cliffs)[::-1], *leaders[:-4:-1], *rivals])
     for index in islice(ranked, _N_FINALISTS):
@@ -72,11 +78,13 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
     """The weak problem; and each test function's mean rate at its mean state, if there are some."""
     integrals = sparse.vstack([part.integrals for part in weak.parts])
     areas, masses = (np.asarray(own.sum(axis=1)).ravel() for own in (integrals, abs(integrals)))
-    X, n = abs(integrals) @ weak.X / np.maximum(masses, 1e-300)[:, None], len(weak.target)
+    X = abs(integrals) @ weak.X / np.maximum(masses, 1e-300)[:, None]
+    n = len(weak.target)
     box = np.column_stack([weak.X.min(axis=0), weak.X.max(axis=0)])
     most_terms = max(2 * _FEW_TERMS, _FEW_TERMS * max_size // _FEW_NODES)
     if weak.is_short:
-        most_terms, max_size = _FEW_TERMS, min(max_size, _FEW_NODES)
+        most_terms = _FEW_TERMS
+        max_size = min(max_size, _FEW_NODES)
     rules = Rules(turn.breeder.alphabet._replace(n_features=len(box)), box, n, max_size, None)
     rules = replace(rules, most_terms=most_terms, allows_approximations=False)
     rows = Rows(X, weak.target, sigma=np.full(n, _LEAST_ERROR))
@@ -102,7 +110,8 @@ class Products(Proposer):
         self.with_waves = [tree for tree in mixed if {op.SIN, op.COS} & {*tree.codes.tolist()}]
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        rng, problem = turn.rng(), archive.problem
+        rng = turn.rng()
+        problem = archive.problem
         terms, has_intercept = archive.models[rng.choice([archive.best, *archive.leaders[-3:]])]
         kept = [terms, *([*terms[:j], *terms[j + 1 :]] for j in range(len(terms)))]
         has_intercept ^= rng.random() < 0.3

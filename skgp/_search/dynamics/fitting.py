@@ -53,11 +53,13 @@ class Fit:
     @cached_property
     def likeness(self) -> np.ndarray:
         """By state, the correlation of each residual with the next of its run."""
-        runs, found = self.shooting.runs, []
+        runs = self.shooting.runs
+        found = []
         residuals = (runs.means - self.path) * np.sqrt(runs.precisions)
         for state, floor in enumerate(self.shooting.floors):
             seen = np.flatnonzero(runs.precisions[:, state])
-            own, follows = residuals[seen, state], np.diff(runs.run_of[seen]) == 0
+            own = residuals[seen, state]
+            follows = np.diff(runs.run_of[seen]) == 0
             found.append((own[1:] * own[:-1]) @ follows / (own @ own + floor) if len(own) else 0.0)
         return np.array(found)
 
@@ -92,7 +94,8 @@ def spread_of(information: np.ndarray, is_free: np.ndarray) -> Spread:
     scaled = information[np.ix_(is_free, is_free)] / scales / scales[:, None]
     curvatures, directions = np.linalg.eigh(np.nan_to_num(scaled, posinf=0.0, neginf=0.0))
     is_flat = curvatures <= _FLAT
-    full, undetermined = np.zeros((len(is_free), len(scales))), np.zeros(len(is_free), bool)
+    full = np.zeros((len(is_free), len(scales)))
+    undetermined = np.zeros(len(is_free), bool)
     full[is_free] = directions / scales[:, None]
     undetermined[is_free] = np.linalg.norm(directions[:, is_flat], axis=1) > 1e-3
     return Spread(full[:, ~is_flat] / np.sqrt(curvatures[~is_flat]), full[:, is_flat], undetermined)
@@ -114,9 +117,11 @@ def with_noise(fit: Fit, kind: str) -> Fit:
     """Weigh the rows by the scatter that their residuals show, until the two agree."""
     runs = fit.shooting.runs
     for _ in range(0 if kind == "constant" or fit.is_exact or not np.isfinite(fit.error) else 5):
-        deviations, scatters = np.ones_like(runs.y), []
+        deviations = np.ones_like(runs.y)
+        scatters = []
         for state, (y, fitted) in enumerate(zip(runs.y.T, fit.path[runs.knot_of].T, strict=True)):
-            seen, scatter = np.isfinite(y), Scatter()
+            seen = np.isfinite(y)
+            scatter = Scatter()
             if seen.any():
                 scatter = likeliest_scatter(kind, y[seen], fitted[seen], (y - fitted)[seen])
                 deviations[seen, state] = scatter.sizes(fitted[seen])

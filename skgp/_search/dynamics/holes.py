@@ -64,7 +64,9 @@ def weak_problem(
     equations: Equations, terms: Filling, fit: Fit, weak: WeakForm, hole: int
 ) -> WeakProblem | None:
     """The rates are taken as linear in the hole, about a fit. None if no measured rate holds it."""
-    runs, outer, variables = fit.shooting.runs, equations.outer, weak.variables.copy()
+    runs = fit.shooting.runs
+    outer = equations.outer
+    variables = weak.variables.copy()
     hidden = np.flatnonzero(runs.counts == 0)
     variables[:, hidden] = at_nodes(runs, fit.path)[:, hidden]
     parameters = fit.shooting.system.parameters(runs.n_runs)[:, : equations.n_given]
@@ -73,7 +75,8 @@ def weak_problem(
     for term in terms:
         shape = System((term.shape.tree,), outer.n_variables, ()).rates_at(variables.T, ())[0]
         constants[equations.n_given + term.hole] += term.weight * shape
-    rates, own = outer.rates_at(variables.T, constants), equations.n_given + hole
+    rates = outer.rates_at(variables.T, constants)
+    own = equations.n_given + hole
 
     def slopes(index: int) -> list[np.ndarray]:
         nudge = NUDGE * (np.abs(constants[index]).max() or 1 / NUDGE)

@@ -16,7 +16,8 @@ from .weak import WeakForm
 
 _PRICES = op.by_code("price", 0.0)
 # Nats, for a term's sign and its place in a sum, and for saying that it has no weight of its own.
-_TERM, _BARE = 1.5, 2.0
+_TERM = 1.5
+_BARE = 2.0
 # Nats. Trials that seem further behind after their first steps are not finished.
 _HOPELESS = 10.0
 
@@ -64,7 +65,8 @@ class Judge:
             options.append(better[0, filled.system.constant_of(self.runs.n_runs)])
         paths = near.fit.path, np.where(self.runs.counts > 0, self.weak.states, near.fit.path)
         trials = np.array([shooting.trial(values, path) for values in options for path in paths])
-        errors, precision = shooting.errors(trials), 0.1 / self.runs.counts.sum()
+        errors = shooting.errors(trials)
+        precision = 0.1 / self.runs.counts.sum()
         # A system that went astray from a poor start gets another chance from a better one.
         if not is_new and not errors.min() < self.seen[key].fit.error:
             return self.seen[key]
@@ -98,7 +100,8 @@ class Judge:
 
     def price_of_constant(self, fit: Fit) -> float:
         """Its digits: the states' spread over the precision with which the data fixes them."""
-        runs, seen = self.runs, self.runs.counts > 0
+        runs = self.runs
+        seen = self.runs.counts > 0
         spreads = np.nanvar(runs.y[:, seen], axis=0) * runs.precisions.sum(axis=0)[seen]
         squares = np.maximum(fit.squares, runs.counts * runs.is_noise_known)[seen]
         return float(np.log(runs.counts[seen] * (1 + spreads / squares)).mean() / 2)
@@ -116,7 +119,8 @@ class Judge:
 
     def restated(self, judged: Judged, terms: Filling) -> tuple[Filled, Fit]:
         """The same trajectories, from other terms."""
-        filled, fit = self.equations.filled(terms), judged.fit
+        filled = self.equations.filled(terms)
+        fit = judged.fit
         own = self.shooting(filled.system)
         shooting = replace(fit.shooting, system=own.system, magnitudes=own.magnitudes)
         given = fit.parameters[: len(fit.parameters) - len(judged.filled.values)]

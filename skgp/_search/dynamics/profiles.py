@@ -5,7 +5,9 @@ import numpy as np
 from .fitting import Fit
 
 # A profile is followed until the root of the rise reaches this, in steps of about so much.
-_TOP, _STRIDE, _MAX_STRIDES = 3.5, 1.2, 12
+_TOP = 3.5
+_STRIDE = 1.2
+_MAX_STRIDES = 12
 
 
 def profiles(fit: Fit, indices: np.ndarray, n_spare: int) -> list[list[np.ndarray]]:
@@ -14,12 +16,15 @@ def profiles(fit: Fit, indices: np.ndarray, n_spare: int) -> list[list[np.ndarra
     A root is scaled as Student's t. See Bates and Watts, Nonlinear Regression Analysis and Its
     Applications. A side that levels off or cannot be followed ends in an infinite distance.
     """
-    shooting, factor = fit.shooting, fit.spread.factor
-    which, signs = np.repeat(indices, 2), np.tile([-1.0, 1.0], len(indices))
+    shooting = fit.shooting
+    factor = fit.spread.factor
+    which = np.repeat(indices, 2)
+    signs = np.tile([-1.0, 1.0], len(indices))
     is_fixed = np.arange(len(fit.trial)) == which[:, None]
     errors = np.linalg.norm(factor[which], axis=1)
     steps = _STRIDE * (signs / errors)[:, None] * (factor[which] @ factor.T)
-    trials, roots = np.tile(fit.trial, (len(which), 1)), np.zeros(len(which))
+    trials = np.tile(fit.trial, (len(which), 1))
+    roots = np.zeros(len(which))
     traces = [[(0.0, 0.0)] for _ in which]
     for _ in range(_MAX_STRIDES):
         going = np.flatnonzero(roots < _TOP)

@@ -25,7 +25,8 @@ _LONG = 40
 _SETTLED = "exact", "law", "undecided"
 # What a smoother leaves of a state's variance may be a fast signal from the first share, and is
 # always tried as one from the second.
-_ROUGH, _VERY_ROUGH = 0.01, 0.25
+_ROUGH = 0.01
+_VERY_ROUGH = 0.25
 
 
 class Outcome(NamedTuple):
@@ -62,7 +63,8 @@ def find(
     to any smoother, so the next attempt passes through them. Shorter sums escape an approximation
     that has grown term by term.
     """
-    forms, found = [weak_form(runs)], list[_Attempt]()
+    forms = [weak_form(runs)]
+    found = list[_Attempt]()
     smoothed = forms[0].states[runs.knot_of]
     left = np.nanvar(runs.y - smoothed, 0) / np.nanvar(runs.y, 0) if runs.counts.all() else 0.0
     forms += [weak_form(runs, is_close=True)] if np.any(left > _ROUGH) else []
@@ -107,7 +109,8 @@ def _attempted(
     budget: Budget,
     rng: np.random.Generator,
 ) -> _Attempt | None:
-    equations, holes = judge.equations, range(len(judge.equations.holes))
+    equations = judge.equations
+    holes = range(len(judge.equations.holes))
     first = best = _with_constant_holes(judge, rng)
     if not np.isfinite(best.score):
         return None
@@ -128,7 +131,8 @@ def _attempted(
 
 
 def _with_constant_holes(judge: Judge, rng: np.random.Generator) -> Judged:
-    equations, weak = judge.equations, judge.weak
+    equations = judge.equations
+    weak = judge.weak
     filled = equations.filled(tuple(Term(j, 1.0, Shape(ONE)) for j in range(len(equations.holes))))
     shooting = judge.shooting(filled.system)
     if equations.is_plain:
@@ -147,10 +151,12 @@ def _in_order(filled: Filled) -> tuple[Term, ...]:
 
 def _rounded(fit: Fit, n_found: int) -> Fit:
     """Each found constant keeps the digits that its error earns, and the others follow it."""
-    trial, factor = fit.trial.copy(), fit.spread.factor
+    trial = fit.trial.copy()
+    factor = fit.spread.factor
     is_fixed = np.zeros(len(trial), bool)
     for j in range(len(fit.parameters) - n_found, len(fit.parameters)):
-        row, is_fixed[j] = factor[j], True
+        row = factor[j]
+        is_fixed[j] = True
         error = np.linalg.norm(row)
         options = (float(f"{trial[j]:.{digits}g}") for digits in range(1, 18))
         value = next((x for x in options if abs(x - trial[j]) <= error / 2), trial[j])
@@ -167,8 +173,10 @@ def _rounded(fit: Fit, n_found: int) -> Fit:
 
 
 def _verdict(attempt: _Attempt, fit: Fit) -> str:
-    judge, best = attempt.judge, attempt.judged
-    runs, terms = judge.runs, best.filled.terms
+    judge = attempt.judge
+    best = attempt.judged
+    runs = judge.runs
+    terms = best.filled.terms
     n_spare = (
         runs.counts.sum() - len(fit.parameters) - runs.n_runs * np.isnan(runs.known_start).sum()
     )

@@ -21,7 +21,8 @@ EXACT = 1e-7
 FINE_TOLERANCE = 1e-9
 # The starts of extra pieces stop at this many, since the normal equations are dense.
 _MAX_STARTS = 450
-_STEPS_PER_TIME, _SPARE_STEPS = 20, 500
+_STEPS_PER_TIME = 20
+_SPARE_STEPS = 500
 
 
 class Shot(NamedTuple):
@@ -71,7 +72,8 @@ class Shooting:
 
     def trial(self, parameters: np.ndarray, states: np.ndarray) -> np.ndarray:
         """With starts from ``states``, which is by knot."""
-        starts, known = states[self.firsts], self.runs.known_start
+        starts = states[self.firsts]
+        known = self.runs.known_start
         starts = np.where(self.is_opening[:, None] & np.isfinite(known), known, starts)
         return np.append(parameters, starts)
 
@@ -79,7 +81,8 @@ class Shooting:
         code = self.system.code
         values = np.ascontiguousarray(trials[:, self.places])
         nudges = NUDGE * np.maximum(np.abs(values), np.append(self.sizes, 0.02 * self.magnitudes))
-        n_states, n_lanes = self.runs.n_states, 1 + has_slopes * values.shape[2]
+        n_states = self.runs.n_states
+        n_lanes = 1 + has_slopes * values.shape[2]
         n_registers = self.system.n_variables + self.system.n_constants + len(code.numbers)
         work = Work(
             np.zeros((n_registers + len(code.steps), n_lanes)),
@@ -107,7 +110,8 @@ class Shooting:
 
     def linearise(self, trials: np.ndarray, is_fixed: np.ndarray | bool = False) -> Linearisation:
         """The normal matrix is the information: each state counts by its own noise."""
-        shot, (n, width) = self.shoot(trials, has_slopes=True), trials.shape
+        shot = self.shoot(trials, has_slopes=True)
+        n, width = trials.shape
         squares = self.squares(trials, shot)
         weights = np.ones_like(squares)
         if not self.runs.is_noise_known:
@@ -128,7 +132,8 @@ class Shooting:
         normal = np.bincount(cells.ravel(), local.ravel(), n * (width + 1) ** 2)
         normal = normal.reshape(n, width + 1, width + 1)[:, :width]
         trial, value = np.nonzero(np.broadcast_to(self.is_known | is_fixed, trials.shape))
-        normal[trial, value], normal[trial, :, value] = 0.0, 0.0
+        normal[trial, value] = 0.0
+        normal[trial, :, value] = 0.0
         return Linearisation(self.error_of(squares), normal, np.ones_like(trials))
 
     def improved(
@@ -144,11 +149,13 @@ class Shooting:
 
     def growth(self, trial: np.ndarray) -> float:
         """The most by which a run magnifies a change of its start."""
-        shot, n = self.shoot(trial[None], has_slopes=True), self.runs.n_states
+        shot = self.shoot(trial[None], has_slopes=True)
+        n = self.runs.n_states
         slopes = (shot.ends[0, ..., 1 : n + 1] - shot.ends[0, ..., :1]) / shot.nudges[
             0, :, None, :n
         ]
-        most, product = 0.0, np.eye(n)
+        most = 0.0
+        product = np.eye(n)
         for own, is_opening in zip(slopes, self.is_opening, strict=True):
             own = own * self.sizes / self.sizes[:, None]
             product = own if is_opening else own @ product
@@ -185,14 +192,16 @@ class Shooting:
     @cached_property
     def _cells(self) -> np.ndarray:
         """Where each piece's products go in the normal equations. The residual comes last."""
-        width, n_states = len(self.is_known), self.runs.n_states
+        width = len(self.is_known)
+        n_states = self.runs.n_states
         following = np.roll(self.places[:, :n_states], -1, axis=0)
         places = np.hstack([np.full((len(self.firsts), 1), width), self.places, following])
         return (places[:, :, None] * (width + 1) + places[:, None, :]).ravel()
 
     @cached_property
     def _course(self) -> Course:
-        runs, stops = self.runs, np.append(self.firsts[1:], len(self.runs.times))
+        runs = self.runs
+        stops = np.append(self.firsts[1:], len(self.runs.times))
         pieces = np.column_stack([self.firsts, stops - ~self._goes_on, stops]).astype(np.int64)
         known = runs.times, np.ascontiguousarray(runs.inputs), runs.means, runs.precisions
         limits = float(self.tolerance), _STEPS_PER_TIME, _SPARE_STEPS
@@ -204,7 +213,8 @@ def piece_firsts(runs: Runs, pace: float) -> np.ndarray:
     if not runs.counts.all():
         # Nothing says where a hidden state would start a piece.
         return runs.offsets[:-1]
-    most, firsts = _MAX_STARTS // (runs.n_states * runs.n_runs), []
+    most = _MAX_STARTS // (runs.n_states * runs.n_runs)
+    firsts = []
     for knots in runs.knots:
         wanted = max(4, int(pace * np.ptp(runs.times[knots]) / 3))
         n = max(1, min(wanted, most, (knots.stop - knots.start) // 3))

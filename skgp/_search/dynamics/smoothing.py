@@ -11,7 +11,8 @@ from scipy.interpolate import BSpline
 from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.ndimage import uniform_filter1d
 
-DEGREE, _MAX_SPANS = 5, 2_000
+DEGREE = 5
+_MAX_SPANS = 2_000
 _PENALTIES = 10.0 ** np.arange(-7, 9.1, 0.5)
 # The penalty of a close curve, which passes all but through the values.
 _CLOSE = 1e-4
@@ -31,15 +32,19 @@ def smoothed(
     n = len(times)
     if n < 5:
         return Smooth(np.interp(at, times, y), 0.0, 1.0, 0 * at)
-    knots, order = _knots(times), 3 if n > 7 else 2
-    centre, unit = y.mean(), precisions.mean()
-    y, weights = y - centre, precisions / unit
+    knots = _knots(times)
+    order = 3 if n > 7 else 2
+    centre = y.mean()
+    unit = precisions.mean()
+    y = y - centre
+    weights = precisions / unit
     basis = BSpline.design_matrix(times, knots, DEGREE)
     differences = sparse.identity(basis.shape[1], format="csr")
     for _ in range(order):
         differences = differences[1:] - differences[:-1]
     fit = lower_bands(basis.T @ sparse.diags(weights) @ basis, DEGREE)
-    roughness, right = lower_bands(differences.T @ differences, DEGREE), basis.T @ (weights * y)
+    roughness = lower_bands(differences.T @ differences, DEGREE)
+    right = basis.T @ (weights * y)
     options: list[tuple[float, float, float, np.ndarray]] = []
     for penalty in [_CLOSE] if is_close else _PENALTIES:
         factor = cholesky_banded(fit + penalty * roughness, lower=True, check_finite=False)
@@ -51,7 +56,8 @@ def smoothed(
         volume = 2 * np.log(factor[0]).sum() - differences.shape[0] * np.log(penalty)
         options.append(((n - order) * np.log(squares + 1e-300) + volume, penalty, squares, found))
     _, penalty, squares, found = min(options, key=lambda option: option[0])
-    curve, at = BSpline(knots, found, DEGREE), np.clip(at, times[0], times[-1])
+    curve = BSpline(knots, found, DEGREE)
+    at = np.clip(at, times[0], times[-1])
     per_span = n / min(n, _MAX_SPANS)
     width = per_span * (penalty / per_span) ** (0.5 / order)
     variance = unit * squares / (n - order)

@@ -11,7 +11,8 @@ from .shooting import NUDGE, Shooting
 from .system import System
 from .weak import WeakForm
 
-_N_DRAWS, _N_WEAK_DRAWS = 600, 40
+_N_DRAWS = 600
+_N_WEAK_DRAWS = 40
 # The share of each run that is fitted, and the trials that go on to it.
 _HORIZONS = (0.15, 40), (0.3, 30), (0.55, 16), (1.0, 10)
 
@@ -22,7 +23,8 @@ def magnitudes(system: System, runs: Runs, pace: float) -> tuple[np.ndarray, np.
     The sides of a sum are then alike, a function's argument is near 1, and a rate moves its state
     at the pace of the data. In logarithms those are linear equations.
     """
-    n_states, n = runs.n_states, system.n_variables + system.n_constants
+    n_states = runs.n_states
+    n = system.n_variables + system.n_constants
     known = np.zeros(n)
     known[: system.n_variables] = np.append(runs.sizes, np.sqrt((runs.inputs**2).mean(axis=0)))
     # A size is its powers of the unknown sizes, and then the logarithm of a factor.
@@ -31,7 +33,8 @@ def magnitudes(system: System, runs: Runs, pace: float) -> tuple[np.ndarray, np.
     sizes += [unit[-1] * np.log(abs(number) or 1.0) for number in system.code.numbers]
     zeros = []
     for code, first, second in system.code.steps:
-        a, b = sizes[first], sizes[second]
+        a = sizes[first]
+        b = sizes[second]
         rule = op.OPERATORS[code].unit
         if rule in ("a = b", "a < b"):
             zeros.append(a - b)
@@ -57,14 +60,16 @@ def weak_fit(
     system: System, weak: WeakForm, trials: np.ndarray, scales: np.ndarray, n_steps: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Improve rows of constants on the weak form, alike for all runs. Also return their errors."""
-    k, n_rows = system.n_constants, sum(len(rows.changes) for rows in weak.rows)
+    k = system.n_constants
+    n_rows = sum(len(rows.changes) for rows in weak.rows)
     targets = [rows.target for rows in weak.rows]
 
     def linearise(values: np.ndarray) -> Linearisation:
         nudges = NUDGE * np.maximum(np.abs(values), 0.02 * scales)
         copies = values[:, None] + nudges[:, None] * np.eye(k + 1, k)
         rates = system.rates_at(weak.variables.T[:, :, None], copies.reshape(-1, k).T)
-        error, normal = np.zeros(len(values)), np.zeros((len(values), k, k + 1))
+        error = np.zeros(len(values))
+        normal = np.zeros((len(values), k, k + 1))
         for rows, target, rate in zip(weak.rows, targets, rates, strict=True):
             if len(target):
                 rate = np.broadcast_to(rate, (len(weak.variables), len(values) * (k + 1)))
@@ -89,7 +94,9 @@ def weak_fit(
 
 def best_trial(shooting: Shooting, weak: WeakForm, rng: np.random.Generator) -> np.ndarray:
     """Draw many, and improve the best few."""
-    system, runs, scales = shooting.system, shooting.runs, shooting.magnitudes
+    system = shooting.system
+    runs = shooting.runs
+    scales = shooting.magnitudes
     constants = _drawn(scales, rng)
     constant_of = system.constant_of(runs.n_runs)
     if runs.counts.all():

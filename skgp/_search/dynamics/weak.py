@@ -70,11 +70,13 @@ def at_nodes(runs: Runs, by_knot: np.ndarray) -> np.ndarray:
 
 
 def weak_form(runs: Runs, is_close: bool = False) -> WeakForm:
-    inputs, node_of = at_nodes(runs, runs.inputs), 2 * np.arange(len(runs.times)) - runs.run_of
+    inputs = at_nodes(runs, runs.inputs)
+    node_of = 2 * np.arange(len(runs.times)) - runs.run_of
     run_of = np.repeat(np.arange(runs.n_runs), 2 * np.diff(runs.offsets) - 1)
     states = np.full((len(inputs), runs.n_states), np.nan)
     roughness = np.zeros_like(states)
-    widths, variances = np.ones((runs.n_runs, runs.n_states)), np.zeros(runs.n_states)
+    widths = np.ones((runs.n_runs, runs.n_states))
+    variances = np.zeros(runs.n_states)
     measured = np.flatnonzero(runs.counts)
     for state in measured:
         states[:, state] = np.nanmean(runs.y[:, state])
@@ -136,7 +138,8 @@ def _rows(
 ) -> WeakRows:
     precisions = runs.precisions[:, state]
     least = np.count_nonzero(precisions) / _MAX_ROWS
-    supports, shares = [], []
+    supports = []
+    shares = []
     for knots, width in zip(runs.knots, widths, strict=True):
         seen = knots.start + np.flatnonzero(precisions[knots])
         # Half the smoother's width loses little of what the values say.

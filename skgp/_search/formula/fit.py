@@ -43,7 +43,8 @@ def fit_form(
     places = [form.places(rows.X, symbol) for symbol in form.by_label]
     has_labels = np.max([np.zeros(len(rows)), *places], axis=0) < max(len(form.names), 1)
     labelled = rows if has_labels.all() else rows.take(has_labels)
-    search, minima = best_by_label if form.by_label else best_constants, list[_Minimum]()
+    search = best_by_label if form.by_label else best_constants
+    minima = list[_Minimum]()
     for weighted in _stand_ins(form, labelled, loss, noise, minima):
         if (values := search(form, weighted, initial, bounds, rng)) is not None:
             minima += _minima(form, labelled, values, loss, noise, bounds)
@@ -102,7 +103,8 @@ def _minima(
             return
         tried.append(shape)
         fit = converge(form, rows, values[None], loss, scatter, bounds=bounds)
-        values, outputs = fit.values[0], fit.outputs[0]
+        values = fit.values[0]
+        outputs = fit.outputs[0]
         if not np.isfinite(fit.losses[0]):
             return
         score = scatter.deviance(outputs, residuals()) if loss.is_squares else fit.losses[0]

@@ -13,11 +13,13 @@ from ..._losses import Loss, Squared
 from ..noise import Scatter
 
 # With columns of unit length. A label's normal equations lose twice the digits that QR does.
-_LEAST_DAMPING, _LEAST_OWN_DAMPING = 1e-26, 1e-13
+_LEAST_DAMPING = 1e-26
+_LEAST_OWN_DAMPING = 1e-13
 # A kink in the loss is rounded off less at each step.
 _SOFTNESS = np.geomspace(0.25, 1e-5, 60)
 _BATCH_VALUES = 1 << 21
-_SQUARED, _EVEN = Squared(), Scatter()
+_SQUARED = Squared()
+_EVEN = Scatter()
 
 
 class Fit(NamedTuple):
@@ -68,7 +70,8 @@ def converge(
     Time and memory are linear in the labels of the column that has the most constants. Each
     constant of another label column costs as much as a shared one.
     """
-    start, n_flat = form.with_typical(np.array(values, float)), len(form.symbol_of)
+    start = form.with_typical(np.array(values, float))
+    n_flat = len(form.symbol_of)
     limits = np.tile([[-np.inf], [np.inf]], start.shape[1])
     limits[:, :n_flat] = limits[:, :n_flat] if bounds is None else bounds
     is_free = np.ones(start.shape, bool)
@@ -104,9 +107,15 @@ class _Descent:
         pooled: list[int],
         is_free: np.ndarray,
     ) -> None:
-        self.form, self.rows, self.loss, self.scatter = form, rows, loss, scatter
-        self.limits, self.weights, n_flat = limits, rows.weights * len(rows), len(form.symbol_of)
-        every, moves = np.arange(limits.shape[1]), np.sum(is_free, axis=0) > 0
+        self.form = form
+        self.rows = rows
+        self.loss = loss
+        self.scatter = scatter
+        self.limits = limits
+        self.weights = rows.weights * len(rows)
+        n_flat = len(form.symbol_of)
+        every = np.arange(limits.shape[1])
+        moves = np.sum(is_free, axis=0) > 0
         # The penalty has a row for each pooled value.
         self.pooled = np.flatnonzero(np.isin(form.symbol_of, pooled))
         typical = np.zeros(len(form.symbols), np.intp)
@@ -131,10 +140,12 @@ class _Descent:
         for symbol in range(len(form.symbols)):
             places[symbol, : len(rows)] = form.places(rows.X, symbol)
         self.penalty_at = form.symbol_of[self.pooled], len(rows) + np.arange(len(self.pooled))
-        places[self.penalty_at], places[-1, len(rows) :] = self.pooled, self.centres
+        places[self.penalty_at] = self.pooled
+        places[-1, len(rows) :] = self.centres
         label_of = np.full(len(every) + 1, -1)
         label_of[self.own] = np.arange(len(self.own))[:, None]
-        self.inner, self.is_own = inner, (label_of[places[inner]] >= 0).T[:, None]
+        self.inner = inner
+        self.is_own = (label_of[places[inner]] >= 0).T[:, None]
         self.labelling = Labelling(label_of[places].max(axis=0, initial=0), len(self.own))
         self.border_at = np.nonzero(np.isin(places, self.border))
         self.border_columns = self.border.searchsorted(places[self.border_at])
@@ -142,25 +153,31 @@ class _Descent:
     def run(
         self, values: np.ndarray, is_free: np.ndarray, pulls: np.ndarray, n_steps: int, tol: float
     ) -> Fit:
-        values, pulls = np.clip(values, *self.limits), pulls[:, self.penalty_at[0]]
-        outputs, n = self.form.outputs(self.rows.X, values), len(values)
+        values = np.clip(values, *self.limits)
+        pulls = pulls[:, self.penalty_at[0]]
+        outputs = self.form.outputs(self.rows.X, values)
+        n = len(values)
         is_defined = np.isfinite(self.losses(outputs, self.sizes(outputs)))
         is_done, was_probed = np.zeros((2, n), bool)
-        damping, own_damping = np.full(n, 1e-3), np.full((len(self.own), n), 1e-3)
+        damping = np.full(n, 1e-3)
+        own_damping = np.full((len(self.own), n), 1e-3)
         # The longest that each column has been, so that a fading slope gets no wild step.
         lengths = np.zeros(values.shape)
         n_soft = len(_SOFTNESS) * any(map(self.has_kink, outputs[is_defined][:1]))
         for step in range(n_steps):
             if not len(at := np.flatnonzero(is_defined & ~is_done)):
                 break
-            here, before = values[at], outputs[at]
+            here = values[at]
+            before = outputs[at]
             local = self.local(before, pulls[at], _SOFTNESS[min(step, len(_SOFTNESS) - 1)])
             residuals = self.residuals(local, here, before)
             own, border, scales = self.columns(local, here, residuals, is_free[at], lengths[at])
             lengths[at] = np.where(np.isfinite(scales), scales, 0.0)
             blocks = self.factors(own, border, scales, own_damping[:, at], damping[at])
-            move, (own_steps, border_steps) = np.zeros(here.shape), blocks.steps()
-            move[:, self.own], move[:, self.border] = own_steps.swapaxes(0, 1), border_steps
+            move = np.zeros(here.shape)
+            own_steps, border_steps = blocks.steps()
+            move[:, self.own] = own_steps.swapaxes(0, 1)
+            move[:, self.border] = border_steps
             foreseen = np.einsum("ntp,ntp->tn", own, own_steps[self.labelling.labels])
             foreseen += np.einsum("ntq,tq->tn", border[..., :-1], border_steps)
             trial = np.clip(here + np.nan_to_num(move / scales), *self.limits)
@@ -169,7 +186,8 @@ class _Descent:
             error = (residuals**2).sum(axis=1)
             gain = ((residuals - left) * (residuals + left)).sum(axis=1)
             is_better = (gain > 0) & self.is_no_worse(local, before, after, residuals, left)
-            values[at[is_better]], outputs[at[is_better]] = trial[is_better], after[is_better]
+            values[at[is_better]] = trial[is_better]
+            outputs[at[is_better]] = after[is_better]
             has_failed |= ~is_better
             own_damping[:, at] *= np.where(has_failed, 10.0, 0.1)
             damping[at] *= np.where(is_better, 0.1, 10.0)
@@ -178,13 +196,17 @@ class _Descent:
             # Damping hides a narrow valley, so one step without it comes before the end.
             was_probed[at] &= ~(is_better & (gain > floor)) & (step >= n_soft)
             is_done[at] = is_flat & was_probed[at]
-            probing, failing = at[is_flat], at[~is_flat & ~is_better]
-            was_probed[probing], damping[probing], own_damping[:, probing] = True, 0.0, 0.0
+            probing = at[is_flat]
+            failing = at[~is_flat & ~is_better]
+            was_probed[probing] = True
+            damping[probing] = 0.0
+            own_damping[:, probing] = 0.0
             damping[failing] = np.maximum(damping[failing], 1e-12)
             np.clip(damping, _LEAST_DAMPING, 1e20, out=damping)
             np.clip(own_damping, _LEAST_OWN_DAMPING, 1e20, out=own_damping)
 
-        evidence, at = np.full((2, n), np.nan), np.flatnonzero(is_defined)
+        evidence = np.full((2, n), np.nan)
+        at = np.flatnonzero(is_defined)
         if len(self.pooled) and len(at):
             evidence[:, at] = self.evidence(values[at], outputs[at], is_free[at], pulls[at])
         flat, typical = np.split(values, [len(self.form.symbol_of)], axis=1)
@@ -209,7 +231,8 @@ class _Descent:
 
     def local(self, outputs: np.ndarray, pulls: np.ndarray, softness: float) -> _Local:
         """In the rows' unit, so that no square overflows."""
-        sizes, y = self.sizes(outputs), self.rows.y
+        sizes = self.sizes(outputs)
+        y = self.rows.y
         pairs = zip(y / sizes, outputs / sizes, strict=True)
         working = np.array([self.loss.working(*pair, self.weights, softness) for pair in pairs])
         roots = np.hstack([np.sqrt(working[:, 0]) / sizes, pulls]) / self.rows.unit
@@ -228,10 +251,13 @@ class _Descent:
         lengths: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The slopes over their scales, and the scales, which are inf for what cannot move."""
-        n_symbols, n, sums = len(self.form.symbols), len(self.rows), self.labelling.sums
+        n_symbols = len(self.form.symbols)
+        n = len(self.rows)
+        sums = self.labelling.sums
         slopes = np.zeros((len(values), n_symbols + 1, residuals.shape[1]))
         slopes[:, :-1, :n] = self.form.linearised(self.rows.X, values, range(n_symbols))[1]
-        slopes.T[self.penalty_at[::-1]], slopes[:, -1, n:] = 1.0, -1.0
+        slopes.T[self.penalty_at[::-1]] = 1.0
+        slopes[:, -1, n:] = -1.0
         slopes *= local.roots[:, None]
         slopes[~np.isfinite(slopes)] = 0.0
         own = slopes[:, self.inner].transpose(2, 0, 1) * self.is_own
@@ -267,7 +293,8 @@ class _Descent:
         self, local: _Local, here: np.ndarray, trial: np.ndarray, before: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """A label that its step harms stays behind, or one in a thousand would hold up the rest."""
-        after, has_failed = self.form.outputs(self.rows.X, trial), np.zeros((1, len(trial)), bool)
+        after = self.form.outputs(self.rows.X, trial)
+        has_failed = np.zeros((1, len(trial)), bool)
         left = self.residuals(local, trial, after)
         if self.own.size:
             behind = trial.copy()
@@ -297,7 +324,8 @@ class _Descent:
         """By the loss itself, from which its working problem strays over a long step."""
         if self.loss.is_squares:
             return True
-        n, here = len(self.rows), self.losses(before, local.sizes)
+        n = len(self.rows)
+        here = self.losses(before, local.sizes)
         rise = self.losses(after, local.sizes) - here
         if not len(self.pooled):
             return rise <= 1e-15 * np.abs(here)
@@ -309,7 +337,8 @@ class _Descent:
     def evidence(
         self, values: np.ndarray, outputs: np.ndarray, is_free: np.ndarray, pulls: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        local, n = self.local(outputs, pulls, _SOFTNESS[0]), len(self.rows)
+        local = self.local(outputs, pulls, _SOFTNESS[0])
+        n = len(self.rows)
         residuals = self.residuals(local, values, outputs)
         own, border, scales = self.columns(local, values, residuals, is_free, 0 * values)
         least = np.full((len(self.own), len(values)), _LEAST_OWN_DAMPING)

@@ -17,7 +17,9 @@ from .projection import linear_constants
 from .search import best_constants
 from .starts import Starts, sweeps
 
-_N_DRAWN, _N_BORROWED, _MAX_ROUNDS = 40, 16, 8
+_N_DRAWN = 40
+_N_BORROWED = 16
+_MAX_ROUNDS = 8
 # How many trials go on, and for how many steps.
 _HEATS = (12, 5), (4, 15)
 # The labels that are also fitted alone, in case the pooled rows blur what each one shows.
@@ -28,7 +30,8 @@ class Column:
     """The constants that go by the labels of one column."""
 
     def __init__(self, form: Form, rows: Rows, column: int) -> None:
-        self.form, self.rows = form, rows
+        self.form = form
+        self.rows = rows
         self.symbols = [s for s, own in form.by_label.items() if own.column == column]
         # By label and symbol.
         self.places = np.array([np.flatnonzero(form.symbol_of == s) for s in self.symbols]).T
@@ -70,7 +73,8 @@ def best_by_label(
     rng: np.random.Generator,
 ) -> np.ndarray | None:
     """As ``best_constants``, for rows that all have their labels."""
-    pooled, columns = replace(form, by_label={}), Column.all_of(form, rows)
+    pooled = replace(form, by_label={})
+    columns = Column.all_of(form, rows)
     widest = np.array([[bounds[0, own].min(), bounds[1, own].max()] for own in form.spans]).T
     linear = np.isin(form.symbol_of, linear_constants(pooled))
     guesses = {int(form.symbol_of[j]): value for j, value in initial.items()}
@@ -92,18 +96,22 @@ def best_by_label(
         for column in columns
         if not linear[column.places].all()
     ]
-    best, least = None, np.inf
+    best = None
+    least = np.inf
     for values in np.clip(anchors, *bounds):
         error = np.inf
         for _ in range(_MAX_ROUNDS):
             for search in searches:
                 values = search.improved(values)
             fit = converge(form, rows, values[None], bounds=bounds, n_steps=60, tolerance=1e-9)
-            values, before, error = fit.values[0], error, fit.losses[0]
+            values = fit.values[0]
+            before = error
+            error = fit.losses[0]
             if not (searches and error < (1 - 1e-5) * min(before, least) - rows.rounding):
                 break
         if error < (1 - 1e-7) * least:
-            best, least = values, error
+            best = values
+            least = error
     return best
 
 
@@ -125,7 +133,10 @@ class _Search:
         linear: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self.column, self.bounds, self.linear, self.rng = column, bounds, linear, rng
+        self.column = column
+        self.bounds = bounds
+        self.linear = linear
+        self.rng = rng
         pooled = replace(column.form, by_label={})
         self.starts = [
             Starts(pooled, column.rows.take(own), widest, rng) for own in column.members()
@@ -133,7 +144,9 @@ class _Search:
 
     def improved(self, values: np.ndarray) -> np.ndarray:
         """Each label starts afresh, from draws that suit its rows and from other labels' values."""
-        column, form, places = self.column, self.column.form, self.column.places
+        column = self.column
+        form = self.column.form
+        places = self.column.places
         trials = np.tile(values, (1 + _N_BORROWED + _N_DRAWN, 1))
         lenders = self.rng.integers(len(places), size=(_N_BORROWED, len(places)))
         trials[1:-_N_DRAWN, places] = values[places[lenders]]
@@ -148,12 +161,14 @@ class _Search:
         return self.best(values, trials, 1)[0]
 
     def stepped(self, trials: np.ndarray, held: np.ndarray, n_steps: int) -> np.ndarray:
-        form, rows = self.column.form, self.column.rows
+        form = self.column.form
+        rows = self.column.rows
         return converge(form, rows, trials, held=held, bounds=self.bounds, n_steps=n_steps).values
 
     def best(self, values: np.ndarray, trials: np.ndarray, n: int) -> np.ndarray:
         """A label keeps its values in a tie, and takes no wave too fast for its rows."""
-        column, trials = self.column, np.vstack([values, trials])
+        column = self.column
+        trials = np.vstack([values, trials])
         errors = column.errors(trials)
         errors[:, 0] *= 1 - 1e-9
         radians = sweeps(column.form, column.rows.X, trials, column.labelling.labels)

@@ -131,7 +131,8 @@ class Projection:
         sizes = np.abs(slopes).max(axis=2)
         slopes /= np.where(sizes > 0, sizes, 1.0)[:, :, None]
         normal = self._fit(targets, terms, slopes).normal
-        left, pull = np.einsum("mii->mi", normal[:, :, :-1]), normal[:, :, -1]
+        left = np.einsum("mii->mi", normal[:, :, :-1])
+        pull = normal[:, :, -1]
         is_free = left > _IDLE * (slopes**2 @ self.rows.weights)
         is_free &= np.where(pull > 0, trial < high, trial > low)
         normal *= is_free[:, :, None]
@@ -139,9 +140,11 @@ class Projection:
         return Linearisation(errors, normal, np.where(is_free, self.rows.unit / sizes, 0.0))
 
     def _fit(self, targets: np.ndarray, terms: np.ndarray, slopes: np.ndarray) -> Fits:
-        (n, n_terms, n_rows), width = terms.shape, terms.shape[1] + slopes.shape[1]
+        n, n_terms, n_rows = terms.shape
+        width = terms.shape[1] + slopes.shape[1]
         columns = aligned(n, width, padded_length(n_rows))
-        columns[:, :n_terms, :n_rows], columns[:, n_terms:, :n_rows] = terms, slopes
+        columns[:, :n_terms, :n_rows] = terms
+        columns[:, n_terms:, :n_rows] = slopes
         columns[:, :, n_rows:] = 0.0
         places = np.arange(n * width).reshape(n, width)
         return fit_linear(

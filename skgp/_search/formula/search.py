@@ -12,10 +12,13 @@ from .starts import Starts, sweeps
 
 # The search sees the first number of rows, and its finalists the second before they see all.
 _SAMPLES = 400, 10_000
-_N_DRAWS, _STARTS_PER_DRAW = 6, 128
+_N_DRAWS = 6
+_STARTS_PER_DRAW = 128
 # How many trials go on, and for how many steps.
 _HEATS = (64, 6), (20, 12), (6, 40)
-_N_FINALISTS, _FINAL_STEPS, _MAX_ROUNDS = 4, 600, 12
+_N_FINALISTS = 4
+_FINAL_STEPS = 600
+_MAX_ROUNDS = 12
 # Errors within this share of each other are taken for the same minimum.
 _SAME = 1e-6
 
@@ -41,7 +44,9 @@ def _search(
     problem: Projection, starts: Starts, initial: Mapping[int, float], free: Projection
 ) -> np.ndarray | None:
     """``free`` also solves for the linear constants that ``problem`` holds within bounds."""
-    rows, rng, everything = problem.rows, starts.rng, set(range(len(problem.form.symbols)))
+    rows = problem.rows
+    rng = starts.rng
+    everything = set(range(len(problem.form.symbols)))
     few, more = (sample(rows, size, rng) for size in _SAMPLES)
     held = sorted(set(free.linear) - set(problem.linear))
 
@@ -59,7 +64,8 @@ def _search(
     near = problem.on(few)
     elite = near.solved(first).best(1)
     groups = _redrawn_together(problem)
-    n_idle, patience = 0, min(2 * len(free.nonlinear) + len(held), 6)
+    n_idle = 0
+    patience = min(2 * len(free.nonlinear) + len(held), 6)
     for number in range(_MAX_ROUNDS * 2 * bool(patience)):
         if number % 2 and len(elite.values):
             parents = elite.values[(len(elite.values) * rng.random(len(blank)) ** 3).astype(int)]
@@ -75,7 +81,8 @@ def _search(
         if n_idle >= patience:
             break
 
-    near, whole = problem.on(more), problem.on(rows)
+    near = problem.on(more)
+    whole = problem.on(rows)
     elite = near.improved(elite.values, _FINAL_STEPS, 1e-14).best(_N_FINALISTS)
     if initial:
         guessed = blank.copy()
@@ -108,7 +115,8 @@ def _on_all_rows(problem: Projection, ranked: np.ndarray) -> np.ndarray | None:
 
 def _redrawn_together(problem: Projection) -> list[set[int]]:
     """Each constant alone, and those of each term."""
-    form, nonlinear = problem.form, frozenset(problem.nonlinear)
+    form = problem.form
+    nonlinear = frozenset(problem.nonlinear)
     terms = [form.constants_in[nodes[-1]] & nonlinear for nodes in summands_of(form.formula)]
     singles = [frozenset([constant]) for constant in problem.nonlinear]
     return [set(group) for group in dict.fromkeys(terms + singles) if group]

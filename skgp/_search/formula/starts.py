@@ -15,7 +15,8 @@ from ..._engine.rows import Rows
 from ..periodogram import resolved_cycles, strongest_waves
 
 WAVES = op.SIN, op.COS, op.TAN
-_GAUGE_ROWS, _N_PEAKS = 48, 8
+_GAUGE_ROWS = 48
+_N_PEAKS = 8
 
 
 class _Wish(NamedTuple):
@@ -49,7 +50,10 @@ class Starts:
     def __init__(
         self, form: Form, rows: Rows, bounds: np.ndarray, rng: np.random.Generator
     ) -> None:
-        self.form, self.rows, self.bounds, self.rng = form, rows, bounds, rng
+        self.form = form
+        self.rows = rows
+        self.bounds = bounds
+        self.rng = rng
         codes = enumerate(form.formula.codes)
         waving = {j for node, code in codes if code in WAVES for j in form.features_in[node]}
         filled = {
@@ -75,9 +79,14 @@ class _Draw:
     def __init__(
         self, starts: Starts, values: np.ndarray, unknown: set[int], gauge: np.ndarray
     ) -> None:
-        self.starts, self.form, self.rng = starts, starts.form, starts.rng
-        self.values, self.unknown, self.shape = values, unknown, (len(values), 1)
-        self.X, self.y = starts.rows.X[gauge], starts.rows.y[gauge]
+        self.starts = starts
+        self.form = starts.form
+        self.rng = starts.rng
+        self.values = values
+        self.unknown = unknown
+        self.shape = (len(values), 1)
+        self.X = starts.rows.X[gauge]
+        self.y = starts.rows.y[gauge]
         self.own_rows = self.any_rows()
 
     def run(self) -> np.ndarray:
@@ -95,7 +104,8 @@ class _Draw:
 
     def settle(self, node: int, wish: _Wish | None) -> _Walk:
         """Give values to the unknown constants of a subtree, and return its outputs."""
-        code, children = self.form.formula.codes[node], self.form.children[node]
+        code = self.form.formula.codes[node]
+        children = self.form.children[node]
         arguments: list[Any] = []
         if (constant := self.form.groups[node]) in self.unknown:
             self.unknown.remove(constant)
@@ -146,8 +156,10 @@ class _Draw:
     def summand(
         self, code: int, in_order: bool, known: Any, node: int, wish: _Wish | None
     ) -> _Wish:
-        known, against = self.full(known), -1.0 if code == op.ADD else 1.0
-        low, high = known.min(axis=1, keepdims=True), known.max(axis=1, keepdims=True)
+        known = self.full(known)
+        against = -1.0 if code == op.ADD else 1.0
+        low = known.min(axis=1, keepdims=True)
+        high = known.max(axis=1, keepdims=True)
         size = np.abs(self.at(known, self.any_rows())) * self.signed(2.0)
         # A place in the range of the other side, as a peak has, or beyond it, as a pole has.
         within = self.at(known, self.any_rows()) + (high - low) * self.rng.normal(
@@ -170,16 +182,19 @@ class _Draw:
         if code in (op.SQUARE, op.SQRT):
             power = 0.5 if code == op.SQUARE else 2.0
             return wish and wish._replace(size=np.abs(wish.size) ** power)
-        size, is_range = 2 * self.signed(2.0, positive=0.5), self.coin(0.5)
+        size = 2 * self.signed(2.0, positive=0.5)
+        is_range = self.coin(0.5)
         if code in WAVES and self.form.features_in[child]:
             peaks = self.starts.peaks[self.rng.choice(sorted(self.form.features_in[child]))]
             ranks = (len(peaks) * self.rng.random(self.shape) ** 2).astype(np.intp)
             radians = peaks[ranks] + self.rng.normal(0, 1.0, self.shape)
-            size, is_range = np.where(self.coin(0.7), radians, np.abs(size)), self.coin(1.0)
+            size = np.where(self.coin(0.7), radians, np.abs(size))
+            is_range = self.coin(1.0)
         elif code in (op.EXP, op.LOG) and wish is not None:
             inverse = np.log(np.abs(wish.size)) if code == op.EXP else np.exp(wish.size)
             is_inverted = self.coin(0.5) & np.isfinite(inverse)
-            size, is_range = np.where(is_inverted, inverse, size), is_range & ~is_inverted
+            size = np.where(is_inverted, inverse, size)
+            is_range = is_range & ~is_inverted
         return _Wish(size, is_range)
 
     def within_bounds(self, size: np.ndarray, constant: int) -> np.ndarray:

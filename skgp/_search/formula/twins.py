@@ -20,7 +20,10 @@ from .projection import Projection, linear_constants
 from .search import sample
 from .starts import WAVES, Starts, sweeps
 
-_N_DRAWN, _N_TRIED, _MAX_MOVES, _MAX_TWINS = 768, 48, 8, 5
+_N_DRAWN = 768
+_N_TRIED = 48
+_MAX_MOVES = 8
+_MAX_TWINS = 5
 _ARITHMETIC = op.ADD, op.SUB, op.MUL, op.DIV, op.NEG
 
 
@@ -72,15 +75,20 @@ class _Curve:
         bounds: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        self.form, self.bounds, self.rng, n = form, bounds, rng, len(form.symbols)
+        self.form = form
+        self.bounds = bounds
+        self.rng = rng
+        n = len(form.symbols)
         self.initial = np.array([initial.get(j, np.nan) for j in range(len(values))])
         self.rows = Rows(rows.X, form.outputs(rows.X, values[None])[0])
-        self.columns, pooled = Column.all_of(form, self.rows), replace(form, by_label={})
+        self.columns = Column.all_of(form, self.rows)
+        pooled = replace(form, by_label={})
         # The row whose constants are the most ordinary.
         read = np.array([form.places(rows.X, symbol) for symbol in range(n)]).T
         ranks = np.abs(values[read] - np.median(values[read], axis=0)).argsort(0).argsort(0)
         self.example = read[ranks.max(axis=1).argmin()]
-        own, X = values[self.example], sample(rows, 200, rng).X
+        own = values[self.example]
+        X = sample(rows, 200, rng).X
         outputs = pooled.outputs(X, own[None])[0]
         few = Rows(X[np.isfinite(outputs)], outputs[np.isfinite(outputs)])
         unbounded = np.tile([[-np.inf], [np.inf]], n)
@@ -102,7 +110,8 @@ class _Curve:
         return sweeps(self.form, self.rows.X, trials, self.cells).sum(axis=2)
 
     def equivalents(self, values: np.ndarray) -> np.ndarray:
-        problem, own = self.problem, values[self.example]
+        problem = self.problem
+        own = values[self.example]
         found = problem.solved(np.array(list(self.moves(own))))
         # Where constants can slide along each other, a solver would bring back any of them.
         if self.is_isolated:
@@ -137,7 +146,8 @@ class _Curve:
         return _wrapped(fit.values, self.phases[self.form.symbol_of])
 
     def moves(self, values: np.ndarray) -> Iterator[np.ndarray]:
-        nonlinear, changed = self.problem.nonlinear, [values]
+        nonlinear = self.problem.nonlinear
+        changed = [values]
         for flipped in *combinations(nonlinear, 1), *combinations(nonlinear, 2):
             changed.append(np.where(np.isin(np.arange(len(values)), flipped), -values, values))
         for one, other in *_like_terms(self.form), *combinations([[j] for j in nonlinear], 2):
@@ -149,8 +159,11 @@ class _Curve:
 
     def moved_as(self, values: np.ndarray, other: np.ndarray) -> Iterator[np.ndarray]:
         """Starts for all labels, from what became of the example's values."""
-        own, spans, symbol_of = values[self.example], self.form.spans, self.form.symbol_of
-        scaled, shifted = values * (other / own)[symbol_of], values + (other - own)[symbol_of]
+        own = values[self.example]
+        spans = self.form.spans
+        symbol_of = self.form.symbol_of
+        scaled = values * (other / own)[symbol_of]
+        shifted = values + (other - own)[symbol_of]
         for new in scaled, shifted, (other + own)[symbol_of] - values:
             for to, source in np.argwhere(np.isclose(abs(other[:, None] / own), 1, atol=1e-6)):
                 if len(values[spans[to]]) == len(values[spans[source]]):
@@ -161,8 +174,10 @@ class _Curve:
         self, trials: np.ndarray, places: np.ndarray, is_allowed: np.ndarray, radians: np.ndarray
     ) -> np.ndarray:
         """For each row of ``places``, the trials from the plainest on."""
-        values, symbols = trials[:, places].swapaxes(0, 1), self.form.symbol_of[places[0]]
-        (low, high), initial = self.bounds[:, places, None].swapaxes(2, 3), self.initial[places]
+        values = trials[:, places].swapaxes(0, 1)
+        symbols = self.form.symbol_of[places[0]]
+        low, high = self.bounds[:, places, None].swapaxes(2, 3)
+        initial = self.initial[places]
         slack = 1e-9 * np.abs(values)
         keys = [
             ~is_allowed | ((values < low - slack) | (values > high + slack)).any(axis=2),
@@ -178,7 +193,8 @@ class _Curve:
         found = self.distinct(found, self.phases[self.form.symbol_of] & np.isinf(high - low))
         is_allowed = np.isclose(np.clip(found, low, high), found, rtol=1e-9, atol=0).all(axis=1)
         found = found[is_allowed & (self.radians(found) <= self.fastest).all(axis=0)]
-        every, radians = np.arange(found.shape[1])[None], self.radians(found)[:, None]
+        every = np.arange(found.shape[1])[None]
+        radians = self.radians(found)[:, None]
         return found[self.order(found, every, np.ones((1, len(found)), bool), radians)[0]]
 
     @staticmethod

@@ -25,7 +25,8 @@ class Archive:
     """Its members go by rising size, then score. The first is the simplest, and always stays."""
 
     def __init__(self, problem: Problem, models: Models) -> None:
-        self.problem, self.rules = problem, problem.rules
+        self.problem = problem
+        self.rules = problem.rules
         models = models.only(np.flatnonzero(problem.admit(models) | (np.arange(len(models)) == 0)))
         self._keep([(models, problem.assess(models, untimed))])
 
@@ -84,17 +85,20 @@ class Archive:
         return found or [self]
 
     def _part(self, is_member: np.ndarray) -> "Archive":
-        own, kept = copy(self), np.append(0, 1 + np.flatnonzero(is_member[1:]))
+        own = copy(self)
+        kept = np.append(0, 1 + np.flatnonzero(is_member[1:]))
         own._content = self.models.only(kept), Results(*(column[kept] for column in self.results))
         return own
 
     def rescored(self, scores: np.ndarray) -> "Archive":
-        own, models = copy(self), self.models.only(np.arange(len(scores)))
+        own = copy(self)
+        models = self.models.only(np.arange(len(scores)))
         own._content = models, self.results._replace(score=scores)
         return own
 
     def model(self, index: int) -> Any:
-        weights, score = self.results.weights[index], float(self.results.score[index])
+        weights = self.results.weights[index]
+        score = float(self.results.score[index])
         return self.problem.model(self.models[index], weights, score)
 
     def lag(self, scores: np.ndarray, sizes: np.ndarray, of_members: np.ndarray) -> np.ndarray:
@@ -118,7 +122,8 @@ class Archive:
 
         These would be kept, were the working problem the judge."""
         screen = np.append(self.results.screen, self.problem.screen(models, clock)[0])
-        sizes, n = np.append(self.results.sizes, self.problem.sizes(models)), len(self.models)
+        sizes = np.append(self.results.sizes, self.problem.sizes(models))
+        n = len(self.models)
         kept = self._kept([self.models, models], sizes, screen, screen)
         return np.sort(kept[kept >= n]) - n
 
@@ -140,7 +145,8 @@ class Archive:
         self, parts: Sequence[Models], sizes: np.ndarray, score: np.ndarray, levels: np.ndarray
     ) -> np.ndarray:
         linear = np.concatenate([self.rules.in_linear_part(models) for models in parts])
-        ranked, (bins, kept) = score.argsort(kind="stable"), np.empty((2, len(score)), np.int64)
+        ranked = score.argsort(kind="stable")
+        bins, kept = np.empty((2, len(score)), np.int64)
         return kept[: choose_members(ranked, score, levels, sizes, linear, bins, kept)]
 
 
@@ -153,6 +159,7 @@ def is_first_of_run(rising: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
 
 def occurrences(keys: np.ndarray) -> np.ndarray:
     """For each key, the number of times that it has come before."""
-    order, counts = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
+    order = np.argsort(keys, kind="stable")
+    counts = np.empty(len(keys), np.int64)
     counts[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
     return counts

@@ -132,7 +132,8 @@ class ClassSearch(Trader):
 
     def _finished(self, model: ClassModel, faithfully: bool = False) -> Finding:
         """Each sum in turn is rounded and written out, against the others as they are."""
-        sums, rows = model.sums, self.pattern.training
+        sums = model.sums
+        rows = self.pattern.training
         if rows is not self.objective.rows and not faithfully:
             rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MAX_FINAL_ROWS])
             sums = [own.spelt_out for own in sums]
@@ -152,7 +153,9 @@ class ClassSearch(Trader):
 
     def _set_up(self, against: list[Tree] | None) -> None:
         """At first each class is searched against the linear model."""
-        rows, rules, n = self.objective.rows, self.pattern.rules, self.n_classes
+        rows = self.objective.rows
+        rules = self.pattern.rules
+        n = self.n_classes
         if not self.columns:
             design = Design.of(rows, rules, rules.features)
             self.columns = linear_columns(design, n, self.budget) if design else [None] * n
@@ -162,12 +165,15 @@ class ClassSearch(Trader):
                 for c in self.columns
             ]
             against = [Tree.joined(*(model.sum for model in self._fitted(sums)))] * n
-        self.against, self.searches = against, []
+        self.against = against
+        self.searches = []
         for number, (forest, column) in enumerate(zip(against, self.columns, strict=True)):
             own = Rows(rows.X, 1.0 * (rows.y == number), rows.weights, None, rows.counts)
             objective = Objective(own, loss_of(number, self._outputs(forest)))
             search = replace(self.pattern, budget=self.budget, breeder=self.breeder)
-            search.objective, search.training, search.linear = objective, own, column or False
+            search.objective = objective
+            search.training = own
+            search.linear = column or False
             self.searches.append(search)
 
     def _rebase(self, number: int) -> Sequence[SumModel]:
@@ -179,7 +185,8 @@ class ClassSearch(Trader):
 
     def _values(self, number: int, trees: Trees) -> np.ndarray:
         """Of sums or terms of a class. They hold its linear part as a summand, if at all."""
-        rows, column = self.objective.rows, self.columns[number]
+        rows = self.objective.rows
+        column = self.columns[number]
         is_linear = trees.codes == ~rows.X.shape[1]
 
         def with_part_at(value: float) -> np.ndarray:
@@ -207,10 +214,12 @@ class ClassSearch(Trader):
 
     def _lend(self, search: SumSearch, terms: list[Tree]) -> None:
         """What tells two classes apart may matter to a third."""
-        archive, n_columns = search.archive, self.objective.rows.X.shape[1]
+        archive = search.archive
+        n_columns = self.objective.rows.X.shape[1]
         own, _ = archive.models[archive.best]
         lent = [Skeleton([*own, term], True) for term in terms if ~term.codes.min() < n_columns]
-        variants, turn = archive.problem.packed(lent), Turn(self.breeder, self.budget)
+        variants = archive.problem.packed(lent)
+        turn = Turn(self.breeder, self.budget)
         archive.offer(
             promising(archive, turn, variants, np.arange(len(lent)), 3, 2), self.budget.check_time
         )
@@ -235,8 +244,11 @@ class ClassSearch(Trader):
         return self._joint[1]
 
     def _report(self) -> Report:
-        model, rows, before = self._best(), self.objective.rows, self.model()
-        tree, self.last_gain = model.tree, max(search.last_gain for search in self.searches)
+        model = self._best()
+        rows = self.objective.rows
+        before = self.model()
+        tree = model.tree
+        self.last_gain = max(search.last_gain for search in self.searches)
         loss = self.objective.loss(rows.y, self._outputs(tree).T, rows.weights)
         sizes = self.pattern.rules.tree_sizes(Trees.pack([tree]))
         self._reported = model, loss

@@ -57,17 +57,18 @@ class Fitter:
 
     def _refitted(self, models: Models, outputs: np.ndarray, rounds: bool) -> Fit:
         likelihood = self.likelihood
-        rows, loss = likelihood.weighted.rows, likelihood.weighted.loss
+        rows = likelihood.weighted.rows
+        loss = likelihood.weighted.loss
 
         def fitted(chosen: Models, working: Working) -> tuple[Fits, np.ndarray]:
             if working is likelihood.working:
-                problems, own = self._shared, chosen.has_intercept.astype(np.int64)
+                problems = self._shared
+                own = chosen.has_intercept.astype(np.int64)
             else:
-                problems, own = (
-                    self._problems(working, chosen.has_intercept),
-                    np.arange(len(chosen)),
-                )
-            fits, n = self._solved(problems, own, chosen, outputs, True), len(rows)
+                problems = self._problems(working, chosen.has_intercept)
+                own = np.arange(len(chosen))
+            fits = self._solved(problems, own, chosen, outputs, True)
+            n = len(rows)
             # The roots are the same with an intercept and without.
             roots = problems.roots[: len(np.atleast_2d(working.weights)), None, :n]
             sums = fits.residuals[:, :, :n] * (-likelihood.rows.unit / roots)
@@ -79,11 +80,13 @@ class Fitter:
         def keep_if_better(chosen: np.ndarray, working: Working) -> np.ndarray:
             """Returns those of the chosen models that gained enough to matter."""
             fits, trial = fitted(models.only(chosen), working)
-            values, before = losses(trial), lowest[chosen]
+            values = losses(trial)
+            before = lowest[chosen]
             better = (values < before) & np.isfinite(fits.errors[:, TRAINING])
             for kept, new in (lowest, values), (sums, trial), (weights, fits.weights):
                 kept[chosen[better]] = new[better]
-            gains, lags = before - values, values - likelihood.fitness_near
+            gains = before - values
+            lags = values - likelihood.fitness_near
             least = np.maximum(_WORTH_A_ROUND * (values - likelihood.origin) / len(rows), lags / 2)
             # Only under a likelihood does a small gain show that the optimum is near.
             return chosen[better & ~((gains < least) & (loss.power == 1))]
@@ -98,7 +101,8 @@ class Fitter:
             shares = likelihood.error_of(lowest) / likelihood.facts.variance
             is_odd = ~((shares > PRIOR.loose_fit) & (shares < 1))
             shifts = (sums[:, TRAINING] - likelihood.near) ** 2 @ rows.weights
-            moving, restarted = np.flatnonzero(is_odd | (shifts > _NEAR**2)), np.flatnonzero(is_odd)
+            moving = np.flatnonzero(is_odd | (shifts > _NEAR**2))
+            restarted = np.flatnonzero(is_odd)
         # Reweighting only creeps up on an exact law, which plain least squares hits at once.
         if (ideal := loss.ideal(rows.y)) is not None and len(restarted):
             keep_if_better(restarted, Working(rows.weights, ideal))
@@ -112,20 +116,23 @@ class Fitter:
         self, models: Models, owners: np.ndarray, n_steps: int, most: int = MAX_CONSTANTS
     ) -> Models:
         """Improve the last ``most`` fitted numbers of each model. They may share no term."""
-        ends, own = np.zeros(len(models) + 1, np.int64), models.has_intercept
+        ends = np.zeros(len(models) + 1, np.int64)
+        own = models.has_intercept
         np.add.accumulate(models.n_terms, out=ends[1:])
         terms = self._tune(models.terms, owners, ends, own, 0.0, n_steps, most)
         return Models(terms, models.members, own)
 
     def tuned_whole(self, formulas: Trees, owners: np.ndarray, n_steps: int) -> Trees:
         """As ``tuned``, for formulas that take no weight."""
-        ends, none = np.arange(len(formulas) + 1), np.zeros(len(formulas), bool)
+        ends = np.arange(len(formulas) + 1)
+        none = np.zeros(len(formulas), bool)
         weight = 1 / self.likelihood.rows.unit
         return self._tune(formulas, owners, ends, none, weight, n_steps, MAX_CONSTANTS)
 
     def converged(self, formula: Tree, numbers: np.ndarray, clock: Clock) -> Tree:
         """At the loss's own optimum. ``numbers`` counts the constants by node, with -1 for none."""
-        likelihood, too_many = self.likelihood, numbers.max() >= MAX_CONSTANTS
+        likelihood = self.likelihood
+        too_many = numbers.max() >= MAX_CONSTANTS
         if not likelihood.is_squares or too_many or formula.size * len(self.points.X) > _MAX_VALUES:
             return polish(formula, self.points.engine, likelihood.weighted, clock, numbers)
         return self.tuned_whole(Trees.pack([formula]), first_holders(numbers), 60)[0]
@@ -140,8 +147,11 @@ class Fitter:
         n_steps: int,
         most: int,
     ) -> Trees:
-        points, problems, engine = self.points, self._shared, self.points.engine
-        terms, starts = Trees(terms.codes, terms.consts.copy(), terms.offsets), terms.offsets[ends]
+        points = self.points
+        problems = self._shared
+        engine = self.points.engine
+        starts = terms.offsets[ends]
+        terms = Trees(terms.codes, terms.consts.copy(), terms.offsets)
         n_nodes = int((starts[1:] - starts[:-1]).max(initial=0))
         sizes = n_nodes, int((ends[1:] - ends[:-1]).max(initial=0)) + min(most, n_nodes) + 2, most
         lengths = points.features.shape[1], problems.n_training, len(points.padded_mixing)
@@ -150,7 +160,8 @@ class Fitter:
         data = terms.codes, terms.consts, terms.offsets, owners, points.features, engine.kernel_box
 
         def tune_part(part: slice) -> None:
-            own, space = has_intercept[part], engine.shelves.lend(_bench, *sizes, fixed=lengths)
+            own = has_intercept[part]
+            space = engine.shelves.lend(_bench, *sizes, fixed=lengths)
             with space as bench, points.primitives() as primitive:
                 task = Task(*data, points.padded_mixing, primitive, weight, most, *stop)
                 tune(task, bench, problems, own.astype(np.int64), ends[part.start :], own)
@@ -176,7 +187,8 @@ class Fitter:
 
     def _problems(self, working: Working, has_intercept: np.ndarray) -> Problems:
         """With an intercept, the mean is taken off the target so that it costs no digits."""
-        rows, probes = self.likelihood.rows, (len(self.points.probes), self.band)
+        rows = self.likelihood.rows
+        probes = (len(self.points.probes), self.band)
         targets = (working.target - self._centre * has_intercept[:, None]) / rows.unit
         problems = make_problems(working.weights, targets, *probes, self.likelihood.counts)
         problems.bands[:] -= self._centre / rows.unit * has_intercept[:, None]
@@ -186,7 +198,8 @@ class Fitter:
         self, problems: Problems, own: np.ndarray, models: Models, outputs: np.ndarray, sums: bool
     ) -> Fits:
         members = np.empty((len(models), models.members.shape[1] + 1), np.int64)
-        members[:, 0], members[:, 1:] = models.has_intercept * len(outputs) - 1, models.members
+        members[:, 0] = models.has_intercept * len(outputs) - 1
+        members[:, 1:] = models.members
         fits = fit_linear(problems, own, outputs, members, None, sums, self.points.engine)
         fits.weights[:] *= self.likelihood.rows.unit
         fits.weights[:, 0] += self._centre * models.has_intercept

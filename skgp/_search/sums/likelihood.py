@@ -54,7 +54,8 @@ class Likelihood:
     @cached_property
     def untilted(self) -> Objective:
         """The objective, without weights that only favour a class."""
-        objective, rows = self.objective, self.objective.rows
+        objective = self.objective
+        rows = self.objective.rows
         loss, weights = objective.loss.without_tilt(rows.y, rows.weights, self.counts)
         if loss is objective.loss:
             return objective
@@ -99,7 +100,9 @@ class Likelihood:
         """For errors as ``error_of`` gives them."""
         if self.objective.loss.is_squares:
             return self.screening
-        rows, loss, sums = self.weighted.rows, self.weighted.loss, self.near
+        rows = self.weighted.rows
+        loss = self.weighted.loss
+        sums = self.near
         facts = self._facts_of(rows)
         if facts.n_cells == len(rows):
             return facts
@@ -127,7 +130,8 @@ class Likelihood:
 
     def residuals(self, sums: np.ndarray) -> np.ndarray:
         """Scaled so that all would scatter alike, were the weights precisions."""
-        rows, loss = self.weighted.rows, self.weighted.loss
+        rows = self.weighted.rows
+        loss = self.weighted.loss
         if loss.power == 2 or loss.is_opaque:
             return (rows.y - sums) / rows.unit * np.sqrt(rows.weights)
         weights, target = loss.working(rows.y, sums, rows.weights)
@@ -141,7 +145,8 @@ class Likelihood:
         """
         if not self.scatter.power:
             return np.ones((len(sums), 1))
-        residuals, factors = self.residuals(sums), self.scatter.shifts(self.near, sums)
+        residuals = self.residuals(sums)
+        factors = self.scatter.shifts(self.near, sums)
         factors[_squares(residuals * factors) < _squares(residuals)] = 1.0
         return factors
 
@@ -191,7 +196,8 @@ class Likelihood:
         return (np.maximum(fitness - self.origin, 0) / whole) ** self.objective.loss.power
 
     def _facts_of(self, rows: Rows) -> Facts:
-        level, n_cells = (rows.mean / rows.unit) ** 2, self.cells.max() + 1.0
+        level = (rows.mean / rows.unit) ** 2
+        n_cells = self.cells.max() + 1.0
         floor = 1e-25 * rows.variance + 1e-30 * level + 1e-300
         known = 0.0 if rows.sigma is None else float(rows.weights @ (rows.sigma / rows.unit) ** 2)
         spread = (self.untilted.rows if self.objective.loss.is_squares else rows).spread

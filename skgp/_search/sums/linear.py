@@ -74,16 +74,19 @@ class Design:
         """
         shares, design = self._weighted(working)
         target = working.target - shares @ working.target
-        unit, roots = np.abs(target).max() or 1.0, np.sqrt(shares)
+        unit = np.abs(target).max() or 1.0
+        roots = np.sqrt(shares)
         target = target / unit * roots
         # By the smaller of the two products, which is many times as fast as a decomposition.
         is_wide = design.shape[1] > len(design)
         strengths, axes = np.linalg.eigh(design @ design.T if is_wide else design.T @ design)
         strengths, axes = (a[..., strengths > 1e-11 * strengths[-1]] for a in (strengths, axes))
         basis = axes if is_wide else design @ (axes / np.sqrt(strengths))
-        kept, overlaps = strengths[:, None] / (strengths[:, None] + penalties), target @ basis
+        kept = strengths[:, None] / (strengths[:, None] + penalties)
+        overlaps = target @ basis
         overlaps += (target - basis @ overlaps) @ basis
-        residuals, leverages = target[:, None] - basis @ (kept * overlaps[:, None]), basis**2 @ kept
+        residuals = target[:, None] - basis @ (kept * overlaps[:, None])
+        leverages = basis**2 @ kept
         # The search fits the mean again, and then leaves each row out of that itself.
         left_out = residuals / np.maximum(1 - leverages / (1 - shares[:, None]), 1e-9)
         errors = np.where(kept.sum(axis=0) < len(design) - 2, (left_out**2).sum(axis=0), np.inf)
@@ -92,7 +95,8 @@ class Design:
             evidence = len(design) * np.log(np.maximum(target @ residuals, 1e-300))
             lengths = (lengths + evidence + np.log1p(strengths[:, None] / penalties).sum(0)) / 2
         best = int((lengths + _PER_FREEDOM * kept.sum(axis=0)).argmin())
-        residual, penalty = residuals[:, best], float(penalties[best])
+        residual = residuals[:, best]
+        penalty = float(penalties[best])
         occam = len(design) * np.log(max(residual @ target, 1e-300) / max(errors[best], 1e-300))
         return Ridge(
             unit * design.T @ (basis @ (overlaps / (strengths + penalty))),
@@ -104,12 +108,13 @@ class Design:
 
     def column(self, found: Ridge, working: Working, loss: Loss, y: np.ndarray) -> Column | None:
         """Keep the features that matter and that fit, and let them make up for the rest."""
-        rules, features, (shares, design) = self.rules, self.features, self._weighted(working)
-        unit, order = np.abs(found.weights).max(), np.argsort(-np.abs(found.weights), kind="stable")
-        weights, error = (
-            found.weights / unit,
-            shares @ ((working.target - found.left_out) / unit) ** 2,
-        )
+        rules = self.rules
+        features = self.features
+        shares, design = self._weighted(working)
+        unit = np.abs(found.weights).max()
+        order = np.argsort(-np.abs(found.weights), kind="stable")
+        weights = found.weights / unit
+        error = shares @ ((working.target - found.left_out) / unit) ** 2
         lost = (np.cumsum((design * weights)[:, order[::-1]], axis=1) ** 2).sum(axis=0)[::-1]
         singles = Trees.sized(~features.astype(np.int32), 0.0 * features, 1 + 0 * features)
         sizes = (
@@ -123,9 +128,11 @@ class Design:
         spread = shares @ ((working.target - shares @ working.target) / unit) ** 2
         if n_kept < 2 or not error < spread:
             return None
-        kept, dropped = np.sort(order[:n_kept]), order[n_kept:]
+        kept = np.sort(order[:n_kept])
+        dropped = order[n_kept:]
         if len(dropped) and rules.directions is None:
-            own, missing = design[:, kept], design[:, dropped] @ weights[dropped]
+            own = design[:, kept]
+            missing = design[:, dropped] @ weights[dropped]
             overlaps = own.T @ own + max(found.penalty / 4, 1e-12) * np.eye(n_kept)
             weights[kept] += np.linalg.solve(overlaps, own.T @ missing)
         slopes = weights[kept] * unit / self.spreads[kept]
@@ -146,7 +153,9 @@ class Design:
 
 def linear_column(objective: Objective, rules: Rules, features: np.ndarray) -> Column | None:
     """By reweighting, under the loss. A feature whose slope breaks a constraint is left out."""
-    rows, loss, working = objective.rows, objective.loss, objective.near_constant
+    rows = objective.rows
+    loss = objective.loss
+    working = objective.near_constant
     if (design := Design.of(rows, rules, features)) is None:
         return None
     sums = loss.link.to_sum(np.full(len(rows), objective.constant))

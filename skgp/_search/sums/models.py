@@ -11,9 +11,11 @@ from ... import _operators as op
 from ..._engine.trees import Tree, Trees
 from ..._kernels.members import TERM_NODES, add_up, copy_models
 
-_PLUS, _TIMES = Tree.node(op.ADD), Tree.node(op.MUL)
+_PLUS = Tree.node(op.ADD)
+_TIMES = Tree.node(op.MUL)
 _NOWHERE = np.empty(0, np.int32), np.empty(0), np.empty(0, np.int64), np.empty((0, 0), np.int64)
-_TIMES_PLUS, _CONST = Tree.joined(_TIMES, _PLUS), Tree.node(op.CONST).codes
+_TIMES_PLUS = Tree.joined(_TIMES, _PLUS)
+_CONST = Tree.node(op.CONST).codes
 
 
 class Skeleton(NamedTuple):
@@ -66,7 +68,8 @@ class SumModel:
         """Before the link."""
         if not self.terms:
             return self.summands[0]
-        numbers, parts = np.append(self.weights, self.intercept or 0.0)[:, None], list[Tree]()
+        numbers = np.append(self.weights, self.intercept or 0.0)[:, None]
+        parts = list[Tree]()
         for number, term in zip(numbers, self.terms, strict=False):
             parts += Tree(_CONST, number), term, _TIMES_PLUS if parts else _TIMES
         last = () if self.intercept is None else (Tree(_CONST, numbers[-1]), _PLUS)
@@ -95,7 +98,9 @@ class SumModel:
 
     def with_constants(self, tree: Tree) -> Self:
         """With the numbers of a tree that has the shape of ``sum``."""
-        terms, weights, at = [], [], 0
+        terms = []
+        weights = []
+        at = 0
         for position, term in enumerate(self.terms):
             weights.append(tree.consts[at])
             terms.append(Tree(term.codes, tree.consts[at + 1 : at + 1 + term.size]))
@@ -115,7 +120,8 @@ def added(summands: Sequence[Tree]) -> Tree:
 
 
 def arguments_of(tree: Tree) -> list[Tree]:
-    arguments, codes = list[Tree](), tree.codes.tolist()
+    arguments = list[Tree]()
+    codes = tree.codes.tolist()
     start = stop = len(codes) - 1
     while stop:
         missing = 1
@@ -138,7 +144,8 @@ def subtrees_of(tree: Tree) -> Iterator[tuple[int, int]]:
 
 def summands_of(total: Tree) -> list[Tree]:
     """Of the outermost sum, each with its sign."""
-    summands, pending = [], [(total, False)]
+    summands = []
+    pending = [(total, False)]
     while pending:
         tree, is_negated = pending.pop()
         if tree.codes[-1] in (op.ADD, op.SUB):
@@ -151,7 +158,8 @@ def summands_of(total: Tree) -> list[Tree]:
 
 def as_written(formula: Tree) -> Skeleton:
     """The terms of the outermost sum, each without a leading number."""
-    terms, summands = [], summands_of(formula)
+    terms = []
+    summands = summands_of(formula)
     for term in (summand for summand in summands if summand.codes.min() < 0):
         while term.codes[-1] in (op.MUL, op.NEG):
             *factor, rest = arguments_of(term)
@@ -178,7 +186,8 @@ class Models:
 
     @classmethod
     def of(cls, skeletons: Sequence[Skeleton], width: int) -> Self:
-        terms, members = list[Tree](), np.full((len(skeletons), width), -1)
+        terms = list[Tree]()
+        members = np.full((len(skeletons), width), -1)
         for row, skeleton in zip(members, skeletons, strict=True):
             row[: len(skeleton.terms)] = range(len(terms), len(terms) + len(skeleton.terms))
             terms += skeleton.terms
@@ -202,7 +211,8 @@ class Models:
             )
             for own, chosen in parts
         ]
-        needed, ends = np.zeros(3, np.int64), np.zeros(3, np.int64)
+        needed = np.zeros(3, np.int64)
+        ends = np.zeros(3, np.int64)
         for source in sources:
             copy_models(*source, *_NOWHERE, needed)
         n, n_terms, n_nodes = needed.tolist()
@@ -244,7 +254,8 @@ class Models:
         """Each model in turn: as it is, and with each of these terms in its free last place."""
         members = self.members[:, None].repeat(len(new) + 1, axis=1)
         members[:, 1:, -1] = np.arange(len(self.terms), len(self.terms) + len(new))
-        terms, intercepts = Trees.concatenate([self.terms, new]), self.has_intercept
+        terms = Trees.concatenate([self.terms, new])
+        intercepts = self.has_intercept
         return Models(terms, members.reshape(-1, members.shape[2]), intercepts.repeat(len(new) + 1))
 
     def shared(self, chosen: np.ndarray) -> "Models":
@@ -252,7 +263,8 @@ class Models:
         members = self.members[chosen]
         is_used = np.zeros(len(self.terms) + 1, bool)
         is_used[members] = True
-        used, places = np.flatnonzero(is_used[:-1]), np.full(len(is_used), -1)
+        used = np.flatnonzero(is_used[:-1])
+        places = np.full(len(is_used), -1)
         places[used] = np.arange(len(used))
         return Models(self.terms.take(used), places[members], self.has_intercept[chosen])
 

@@ -38,7 +38,8 @@ class Points:
     @contextmanager
     def columns(self, terms: Trees, clock: Clock) -> Iterator[np.ndarray]:
         """As ``outputs``, and last those of the constant 1. They last only for the block."""
-        rows, n = self._extended, len(terms)
+        rows = self._extended
+        n = len(terms)
         length = rows.n_blocks * rows.block_rows
         with self.engine.shelves.lend(aligned, (n + 1) * length) as space:
             columns = space[: (n + 1) * length].reshape(-1, length)
@@ -54,7 +55,8 @@ class Points:
     def features(self) -> np.ndarray:
         """A row for each, and last one of ones."""
         features = aligned(self.X.shape[1] + 1, length := padded_length(len(self.X)))
-        features[:-1], features[-1] = self.X[np.arange(length) % len(self.X)].T, 1.0
+        features[:-1] = self.X[np.arange(length) % len(self.X)].T
+        features[-1] = 1.0
         return features
 
     @cached_property
@@ -67,7 +69,8 @@ class Points:
     @contextmanager
     def primitives(self) -> Iterator[int]:
         """The address of a function through which a kernel applies users' primitives."""
-        length, raised = self.features.shape[1], list[BaseException]()
+        length = self.features.shape[1]
+        raised = list[BaseException]()
         if not self.engine.primitives:
             yield 0
             return

@@ -4,9 +4,12 @@ import numpy as np
 
 from ..._engine.rows import Rows
 
-MAX_PROBES, _MAX_CROSSED, _CROSSED_PER_ROW = 96, 1024, 8
+MAX_PROBES = 96
+_MAX_CROSSED = 1024
+_CROSSED_PER_ROW = 8
 # A tail is what lies beyond this many rows from the end, and probes make it this much longer.
-_TAIL_ROWS, _STRETCH = 4, 2.0
+_TAIL_ROWS = 4
+_STRETCH = 2.0
 # A prediction is wild from this share of the target's range beyond that range.
 _MARGIN = 0.25
 
@@ -35,6 +38,7 @@ def make_probes(X: np.ndarray) -> np.ndarray:
 
 def crossed_rows(X: np.ndarray, probes: np.ndarray) -> np.ndarray:
     """Each has some features of a probe, and the others of any row."""
-    rng, n = np.random.default_rng(0), min(_MAX_CROSSED, _CROSSED_PER_ROW * len(X))
+    rng = np.random.default_rng(0)
+    n = min(_MAX_CROSSED, _CROSSED_PER_ROW * len(X))
     one, other = (rng.choice(own, n) for own in (probes if len(probes) else X, X))
     return np.where(rng.random(one.shape) < 0.5, one, other)

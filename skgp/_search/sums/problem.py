@@ -28,7 +28,8 @@ from .score import Score
 
 _ROUGHLY = 1e3
 # A heat of a race has from so many rows, and there are at most so many heats.
-_HEAT_ROWS, _MAX_HEATS = 160, 12
+_HEAT_ROWS = 160
+_MAX_HEATS = 12
 
 
 class Results(NamedTuple):
@@ -111,7 +112,8 @@ class Problem:
         return self.rules.admit(models)
 
     def model(self, skeleton: Skeleton, weights: np.ndarray, score: float) -> Any:
-        intercept, n = float(weights[0]) if skeleton.has_intercept else None, len(skeleton.terms)
+        intercept = float(weights[0]) if skeleton.has_intercept else None
+        n = len(skeleton.terms)
         own = self.rules.link, self.rules.linear, score
         return SumModel(skeleton.terms, weights[1 : n + 1], intercept, *own)
 
@@ -137,17 +139,22 @@ class Problem:
     def screen(self, models: Models, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
         """The score under the working problem, and its RMSE."""
         errors, weights, _ = self.fitter.fit(models, clock)
-        costs, rmse = self.costs(models), np.sqrt(errors[:, TRAINING]) * self.rows.unit
+        costs = self.costs(models)
+        rmse = np.sqrt(errors[:, TRAINING]) * self.rows.unit
         score = self.score(self.likelihood.screening, errors, costs, models.has_intercept)[0]
         return np.where(self._keep(models, weights, True), score, np.inf), rmse
 
     def assess(self, models: Models, clock: Clock) -> Results:
-        likelihood, facts, own = self.likelihood, self.likelihood.facts, self.likelihood.objective
+        likelihood = self.likelihood
+        facts = self.likelihood.facts
+        own = self.likelihood.objective
         is_plain = likelihood.is_squares and likelihood.weighted is own and not likelihood.inflates
         errors, weights, sums = self._fit(models, clock, not is_plain)
-        costs, has_intercept = self.costs(models), models.has_intercept
+        costs = self.costs(models)
+        has_intercept = models.has_intercept
         screen, is_law = self.score(likelihood.screening, errors, costs, has_intercept)
-        score, is_exact = screen, errors[:, LEFT_OUT] <= facts.floor
+        score = screen
+        is_exact = errors[:, LEFT_OUT] <= facts.floor
         if sums is None:
             loss, fitness = np.sqrt(errors[:, [TRAINING, LEFT_OUT]].T) * self.rows.unit
         elif likelihood.is_squares:
@@ -196,7 +203,8 @@ class Problem:
             return kept
         # Beside its own features, a negative weight would turn its left-out errors into a leak.
         if len(own := self.rules.in_linear_part(models).nonzero()[0]):
-            members, terms = models.members[own], models.terms
+            members = models.members[own]
+            terms = models.terms
             is_linear = terms.codes[terms.offsets[np.maximum(members, 0)]] == self.rules.linear.code
             kept[own] &= weights[own, 1 + (is_linear & (members >= 0)).argmax(axis=1)] > 0
         return kept

@@ -22,7 +22,8 @@ class Anchor(NamedTuple):
     def problem(self, other: Problem) -> Problem:
         """Near the best constant; or, if the noise follows the prediction, near the target."""
         likelihood = other.likelihood
-        rows, loss = likelihood.objective.rows, likelihood.objective.loss
+        rows = likelihood.objective.rows
+        loss = likelihood.objective.loss
         near = rows.y * np.nan if self.tree is None else other.values(self.tree)
         if not np.isfinite(near).all():
             near = loss.link.to_sum(np.full(len(rows), likelihood.objective.constant))
@@ -44,7 +45,8 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
     A model shows its noise only once it is fitted under about the right one. So the leaders, and
     what was found apart, are tried under the present noise and under both extremes.
     """
-    problem, present = archive.problem, archive.problem.likelihood.scatter
+    problem = archive.problem
+    present = archive.problem.likelihood.scatter
     if kind == "constant":
         # As in a textbook test, the noise is that of the fuller model: the constant's holds the
         # signal too, and would make any gain look like chance.
@@ -80,11 +82,14 @@ class _Option(NamedTuple):
 
 def _options(models: Models, kind: str, trial: Problem) -> list[_Option]:
     """The two best under this trial's noise, each scored under the noise that it shows."""
-    rows, results = trial.likelihood.objective.rows, trial.assess(models, untimed)
-    best, options = np.argsort(results.score, kind="stable")[:2], []
+    rows = trial.likelihood.objective.rows
+    results = trial.assess(models, untimed)
+    best = np.argsort(results.score, kind="stable")[:2]
+    options = []
     for index, (fitted, left_out) in zip(best, trial.sums(models.take(best)), strict=True):
         # Leverage makes a residual too small, and leaving its row out too large.
-        seen, unseen = (rows.y - fitted) / rows.unit, (rows.y - left_out) / rows.unit
+        seen = (rows.y - fitted) / rows.unit
+        unseen = (rows.y - left_out) / rows.unit
         # Rounding has no kind of noise.
         errors = np.maximum(np.abs(seen * unseen) ** 0.5, 1e-14 * np.abs(rows.y).min() / rows.unit)
         scatter = likeliest_scatter(kind, rows.y, fitted, weighted := errors * rows.weights**0.5)

@@ -18,10 +18,14 @@ from .schedule import Turn
 from .score import Score
 
 # The shares of a sample that are drawn evenly, by the squared residual, and by rare features.
-_EVEN, _BY_RESIDUAL, _BY_RARITY = 0.55, 0.3, 0.15
+_EVEN = 0.55
+_BY_RESIDUAL = 0.3
+_BY_RARITY = 0.15
 _CHUNK_ROWS = 1 << 14
 # The rows of a second look; its tries to grow, and the pieces of each.
-_SECOND_ROWS, _STEPS, _PIECES = 80_000, 6, 8
+_SECOND_ROWS = 80_000
+_STEPS = 6
+_PIECES = 8
 
 
 def telling_sample(rows: Rows, residuals: np.ndarray, size: int, rng: np.random.Generator) -> Rows:
@@ -45,7 +49,9 @@ def telling_sample(rows: Rows, residuals: np.ndarray, size: int, rng: np.random.
 
 def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:
     """More rows buy finer terms: the leaders compete again on many, and may grow."""
-    old, best, linear = first.problem, first.model(first.best), first.rules.linear
+    old = first.problem
+    best = first.model(first.best)
+    linear = first.rules.linear
     residuals = table.y - old.engine.outputs(Trees.pack([best.tree]), table)[0]
     rows = telling_sample(table, residuals, _SECOND_ROWS, turn.rng())
     if linear is not None:
@@ -66,7 +72,8 @@ def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:
 
 def _rarity(rows: Rows) -> np.ndarray:
     """Each row's sum of squared features, once they are standardised on a part of the table."""
-    part, ranges = rows.X[:: len(rows) // _CHUNK_ROWS + 1], np.ptp(rows.box, axis=1)
+    part = rows.X[:: len(rows) // _CHUNK_ROWS + 1]
+    ranges = np.ptp(rows.box, axis=1)
     ranges = np.where(ranges > 0, ranges, 1.0)
     centre = part.mean(axis=0)
     scale = 1 / np.maximum((part / ranges).std(axis=0), 0.01) / ranges

@@ -17,11 +17,13 @@ from .problem import Results
 # A step of mutation takes twice as long on this many rows as on a few.
 _ROWS_PER_STEP = 400
 # The work of a generation: steps on the problem's own rows, and on a few.
-_OWN_STEPS, _SMALL_STEPS = 1.5, 4.0
+_OWN_STEPS = 1.5
+_SMALL_STEPS = 4.0
 # What a proposer's record keeps from one of its turns to the next.
 _MEMORY = 0.7
 # Formulas with a linear part get this share of the turns, unless they are this far behind.
-_P_LINEAR, _CLOSE = 0.25, 30.0
+_P_LINEAR = 0.25
+_CLOSE = 30.0
 # From so many rows, turns spend long enough in kernels to be taken two at a time.
 _PAIRED_ROWS = 2_000
 # The rows of a schedule's record.
@@ -92,7 +94,8 @@ class Schedule:
         Only a schedule that ``is_lasting`` leaves its proposers the time to save up.
         """
         self.is_lasting = is_lasting
-        self.proposers, self.record = proposers, np.zeros((_N_RECORDS, len(proposers)))
+        self.proposers = proposers
+        self.record = np.zeros((_N_RECORDS, len(proposers)))
         if record.shape[1] == len(proposers):
             self.record[: len(record)] = record
 
@@ -100,7 +103,8 @@ class Schedule:
         """Spend the work of a generation, and return what the best scores have gained."""
         # Whoever is in debt from a long turn waits until it is paid off.
         self.record[_CREDIT] += work_of_a_generation(archive) * self._shares(archive.lineages()[0])
-        gained, is_paired = 0.0, len(archive.problem.rows) >= _PAIRED_ROWS
+        gained = 0.0
+        is_paired = len(archive.problem.rows) >= _PAIRED_ROWS
         for number in range(len(self.proposers)):
             while not turn.budget.spent and self._is_due(number, archive.lineages()[0]):
                 partners = [self._partner(number, archive.lineages()[0])] if is_paired else []
@@ -116,10 +120,12 @@ class Schedule:
 
     def _round(self, numbers: list[int], archive: Archive, turn: Turn) -> float:
         """Turns side by side. Each starts from the same archive, and they are merged in order."""
-        turns, before = turn.split(len(numbers)), _lowest(archive, archive.models, archive.results)
+        turns = turn.split(len(numbers))
+        before = _lowest(archive, archive.models, archive.results)
 
         def take_turn(place: int) -> Assessed | None:
-            proposer, own = self.proposers[numbers[place]], turns[place]
+            proposer = self.proposers[numbers[place]]
+            own = turns[place]
             found = proposer.propose(_parents(archive, proposer, own), own)
             return archive.assessed(found, own.budget.check_time)
 
@@ -136,7 +142,8 @@ class Schedule:
         gains = [(before - low).max() for low in lows]
         gains = [gain if 0 < gain < np.inf else 0.0 for gain in gains]
         for number, own, gain in zip(numbers, turns, gains, strict=True):
-            record, work = self.record[:, number], max(own.work, 0.1)
+            record = self.record[:, number]
+            work = max(own.work, 0.1)
             record *= 1, _MEMORY, _MEMORY, 0
             record += -work, np.sqrt(gain), work, work
         return max(gains)
@@ -177,5 +184,6 @@ def _lowest(archive: Archive, models: Models, results: Results) -> np.ndarray:
     """The best score, and the best without a linear part."""
     if archive.rules.linear is None:
         return results.score.min(keepdims=True)
-    score, is_plain = results.score, archive.rules.in_linear_part(models) == 0
+    score = results.score
+    is_plain = archive.rules.in_linear_part(models) == 0
     return np.array([score.min(), score.min(initial=np.inf, where=is_plain)])

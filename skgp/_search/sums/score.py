@@ -24,7 +24,8 @@ class Score:
         self, facts: Facts, errors: np.ndarray, costs: np.ndarray, has_intercept: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each model's description length, and whether it is written as a law."""
-        scores, are_laws = np.empty(len(errors)), np.empty(len(errors), bool)
+        scores = np.empty(len(errors))
+        are_laws = np.empty(len(errors), bool)
         score_models(facts, errors, costs, has_intercept, scores, are_laws)
         return scores, are_laws
 
@@ -37,7 +38,8 @@ class Score:
     def priced(self, terms: Trees) -> tuple[np.ndarray, np.ndarray]:
         """Each term's costs, and each node's first that holds its fitted number."""
         rules = self.rules
-        costs, owners = np.empty((len(terms), N_COSTS)), np.empty(len(terms.codes), np.int64)
+        costs = np.empty((len(terms), N_COSTS))
+        owners = np.empty(len(terms.codes), np.int64)
         stack = np.empty((terms.sizes.max(initial=0) + 1, 5))
         # Known units leave no coincidence to guess at.
         prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box

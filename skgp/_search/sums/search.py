@@ -44,12 +44,14 @@ _IDLE_PAST_STRAYS = 5
 # The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.7
 # Progress is a gain of this much score, and this share: of the RMSE, or of all that was gained.
-_PROGRESS, _OF_THE_WHOLE = 2.0, 0.01
+_PROGRESS = 2.0
+_OF_THE_WHOLE = 0.01
 _SEED_STEPS = 30
 # A loose fit hides no short law, so so many of its nodes earn the patience of one.
 _LOOSE = 3
 # Under a deadline, the passes over a long table to keep time for: at the end; for a second look.
-_PASSES_TO_FINISH, _PASSES_TO_LOOK = 1.0, 10.0
+_PASSES_TO_FINISH = 1.0
+_PASSES_TO_LOOK = 10.0
 
 
 def rebases_at(generation: int) -> bool:
@@ -90,7 +92,9 @@ class SumSearch(Trader):
         """Whether the best model has no room for another term."""
         if not hasattr(self, "archive") or self.archive.is_exact:
             return False
-        archive, rules, best = self.archive, self.archive.rules, self.archive.best
+        archive = self.archive
+        rules = self.archive.rules
+        best = self.archive.best
         room = min(rules.in_linear_part(archive.models)[best], rules.room_for_linear)
         return bool(rules.max_size + room - archive.results.sizes[best] <= TERM_NODES)
 
@@ -116,13 +120,15 @@ class SumSearch(Trader):
         return self._first_report
 
     def resume(self, state: dict[str, Any]) -> Report:
-        problem, scatter = self._set_up(), Scatter(*state["scatter"])
+        problem = self._set_up()
+        scatter = Scatter(*state["scatter"])
         near = state["near"] and Trees.from_arrays(state["near"])[0]
         if self.noise in ("auto", scatter.kind) or (self.noise == "power" and scatter.power):
             self.anchor = Anchor(near if near and _suits(problem, near) else None, scatter)
         self.archive = Archive(self.anchor.problem(problem), _stored(problem, state))
         self.schedule = Schedule(self.schedule.proposers, state["record"], is_lasting=True)
-        self._gained, self.last_gain = state["gained"], state["last_gain"]
+        self._gained = state["gained"]
+        self.last_gain = state["last_gain"]
         return self._report()
 
     def state(self) -> dict[str, Any]:
@@ -137,7 +143,8 @@ class SumSearch(Trader):
         }
 
     def advance(self, generation: int) -> Report:
-        turn, noise = Turn(self.breeder, self.budget), self.anchor.scatter.kind
+        turn = Turn(self.breeder, self.budget)
+        noise = self.anchor.scatter.kind
         self._gained += self.schedule.advance(self.archive, turn)
         if (linear := self.archive.rules.linear) and rebases_at(generation):
             self._stack(Tree.node(linear.code))
@@ -160,7 +167,8 @@ class SumSearch(Trader):
             self._gained > max(_PROGRESS, _OF_THE_WHOLE * whole)
             or self.anchor.scatter.kind != noise
         ):
-            self._gained, self.last_gain = 0.0, generation
+            self._gained = 0.0
+            self.last_gain = generation
         return self._report()
 
     def pattern_for(self, n_threads: int) -> Self:
@@ -179,7 +187,8 @@ class SumSearch(Trader):
 
     def rebase(self, loss: Loss) -> None:
         """Go on under this loss."""
-        archive, self.objective = self.archive, replace(self.objective, loss=loss)
+        archive = self.archive
+        self.objective = replace(self.objective, loss=loss)
         problem = archive.problem.under(
             objective=replace(archive.problem.likelihood.objective, loss=loss)
         )
@@ -210,11 +219,9 @@ class SumSearch(Trader):
         kept = model if model is not self._reported or ceiling < np.inf else None
         # On copies, which leave the random state and the count of evaluations as they are.
         breeder = Breeder(self.breeder.state.copy(), self.breeder.alphabet)
-        archive, objective, turn = (
-            self.archive,
-            self.objective,
-            Turn(breeder, self.budget.for_time_alone()),
-        )
+        archive = self.archive
+        objective = self.objective
+        turn = Turn(breeder, self.budget.for_time_alone())
         is_quick = not (objective.loss.is_opaque or objective.graph or self.budget.out_of_time)
         has_time = self.budget.seconds_left > _PASSES_TO_LOOK * self._pass_seconds
         is_sample = objective.rows is not self.training
@@ -262,7 +269,8 @@ class SumSearch(Trader):
             return archive
         # The leaders are now free of their pull, and show how far out they lie.
         clear = allowing_strays(clear)
-        schedule, n_idle = Schedule(self._proposers(clear.problem)), 0
+        schedule = Schedule(self._proposers(clear.problem))
+        n_idle = 0
         with suppress(OutOfTime), turn.budget.time_cut_to(0.5):
             while n_idle < _IDLE_PAST_STRAYS and clear.results.is_law[clear.best]:
                 n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
@@ -286,20 +294,26 @@ class SumSearch(Trader):
     def _set_up(self) -> Problem:
         problem = self._problem()
         self.tidier = Tidier(self.rules.codes, problem.points.X, self.engine.primitives)
-        self.anchor, self.last_gain = first_anchor(problem, self.noise), 0
+        self.anchor = first_anchor(problem, self.noise)
+        self.last_gain = 0
         self.schedule = Schedule(self._proposers(problem), is_lasting=True)
         return self.anchor.problem(problem)
 
     def _problem(self) -> Problem:
-        objective, rules, engine, X = self.objective, self.rules, self.engine, self.objective.rows.X
-        likelihood, probes = Likelihood.of(objective), make_probes(X)
+        objective = self.objective
+        rules = self.rules
+        engine = self.engine
+        X = self.objective.rows.X
+        likelihood = Likelihood.of(objective)
+        probes = make_probes(X)
         column = (
             linear_column(likelihood.untilted, rules, rules.features)
             if self.linear is True
             else self.linear
         )
         if column:
-            X, slopes = np.column_stack([X, column.values]), column.part.weights
+            X = np.column_stack([X, column.values])
+            slopes = column.part.weights
             probes = np.column_stack([probes, probes[:, column.part.features] @ slopes])
             rules = rules.with_linear(
                 column.part, np.array([column.values.min(), column.values.max()])
@@ -322,7 +336,8 @@ class SumSearch(Trader):
 
     def _first(self, problem: Problem, formulas: Trees) -> Models:
         """The constant; earlier formulas; the linear part, and its chief terms; power laws."""
-        rules, rows = problem.rules, problem.likelihood.objective.rows
+        rules = problem.rules
+        rows = problem.likelihood.objective.rows
         skeletons = [Skeleton([], True), *(s for own in formulas for s in self.skeletons_of(own))]
         if linear := rules.linear:
             skeletons.append(Skeleton([Tree.node(linear.code)], True))
@@ -355,21 +370,27 @@ class SumSearch(Trader):
             return
         anchor = best_anchor(self.archive, self.noise, found)
         if anchor.scatter.power or self.anchor.scatter.power or not self.objective.loss.is_squares:
-            archive, problem = self.archive, anchor.problem(problem)
+            archive = self.archive
+            problem = anchor.problem(problem)
             leaders = problem.tuned(archive.models.take(archive.leaders), 3)
             models = Models.concatenate([archive.worth_judging_again(), leaders, *found])
-            self.archive, self.anchor = Archive(problem, models), anchor
+            self.archive = Archive(problem, models)
+            self.anchor = anchor
 
     def _losses(self) -> np.ndarray:
         """Of the members as they predict. The search sees a linear part with rows left out."""
-        archive, linear = self.archive, self.archive.rules.linear
-        losses, known = archive.results.loss.copy(), self._known_losses
+        archive = self.archive
+        linear = self.archive.rules.linear
+        losses = archive.results.loss.copy()
+        known = self._known_losses
         members = np.flatnonzero(archive.rules.in_linear_part(archive.models))
         # The search's own loss tells a member from the others, for as long as it stays.
         keys = losses[members].tolist()
         if linear and len(new := members[[key not in known for key in keys]]):
-            models, objective = archive.models.take(new), archive.problem.likelihood.objective
-            X, weights = objective.rows.X, archive.results.weights[new]
+            models = archive.models.take(new)
+            objective = archive.problem.likelihood.objective
+            X = objective.rows.X
+            weights = archive.results.weights[new]
             outputs = archive.problem.points.outputs(models.terms, untimed)[:, : len(X)]
             is_linear = models.terms.codes[models.terms.offsets[:-1]] == linear.code
             outputs[is_linear] = X[:, linear.features] @ linear.weights
@@ -395,7 +416,9 @@ class SumSearch(Trader):
         )
 
     def _report(self) -> Report:
-        results, best, before = self.archive.results, self.archive.best, self._reported
+        results = self.archive.results
+        best = self.archive.best
+        before = self._reported
         self._reported, losses = (model := self.archive.model(best)), self._losses()
         return Report(
             sizes=results.sizes,

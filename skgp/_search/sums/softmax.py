@@ -14,7 +14,9 @@ from ..._losses import LogLoss, SoftmaxLoss
 from .linear import Column, Design
 from .models import SumModel
 
-_STEPS, _HALVINGS, _TOLERANCE = 25, 10, 1e-6
+_STEPS = 25
+_HALVINGS = 10
+_TOLERANCE = 1e-6
 # What all the sums share does not matter to a softmax. This keeps a step from wandering there.
 _DAMPING = 1e-7
 # Penalties on standardised weights to try, as against the loss of one row.
@@ -38,17 +40,19 @@ def loss_of(number: int, outputs: np.ndarray) -> LogLoss:
 
 def linear_columns(design: Design, n_classes: int, budget: Budget) -> list[Column | None]:
     """A multinomial ridge regression, whose penalty falls for as long as left-out rows gain."""
-    rows, aims = design.rows, _aims(design.rows, n_classes)
-    columns, targets = (
-        np.column_stack([design.columns, np.ones(len(rows))]),
-        np.eye(n_classes)[:, rows.y.astype(int)],
-    )
+    rows = design.rows
+    aims = _aims(design.rows, n_classes)
+    columns = np.column_stack([design.columns, np.ones(len(rows))])
+    targets = np.eye(n_classes)[:, rows.y.astype(int)]
     is_slope = np.arange(columns.shape[1]) < design.columns.shape[1]
-    weights, best, lowest = np.zeros((n_classes, columns.shape[1])), [], np.inf
+    weights = np.zeros((n_classes, columns.shape[1]))
+    best = []
+    lowest = np.inf
 
     def judged(values: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
         values = values.reshape(weights.shape)
-        logs, pull = log_softmax(values @ columns.T, axis=0), penalty * values * is_slope
+        logs = log_softmax(values @ columns.T, axis=0)
+        pull = penalty * values * is_slope
         slope = ((np.exp(logs) - aims) * rows.weights) @ columns + pull
         return (pull * values).sum() / 2 - (aims * logs).sum(axis=0) @ rows.weights, slope.ravel()
 
@@ -56,7 +60,8 @@ def linear_columns(design: Design, n_classes: int, budget: Budget) -> list[Colum
         found = minimize(
             judged, weights.ravel(), (penalty,), "L-BFGS-B", True, options={"maxiter": 4 * _STEPS}
         )
-        outputs, fits = (weights := found.x.reshape(weights.shape)) @ columns.T, []
+        outputs = (weights := found.x.reshape(weights.shape)) @ columns.T
+        fits = []
         for number, y in enumerate(targets):
             working = (loss := loss_of(number, outputs)).working(y, outputs[number], rows.weights)
             fits.append(
@@ -70,7 +75,8 @@ def linear_columns(design: Design, n_classes: int, budget: Budget) -> list[Colum
         value = SoftmaxLoss()(rows.y, np.array([fit[0].left_out for fit in fits]).T, rows.weights)
         if not value < lowest:
             break
-        best, lowest = fits, value
+        best = fits
+        lowest = value
         if budget.seconds > budget.max_time / 2:
             break
     return [design.column(*fit) for fit in best] or [None] * n_classes
@@ -113,9 +119,11 @@ def _aims(rows: Rows, n_classes: int) -> np.ndarray:
 
 
 def _newton(designs: list[np.ndarray], start: list[np.ndarray], rows: Rows) -> list[np.ndarray]:
-    n_classes, ends = len(designs), np.cumsum([len(design) for design in designs])
+    n_classes = len(designs)
+    ends = np.cumsum([len(design) for design in designs])
     aims = _aims(rows, n_classes)
-    columns, owners = np.vstack(designs), ends.searchsorted(np.arange(ends[-1]), side="right")
+    columns = np.vstack(designs)
+    owners = ends.searchsorted(np.arange(ends[-1]), side="right")
 
     def judged(values: np.ndarray) -> tuple[float, np.ndarray]:
         parts = zip(np.split(values, ends[:-1]), designs, strict=True)
@@ -140,7 +148,9 @@ def _newton(designs: list[np.ndarray], start: list[np.ndarray], rows: Rows) -> l
         for share in 0.5 ** np.arange(_HALVINGS):
             trial_loss, trial_chances = judged(values + share * step)
             if trial_loss < loss:
-                values, loss, chances = values + share * step, trial_loss, trial_chances
+                values = values + share * step
+                loss = trial_loss
+                chances = trial_chances
                 break
         else:
             break

@@ -71,7 +71,8 @@ class Structure:
 
     def wholes(self, models: Models) -> tuple[Trees, np.ndarray]:
         """The formulas, and for each of their nodes its place in ``models.terms``, or -1."""
-        terms, n = models.terms, self.tree.size
+        terms = models.terms
+        n = self.tree.size
         own = Trees.sized(self.tree.codes, -1.0 - np.arange(n), np.ones(n, np.int64))
         pool = Trees.concatenate(
             [replace(terms, consts=np.arange(len(terms.codes), dtype=float)), own]
@@ -80,11 +81,10 @@ class Structure:
             self.hole_at < 0, len(terms) + np.arange(n), models.members[:, 1 + self.hole_at]
         )
         taken = pool.take(pieces.ravel())
-        offsets, origins = taken.offsets[::n].copy(), taken.consts.astype(np.int64)
-        nodes, values = (
-            np.maximum(~origins, 0),
-            terms.offsets[models.members[:, 0]].repeat(np.diff(offsets)),
-        )
+        offsets = taken.offsets[::n].copy()
+        origins = taken.consts.astype(np.int64)
+        nodes = np.maximum(~origins, 0)
+        values = terms.offsets[models.members[:, 0]].repeat(np.diff(offsets))
         named = np.where(self.named[nodes] < 0, -1, values + 1 + self.named[nodes])
         origins = np.where(origins < 0, named, origins)
         consts = np.where(origins < 0, self.tree.consts[nodes], terms.consts[origins])
@@ -92,7 +92,8 @@ class Structure:
 
     def parts_of(self, whole: Tree) -> tuple[Tree, ...]:
         """What is in each hole of a formula of this structure."""
-        parts, pending = {}, [(self.tree, whole)]
+        parts = {}
+        pending = [(self.tree, whole)]
         while pending:
             outer, inner = pending.pop()
             if (hole := ~outer.codes[-1] - self.n_columns) >= 0:
@@ -109,8 +110,10 @@ class Structure:
     @cached_property
     def scales(self) -> list[Scale | None]:
         """For each hole, what makes a factor of its own idle: ``a`` does in ``a*f(x)``."""
-        rng, n = np.random.default_rng(0), len(self.names)
-        X, values = rng.uniform(0.4, 0.9, (8, self.n_columns)), rng.uniform(0.4, 0.9, n)
+        rng = np.random.default_rng(0)
+        n = len(self.names)
+        X = rng.uniform(0.4, 0.9, (8, self.n_columns))
+        values = rng.uniform(0.4, 0.9, n)
         holes = rng.uniform(0.4, 0.9, (len(self.holes), 8))
         before = self.outputs(X, values, holes)
 
@@ -134,6 +137,7 @@ def negated_numbers(tree: Tree) -> np.ndarray:
 
 def with_signs_folded(tree: Tree) -> Tree:
     """``-b`` with its number put in is one node."""
-    negated, consts = negated_numbers(tree), tree.consts.copy()
+    negated = negated_numbers(tree)
+    consts = tree.consts.copy()
     consts[negated] *= -1
     return Tree(np.delete(tree.codes, negated + 1), np.delete(consts, negated + 1))

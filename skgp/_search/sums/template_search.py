@@ -25,7 +25,9 @@ from .search import SumSearch, rebases_at
 from .structure import Filling, Structure
 from .templated import StructuredProblem, StructureFinisher
 
-_FIRST_STEPS, _START_ROWS, _START_COLUMNS = 30, 200, 4
+_FIRST_STEPS = 30
+_START_ROWS = 200
+_START_COLUMNS = 4
 
 
 @dataclass(kw_only=True)
@@ -82,7 +84,9 @@ class TemplateSearch(SumSearch):
     def _fitted_afresh(self, problem: Problem, guess: dict[int, Tree], n_columns: int) -> Models:
         """From many starts. A hole that has no guess gets a line in so many columns."""
         assert isinstance(problem, StructuredProblem)
-        structure, rng, parts = self.structure, np.random.default_rng(n_columns), []
+        structure = self.structure
+        rng = np.random.default_rng(n_columns)
+        parts = []
         for hole, columns in enumerate(structure.holes.values()):
             terms = [
                 Tree.node(~j) for j in np.intersect1d(columns, self.rules.features)[:n_columns]
@@ -94,10 +98,8 @@ class TemplateSearch(SumSearch):
         )
         wholes, origins, owners = problem.numbered(models)
         numbers = renumbered(owners)
-        rows, n = (
-            problem.rows.take(rng.permutation(len(problem.rows))[:_START_ROWS]),
-            numbers.max() + 1,
-        )
+        rows = problem.rows.take(rng.permutation(len(problem.rows))[:_START_ROWS])
+        n = numbers.max() + 1
         names = tuple(map(str, range(rows.X.shape[1] + n)))
         nodes = wholes.codes.tolist(), wholes.consts.tolist(), [0] * len(numbers)
         form = Form(Formula(*nodes, names[n:], self.engine.primitives), numbers.tolist(), names[:n])

@@ -82,7 +82,8 @@ class StructuredProblem(Problem):
 
     def numbered(self, models: Models, thaw: bool = False) -> tuple[Trees, np.ndarray, np.ndarray]:
         """As ``Structure.wholes``, with each node's first that holds its fitted number."""
-        (wholes, origins), terms = self.structure.wholes(models), models.terms
+        wholes, origins = self.structure.wholes(models)
+        terms = models.terms
         is_value = np.isin(np.arange(len(terms)), models.members[:, 0]).repeat(terms.sizes)
         keys = np.where(is_value, np.arange(len(is_value)), self.of_parts.owners(terms, thaw))
         return wholes, origins, first_holders(np.append(keys, -1)[origins])
@@ -90,9 +91,11 @@ class StructuredProblem(Problem):
     def named(self, filling: Filling) -> tuple[Tree, np.ndarray]:
         """The named constants are numbered first, and then all that the holes have."""
         wholes, origins, owners = self.numbered(models := self.packed([filling.skeleton]))
-        tree, thawed = wholes[0], self.numbered(models, thaw=True)[2]
+        tree = wholes[0]
+        thawed = self.numbered(models, thaw=True)[2]
         is_exponent = np.append(tree.codes[1:] == op.POW, False)
-        owners, n = np.where((owners < 0) & ~is_exponent, thawed, owners), len(filling.values)
+        owners = np.where((owners < 0) & ~is_exponent, thawed, owners)
+        n = len(filling.values)
         in_holes = np.where(owners < 0, -1, n + owners)
         return tree, renumbered(np.where((origins > 0) & (origins <= n), origins - 1, in_holes))
 
@@ -117,21 +120,18 @@ class StructuredProblem(Problem):
 
     def _fit(self, models: Models, clock: Clock, with_sums: bool) -> Fit:
         """Leaving a row out is judged by its leverage on the formula made linear."""
-        (wholes, _, owners), rows, n = (
-            self.numbered(models.take(np.arange(len(models)))),
-            self.rows,
-            len(models),
-        )
+        wholes, _, owners = self.numbered(models.take(np.arange(len(models))))
+        rows = self.rows
+        n = len(models)
         firsts = np.flatnonzero(owners == np.arange(len(owners)))
         of_model = wholes.offsets.searchsorted(firsts, side="right") - 1
-        copies, keys = wholes.take(of_model), replace(wholes, consts=1.0 * owners).take(of_model)
+        copies = wholes.take(of_model)
+        keys = replace(wholes, consts=1.0 * owners).take(of_model)
         nudged = copies.consts[is_nudged := keys.consts == firsts.repeat(copies.sizes)]
         copies.consts[is_nudged] += _NUDGE * np.where(nudged == 0, 1.0, np.abs(nudged))
         outputs = self.points.outputs(Trees.concatenate([wholes, copies]), clock)
-        fitted, beyond = (
-            outputs[:n, : len(rows)],
-            outputs[:n, padded_length(len(rows)) :] / rows.unit,
-        )
+        fitted = outputs[:n, : len(rows)]
+        beyond = outputs[:n, padded_length(len(rows)) :] / rows.unit
         rank = np.arange(len(firsts)) - of_model.searchsorted(of_model)
         slopes = np.zeros((n, rank.max(initial=0) + 1, len(rows)))
         slopes[of_model, rank] = (
@@ -158,11 +158,14 @@ class StructuredProblem(Problem):
 @dataclass(frozen=True)
 class StructureFinisher(Finisher):
     def finish(self, model: Filled, thoroughly: bool = False, faithfully: bool = False) -> Finding:  # type: ignore[override]
-        problem, skeleton, clock = self.problem, model.skeleton, self.budget.check_time
+        problem = self.problem
+        skeleton = model.skeleton
+        clock = self.budget.check_time
         assert isinstance(problem, StructuredProblem)
         results = problem.assess(models := problem.packed([skeleton]), lambda: None)
         wholes, origins, owners = problem.numbered(models)
-        tree, numbers = wholes[0], renumbered(owners)
+        tree = wholes[0]
+        numbers = renumbered(owners)
 
         def if_kept(changed: Tree) -> Tree:
             return changed if problem.rules.keeps(with_signs_folded(changed)) else tree

@@ -20,7 +20,8 @@ _ODD, _EVEN = ([c for c, row in op.OPERATORS.items() if row.symmetry == sign] fo
 _NEVER_NEGATIVE = op.EXP, op.LT, op.GT, op.SQRT, op.POW, op.ABS
 # A larger constant stays inside an exponential, where it keeps the rest from overflowing.
 _LARGEST_EXPONENT = 60.0
-_MAX_EXPANDED, _MAX_SIGNS = 24, 4096
+_MAX_EXPANDED = 24
+_MAX_SIGNS = 4096
 
 
 class Style(Flag):
@@ -35,7 +36,9 @@ class Algebra:
     def __init__(
         self, X: np.ndarray, primitives: tuple[Primitive, ...], style: Style = Style.PLAIN
     ) -> None:
-        self.X, self.primitives, self.style = X, primitives, style
+        self.X = X
+        self.primitives = primitives
+        self.style = style
         self._signs: dict[Atom, int] = {}
 
     def read(self, tree: Tree) -> Sum:
@@ -62,11 +65,13 @@ class Algebra:
             lead = max(varying, key=lambda c: shared[abs(c)])
         total = {monomial: c / lead for monomial, c in total.items()}
         if self._sign(_bracket(total)) < 0:
-            lead, total = -lead, _scaled(total, -1.0)
+            lead = -lead
+            total = _scaled(total, -1.0)
         return lead, tuple(sorted([*common, (_bracket(total), 1.0)]))
 
     def _apply(self, code: int, arguments: list[Sum]) -> Sum:
-        a, b = arguments[0], arguments[-1]
+        a = arguments[0]
+        b = arguments[-1]
         if code < op.FIRST_PRIMITIVE and not any(map(any, arguments)):
             value = op.OPERATORS[code].function(*(np.float64(x.get((), 0.0)) for x in arguments))
             return _scaled({(): 1.0}, float(value))
@@ -100,7 +105,8 @@ class Algebra:
             return _scaled(b, a.get((), 0.0)) if not any(a) else _scaled(a, b.get((), 0.0))
         if Style.EXPANDED in self.style and len(a) * len(b) <= _MAX_EXPANDED:
             return _sum(*(self._product(p * q, m, n) for m, p in a.items() for n, q in b.items()))
-        (p, left), (q, right) = self.as_product(a), self.as_product(b)
+        p, left = self.as_product(a)
+        q, right = self.as_product(b)
         return self._product(p * q, left, right)
 
     def power(self, base: Sum, exponent: float) -> Sum:
@@ -173,7 +179,8 @@ class Algebra:
         """A sine with a phase within a quarter turn, or a plain cosine."""
         direction = math.copysign(1.0, angle[min(filter(None, angle))])
         angle = _scaled(angle, direction)
-        sign, phase = direction if code == op.SIN else 1.0, angle.pop((), 0.0)
+        sign = direction if code == op.SIN else 1.0
+        phase = angle.pop((), 0.0)
         quarters = phase / (math.pi / 2) + (code == op.COS)
         if not math.isfinite(quarters) or abs(quarters - round(quarters)) < 1e-9:
             half_turns, is_cosine = divmod(round(np.nan_to_num(quarters)), 2)
@@ -195,8 +202,10 @@ class Algebra:
     def _as_sigmoid(self, total: Sum) -> tuple[float, Sum] | None:
         if len(total) != 2 or () not in total:
             return None
-        constant, monomial = total[()], max(total)
-        exponent, ratio = _argument_of(op.EXP, monomial), total[monomial] / constant
+        constant = total[()]
+        monomial = max(total)
+        exponent = _argument_of(op.EXP, monomial)
+        ratio = total[monomial] / constant
         if exponent is None or not 0 < ratio < math.inf or ratio == 1:
             return None
         if () not in exponent and Style.SIGMOID not in self.style:
@@ -257,5 +266,6 @@ def _merged_logs(total: Sum, algebra: Algebra) -> Sum:
     if len(logs) != 2 or abs(total[logs[0][0]]) != abs(total[logs[1][0]]):
         return total
     (first, a), (second, b), rest = *logs, dict(total)
-    p, q = rest.pop(first), rest.pop(second)
+    p = rest.pop(first)
+    q = rest.pop(second)
     return _sum(rest, _scaled(_call(op.LOG, algebra.times(a, algebra.power(b, q / p))), p))

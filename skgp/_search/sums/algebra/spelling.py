@@ -80,7 +80,8 @@ class Speller:
 
     def _product(self, coefficient: float, monomial: Monomial) -> Nodes:
         divides = self._has(op.DIV)
-        coefficient, groups = _cleaned(coefficient), _grouped(monomial, divides)
+        coefficient = _cleaned(coefficient)
+        groups = _grouped(monomial, divides)
         above = [self._power(base, p) for base, p in groups if p > 0 or not divides]
         below = [self._power(base, -p) for base, p in groups if p < 0 and divides]
         divisor = _cleaned(1 / coefficient) if coefficient else 0.0

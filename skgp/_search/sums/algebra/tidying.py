@@ -12,7 +12,8 @@ from ..models import Skeleton, SumModel
 from .rewriting import Algebra, Style
 from .spelling import Speller, Sum, Unspellable
 
-_SIGN_ROWS, _REMEMBERED = 200, 1024
+_SIGN_ROWS = 200
+_REMEMBERED = 1024
 
 
 class Tidier:
@@ -22,8 +23,10 @@ class Tidier:
         self, codes: Collection[int], X: np.ndarray, primitives: tuple[Primitive, ...]
     ) -> None:
         telling = np.concatenate([np.arange(min(len(X), _SIGN_ROWS)), X.argmin(0), X.argmax(0)])
-        self._setting, self.speller = (X[np.unique(telling)], primitives), Speller(codes)
-        self._codes, self._algebras = codes, dict[Style, Algebra]()
+        self._setting = (X[np.unique(telling)], primitives)
+        self.speller = Speller(codes)
+        self._codes = codes
+        self._algebras = dict[Style, Algebra]()
         # Most terms of a model are those of the turn before.
         self._tidy_term = lru_cache(_REMEMBERED)(self._tidied_term)
 
@@ -34,7 +37,8 @@ class Tidier:
 
     def collected(self, summands: Sequence[Tree], style: Style) -> Sum:
         """Each as a product, in the form that reads best."""
-        algebra, total = self.algebra(style), Sum()
+        algebra = self.algebra(style)
+        total = Sum()
         for summand in summands:
             # x/(x + a) reads better than 1/(a/x + 1), and is right at 0.
             is_lone = len(set(summand.codes[summand.codes < 0].tolist())) == 1

@@ -3,7 +3,8 @@
 import numpy as np
 
 # The smallest sizes that are looked at, and the chance below which a gap is no accident.
-_NEIGHBOURS, _CHANCE = np.array([4, 8, 16]), 0.01
+_NEIGHBOURS = np.array([4, 8, 16])
+_CHANCE = 0.01
 
 
 def guarded_box(X: np.ndarray, box: np.ndarray) -> np.ndarray:

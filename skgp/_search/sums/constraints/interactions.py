@@ -19,7 +19,8 @@ class Interactions:
         return replace(self, sources=self.sources[columns])
 
     def allow(self, terms: Trees) -> np.ndarray:
-        leaves, n = np.flatnonzero(terms.codes < 0), self.sources.max() + 1
+        leaves = np.flatnonzero(terms.codes < 0)
+        n = self.sources.max() + 1
         owners = terms.offsets.searchsorted(leaves, side="right") - 1
         owners, features = np.divmod(np.unique(owners * n + self.sources[~terms.codes[leaves]]), n)
         allowed = np.bincount(owners, minlength=len(terms)) <= self.most

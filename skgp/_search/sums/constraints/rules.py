@@ -18,7 +18,9 @@ from .slopes import slope_verdicts
 from .units import Units
 
 # The parts of the box that a proof may look at: in a screening, in the search, and at the end.
-_FEW_PARTS, _PARTS, _MANY_PARTS = 4, 400, 20_000
+_FEW_PARTS = 4
+_PARTS = 400
+_MANY_PARTS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,9 @@ class Rules:
 
     def with_linear(self, linear: LinearPart, ends: np.ndarray) -> "Rules":
         """With one more column, which lies between these ends."""
-        none, units, interactions = np.zeros(len(self.box), np.int64), self.units, self.interactions
+        none = np.zeros(len(self.box), np.int64)
+        units = self.units
+        interactions = self.interactions
         size = self.tree_sizes(Trees.pack([linear.sum]))[0]
         added = {"extra_prices": 0.0, "tests": False, "directions": 1.0}
         own: dict[str, Any] = {
@@ -122,7 +126,8 @@ class Rules:
         """Models remember them."""
         rules, counts = models.memory.get("counts", (None, None))
         if rules is not self:
-            terms, counts = models.terms, np.empty((N_COUNTS, len(models)), np.int64)
+            terms = models.terms
+            counts = np.empty((N_COUNTS, len(models)), np.int64)
             own = terms.codes, terms.offsets, models.members, models.has_intercept
             count_nodes(*own, *self._counting, np.empty((len(terms), 2), np.int64), counts)
             models.memory["counts"] = self, counts
@@ -201,9 +206,11 @@ def _misplaced(tests: np.ndarray, terms: Trees) -> np.ndarray:
     leaves = np.flatnonzero(np.append(tests, False)[np.maximum(~terms.codes, -1)])
     owners = terms.offsets.searchsorted(leaves, side="right") - 1
     leaves, owners = (array[terms.sizes[owners] > 1] for array in (leaves, owners))
-    heights, parents = Tree(terms.codes, terms.consts).heights, leaves + 1
+    heights = Tree(terms.codes, terms.consts).heights
+    parents = leaves + 1
     while (is_below := heights[parents] > heights[leaves]).any():
         parents += is_below
-    above, is_first = terms.codes[parents], heights[parents] == heights[leaves]
+    above = terms.codes[parents]
+    is_first = heights[parents] == heights[leaves]
     is_factor = (above == op.MUL) | ((above == op.DIV) & is_first)
     return np.bincount(owners[~is_factor], minlength=len(terms))

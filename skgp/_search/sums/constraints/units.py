@@ -51,8 +51,10 @@ class Units:
         own = -1 - nodes
         keys = own if groups is None else np.where(groups[nodes] < 0, own, groups[nodes])
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
-        n, unknowns = len(firsts), dict(zip(nodes.tolist(), places.tolist(), strict=True))
-        system, (needed, wanted) = _System(n), self._equations(formula, unknowns, n)
+        n = len(firsts)
+        unknowns = dict(zip(nodes.tolist(), places.tolist(), strict=True))
+        system = _System(n)
+        needed, wanted = self._equations(formula, unknowns, n)
         if not all(map(system.add, needed)):
             return None
         for equation in wanted:
@@ -83,7 +85,8 @@ class Units:
             return
         is_pure = np.abs(found[:, :-1]).sum(axis=1) <= TOLERANCE
         for node in np.flatnonzero(is_pure & (np.abs(found[:, -1]) > TOLERANCE)):
-            value, size = term.consts[node], np.exp(found[node, -1])
+            value = term.consts[node]
+            size = np.exp(found[node, -1])
             exact = np.rint(2 * value * size) / 2 / size
             if 0 < abs(exact / value - 1) < _NEAR:
                 yield Tree(term.codes, np.where(term.consts == value, exact, term.consts))
@@ -93,7 +96,9 @@ class Units:
     ) -> tuple[list[np.ndarray], ...]:
         """Rows that must come to a pure number, and those of logarithms, which need not."""
         stack: list[_Unit] = []
-        equations, logarithms, pure = [], [], np.zeros(n + len(self.target))
+        equations = []
+        logarithms = []
+        pure = np.zeros(n + len(self.target))
         for node, code in enumerate(formula.codes.tolist()):
             if code < 0:
                 stack.append(_Unit(np.append(pure[:n], self.columns[~code])))
@@ -103,7 +108,9 @@ class Units:
                 continue
             arguments = stack[(first := len(stack) - op.arity(code)) :]
             rule = op.OPERATORS[code].unit if code < op.FIRST_PRIMITIVE else "1"
-            a, b, row = arguments[0], arguments[-1], pure
+            a = arguments[0]
+            b = arguments[-1]
+            row = pure
             if rule in ("a = b", "a < b"):
                 equations.append(a.row - b.row)
                 row = a.row if rule == "a = b" else pure
@@ -128,7 +135,8 @@ class _System:
     """Linear equations in reduced form, by the unknown that each gives."""
 
     def __init__(self, n_unknowns: int) -> None:
-        self.n, self.rows = n_unknowns, dict[int, np.ndarray]()
+        self.n = n_unknowns
+        self.rows = dict[int, np.ndarray]()
 
     def add(self, row: np.ndarray) -> bool:
         """Take an equation in, unless it contradicts the others."""

@@ -28,7 +28,8 @@ from ..report.rounding import shortened
 _SPREADS = 10.0 ** np.arange(-1, 16, 0.25)
 _STEPS = 25
 # In place of a constant of the formula: a new one, which multiplies it or is added to it.
-SCALE, SHIFT = -1, -2
+SCALE = -1
+SHIFT = -2
 
 
 def tree_of(formula: Formula) -> Tree:
@@ -84,7 +85,8 @@ class Pooled:
     @cached_property
     def local(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The outputs; the working problem's weights and residuals; and the slopes by symbol."""
-        rows, form = self.rows, self.form
+        rows = self.rows
+        form = self.form
         (outputs,), (slopes,) = form.linearised(rows.X, form.values[None], range(len(form.symbols)))
         weights, target = self.problem.likelihood.weighted.loss.working(
             rows.y, outputs, rows.weights * len(rows)
@@ -99,8 +101,11 @@ class Pooled:
     @cached_property
     def judged(self) -> tuple[float, bool]:
         """The score, and whether it is that of a law."""
-        problem, (outputs, weights, residuals, slopes) = self.problem, self.local
-        likelihood, costs, errors = problem.likelihood, self.costs.copy(), self.errors[None].copy()
+        problem = self.problem
+        outputs, weights, residuals, slopes = self.local
+        likelihood = problem.likelihood
+        costs = self.costs.copy()
+        errors = self.errors[None].copy()
         for symbol, precision in self.precisions.items():
             own = self.form.by_label[symbol]
             information = (
@@ -122,7 +127,8 @@ class Pooled:
 
     def freeings(self) -> Iterator[Freeing]:
         """By one step from here. A constraint on the formula's shape is kept only by a shift."""
-        rules, symbols = self.problem.rules, [SHIFT]
+        rules = self.problem.rules
+        symbols = [SHIFT]
         if rules.directions is None and rules.interactions is None:
             symbols += [
                 SCALE,
@@ -141,19 +147,20 @@ class Pooled:
         return Freeing(gain - 2 * self._price(symbol < 0), symbol, column, precision)
 
     def freed(self, freeing: Freeing) -> "Pooled":
-        (_, symbol, column, precision), form, added = freeing, self.form, self.added
+        _, symbol, column, precision = freeing
+        form = self.form
+        added = self.added
         if symbol < 0:
             start, code = (1.0, op.MUL) if symbol == SCALE else (0.0, op.ADD)
-            symbol, (codes, consts, guards) = len(form.symbols), form.formula[:3]
+            symbol = len(form.symbols)
+            codes, consts, guards = form.formula[:3]
             formula = form.formula._replace(
                 codes=[*codes, op.CONST, code], consts=[*consts, start, 0.0], guards=[*guards, 0, 0]
             )
-            form, added = (
-                Form(
-                    formula, [*form.groups, symbol, -1], (*form.symbols, ""), by_label=form.by_label
-                ),
-                added | {symbol},
+            form = Form(
+                formula, [*form.groups, symbol, -1], (*form.symbols, ""), by_label=form.by_label
             )
+            added = added | {symbol}
         n_labels = self.problem.rules.labelled[column]
         own = ByLabel(column, tuple(range(n_labels)), (float(form.typical[symbol]),) * n_labels)
         form = replace(form, by_label=dict(sorted({**form.by_label, symbol: own}.items())))
@@ -165,7 +172,8 @@ class Pooled:
         self, rows: Rows | None = None, n_steps: int = _STEPS, tolerance: float = 1e-5
     ) -> "Pooled":
         """Other ``rows`` come with the user's own weights."""
-        form, likelihood = self.form, self.problem.likelihood
+        form = self.form
+        likelihood = self.problem.likelihood
         loss = (likelihood.weighted if rows is None else likelihood.objective).loss
         fit = converge(
             form,
@@ -181,7 +189,8 @@ class Pooled:
 
     def repooled(self) -> "Pooled":
         """With the variance between the labels that their present values suggest."""
-        form, precisions = self.form, {}
+        form = self.form
+        precisions = {}
         for symbol, own in form.by_label.items():
             apart = np.append(own.values, form.typical[symbol]) - form.typical[symbol]
             offsets = apart[self.rows.X[:, own.column].astype(np.intp)] * self.local[3][symbol]
@@ -190,11 +199,10 @@ class Pooled:
 
     def rounded(self, n_rows: int) -> Form:
         """To a tenth of each constant's standard error with the others held."""
-        form, (outputs, weights, residuals, slopes) = self.form, self.local
-        information, noise = (
-            slopes**2 @ weights * n_rows / len(weights),
-            weights @ residuals**2 / len(weights),
-        )
+        form = self.form
+        outputs, weights, residuals, slopes = self.local
+        information = slopes**2 @ weights * n_rows / len(weights)
+        noise = weights @ residuals**2 / len(weights)
         errors = np.sqrt(noise / information * np.bincount(form.symbol_of))
         values = form.with_typical(form.values)
         errors = np.append(errors[form.symbol_of], errors[list(form.by_label)])
@@ -257,7 +265,8 @@ class Pooled:
 
     def _is_allowed(self) -> bool:
         """It must fit the size, and pass the interval guard with the values of every label."""
-        form, problem = self.form, self.problem
+        form = self.form
+        problem = self.problem
         values = [np.append(own.values, form.typical[s]) for s, own in form.by_label.items()]
         n = max(map(len, values), default=1)
         consts = np.tile(form.formula.consts, (n, 1))

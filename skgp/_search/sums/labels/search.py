@@ -24,7 +24,9 @@ from ..schedule import Proposer, Schedule, Turn
 from ..structure import Structure, with_signs_folded
 from .pooling import Pooled, tree_of
 
-_N_BASES, _PASSES, _GENERATIONS = 5, 2, 5
+_N_BASES = 5
+_PASSES = 2
+_GENERATIONS = 5
 # Fewer formulas are tried where their rows times their nodes would come to more than this.
 _WORK = 200_000
 # The precision of a constant that the user has freed, as a share of the one that the data suggests.
@@ -46,7 +48,8 @@ class LabelSearch:
 
     def findings(self, archive: Archive) -> list[Finding]:
         """Each has for its score how far it is behind the archive's best."""
-        problem, shapes = archive.problem, self._without_tests(archive)
+        problem = archive.problem
+        shapes = self._without_tests(archive)
         size = archive.results.sizes[archive.best]
         n_bases = int(np.clip(_WORK // (len(problem.rows) * size), 1, _N_BASES))
         found = self._pooled(problem, n_bases, shapes, archive)
@@ -68,7 +71,8 @@ class LabelSearch:
 
     def _without_tests(self, archive: Archive) -> Archive:
         """The members without the terms that read labels, which a lookup does better."""
-        rules, problem = archive.rules, archive.problem
+        rules = archive.rules
+        problem = archive.problem
         if self.given:
             return archive
         n_features = (
@@ -93,7 +97,8 @@ class LabelSearch:
         return _distinct([own for own in found if own.precisions])
 
     def _base(self, problem: Problem, archive: Archive, index: int) -> Pooled:
-        model, own = archive.model(index), archive.models.take(np.array([index]))
+        model = archive.model(index)
+        own = archive.models.take(np.array([index]))
         written = self.finisher_of(archive.problem).finish(model, faithfully=True)
         tree = written.tree if (written.tree.codes < 0).any() else model.sum
         tree = Tree(
@@ -124,14 +129,17 @@ class LabelSearch:
 
     def _with_noise_of(self, pooled: Pooled) -> Problem:
         """Labels that differ in scale look like noise that grows with the prediction."""
-        problem, (outputs, *_) = pooled.problem, pooled.local
+        problem = pooled.problem
+        outputs, *_ = pooled.local
         rows = problem.likelihood.objective.rows
         errors = (rows.y - outputs) / rows.unit * np.sqrt(rows.weights)
         scatter = likeliest_scatter(self.noise, rows.y, outputs, errors)
         return problem.under(near=outputs, scatter=scatter)
 
     def _searched_again(self, pooled: Pooled, shapes: Archive) -> Archive:
-        problem, form, (_, weights, residuals, _) = pooled.problem, pooled.form, pooled.local
+        problem = pooled.problem
+        form = pooled.form
+        _, weights, residuals, _ = pooled.local
         typical = problem.values(tree_of(form.formula))
         rows = Rows(problem.rows.X, typical + residuals * pooled.rows.unit, weights)
         problem = problem.with_objective(Objective(rows))
@@ -149,8 +157,10 @@ class LabelSearch:
         return self._without_tests(archive)
 
     def _finished(self, pooled: Pooled, lag: float) -> Finding:
-        problem, finisher = pooled.problem, self.finisher_of(pooled.problem)
-        is_law, whole = pooled.judged[1], None
+        problem = pooled.problem
+        finisher = self.finisher_of(pooled.problem)
+        is_law = pooled.judged[1]
+        whole = None
         if self.given:
             pooled = replace(
                 pooled, precisions={s: _UNPOOLED * p for s, p in pooled.precisions.items()}
@@ -159,7 +169,8 @@ class LabelSearch:
             whole = finisher.weighted_rows(tree_of(pooled.form.formula))
         final = pooled.fitted(whole, 100, 1e-10)
         form = (final if final.judged[0] < np.inf else pooled).rounded(len(finisher.training))
-        formula, numbers = form.with_lookups(), []
+        formula = form.with_lookups()
+        numbers = []
         for symbol in form.groups:
             numbers += (
                 [-1, symbol, *[-1] * (len(form.by_label[symbol].values) + 1)]

@@ -25,7 +25,8 @@ class Bend(NamedTuple):
         return [~WORDS.index(own) if own in WORDS else op.CODES[own] for own in self.form.split()]
 
 
-_POWER, _STEP = ("power", "exp", "pole"), "rate u centre add mul"
+_POWER = ("power", "exp", "pole")
+_STEP = "rate u centre add mul"
 _BENDS = (
     Bend("u exponent pow", 3, "power", _POWER, 30),
     Bend("u square", 1.5, "power", _POWER),
@@ -58,7 +59,8 @@ class Bends(NamedTuple):
 
     def drawn(self, depths: np.ndarray, n_shapes: int, rng: np.random.Generator) -> np.ndarray:
         """A row of so many bends for each chain, and then -1. The shapes come first."""
-        last, chains = np.where(np.arange(len(depths)) < n_shapes, -2, -1), []
+        last = np.where(np.arange(len(depths)) < n_shapes, -2, -1)
+        chains = []
         for level in range(depths.max()):
             spins = rng.random(len(depths)) * self.wheels[last, -1]
             last = np.minimum(

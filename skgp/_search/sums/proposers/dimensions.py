@@ -18,14 +18,16 @@ from .scouts import Detour
 from .starts import monomials
 from .views import View
 
-_MAX_PRODUCTS, _MAX_SUBSETS = 5, 4_000
+_MAX_PRODUCTS = 5
+_MAX_SUBSETS = 4_000
 # The chance of a scale that the data suggests, whatever its dimension.
 _P_FREE_SCALE = 0.25
 
 
 def cancelling_powers(dimensions: np.ndarray) -> Iterator[np.ndarray]:
     """Whole exponents with which rows cancel, for each set of rows that has none to spare."""
-    n, found = len(dimensions), list[set[int]]()
+    n = len(dimensions)
+    found = list[set[int]]()
     subsets = (combinations(range(n), size) for size in range(1, dimensions.shape[1] + 2))
     for subset in islice(chain.from_iterable(subsets), _MAX_SUBSETS):
         if any(smaller.issubset(subset) for smaller in found):
@@ -45,12 +47,14 @@ def cancelling_powers(dimensions: np.ndarray) -> Iterator[np.ndarray]:
 
 @dataclass
 class Dimensions(Detour):
-    shares, hope = (0.4, 0.4), 1.0
+    shares = (0.4, 0.4)
+    hope = 1.0
 
     def __post_init__(self) -> None:
         rules = self.problem.rules
         assert rules.units is not None
-        columns, self._products = rules.units.columns[rules.features], []
+        columns = rules.units.columns[rules.features]
+        self._products = []
         for powers in cancelling_powers(columns[:, :-1]):
             both = [powers] if np.count_nonzero(powers) == 1 else [powers, -powers]
             if finite := self._written([(np.exp(p @ columns[:, -1]), p) for p in both]):
@@ -65,7 +69,8 @@ class Dimensions(Detour):
         return bool(self._products)
 
     def view(self, problem: Problem, rng: np.random.Generator) -> View:
-        scales, rules = self.scales, problem.rules
+        scales = self.scales
+        rules = problem.rules
         if not scales or rng.random() < _P_FREE_SCALE:
             scales = monomials(problem.rows, rules.features, rules)[2:] or [ONE]
         sizes = np.array([both[0].size for both in self._products])
@@ -75,7 +80,8 @@ class Dimensions(Detour):
 
     def _written(self, products: list[tuple[float, np.ndarray]]) -> list[Tree]:
         """Those that the function set can say, and that are finite."""
-        trees, features = [], self.problem.rules.features.tolist()
+        trees = []
+        features = self.problem.rules.features.tolist()
         for coefficient, powers in products:
             pairs = zip(features, powers.tolist(), strict=True)
             with suppress(Unspellable):

@@ -16,7 +16,8 @@ from ..schedule import Proposer, Schedule, Turn, work_of_a_generation
 from ..structure import Filling, Structure
 
 # The sums that a turn puts into the structure, and the steps that then fit all their numbers.
-_OFFERS, _STEPS = 20, 8
+_OFFERS = 20
+_STEPS = 8
 # The chance that the structure is made linear about the best, and then about each next best.
 _P_BEST = 0.5
 # A row tells nothing of a hole where the formula's slope by it is this share of the largest.
@@ -37,11 +38,9 @@ class Holes(Proposer):
         return True
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        whole, rng, columns = (
-            archive.problem,
-            turn.rng(),
-            list(self.structure.holes.values())[self.hole],
-        )
+        whole = archive.problem
+        rng = turn.rng()
+        columns = list(self.structure.holes.values())[self.hole]
         # One hole's term may only earn its price once another hole has its own.
         ranked = np.argsort(archive.results.score, kind="stable")
         index = ranked[min(rng.geometric(_P_BEST), len(ranked)) - 1]
@@ -72,9 +71,11 @@ class Holes(Proposer):
 
     def _made_linear(self, whole: Problem, base: Filling, columns: np.ndarray) -> Problem:
         """Its target is what the hole would have to give."""
-        rows, loss = whole.likelihood.weighted.rows, whole.likelihood.weighted.loss
+        rows = whole.likelihood.weighted.rows
+        loss = whole.likelihood.weighted.loss
         holes = whole.engine.unguarded.outputs(Trees.pack(base.parts), rows)
-        sizes, nudged = np.abs(holes[self.hole]), holes.copy()
+        sizes = np.abs(holes[self.hole])
+        nudged = holes.copy()
         nudges = 1e-6 * (sizes + (np.median(sizes) or 1.0))
         nudged[self.hole] += nudges
         outputs, moved = (self.structure.outputs(rows.X, base.values, h) for h in (holes, nudged))
@@ -99,7 +100,8 @@ class Holes(Proposer):
 
 def _offers(found: Archive, columns: np.ndarray, rng: np.random.Generator) -> list[SumModel]:
     """The leaders, and others by lot, which may win once the named constants are free."""
-    sizes, places = found.results.sizes, {place: Tree.node(~j) for place, j in enumerate(columns)}
+    sizes = found.results.sizes
+    places = {place: Tree.node(~j) for place, j in enumerate(columns)}
     turns = rng.random(len(sizes)) * np.maximum(sizes, sizes[found.best])
     turns[found.leaders[-_OFFERS // 2 :]] = 0.0
     models = [found.model(i) for i in np.argsort(turns, kind="stable")[:_OFFERS]]

@@ -19,7 +19,8 @@ _JOINING = {op.MUL: 8, op.DIV: 6, op.ADD: 3, op.SUB: 3, op.POW: 0.5, op.LT: 0, o
 # Binary operators wrap a subtree with a constant.
 _WRAPPING = {op.ADD: 3, op.SQUARE: 3, op.SQRT: 2, op.EXP: 2, op.SUB: 0, op.DIV: 0, op.GT: 0}
 _CLAMPS = op.MIN, op.MAX, op.LT, op.GT
-_MANY_TERMS, _MAX_FOLDED = 12, 4
+_MANY_TERMS = 12
+_MAX_FOLDED = 4
 
 
 class Effort(NamedTuple):
@@ -51,7 +52,8 @@ class Mutation(Proposer):
     def __init__(self, problem: Problem, effort: Effort | None = None) -> None:
         self.rules, self.effort = rules, effort = problem.rules, effort or Effort()
         self.shelves = problem.engine.shelves
-        alphabet, functions = rules.alphabet, rules.alphabet.functions.tolist()
+        alphabet = rules.alphabet
+        functions = rules.alphabet.functions.tolist()
         if not effort.uses_clamps:
             functions = [code for code in functions if code not in _CLAMPS] or functions
         binary = [code for code in functions if op.arity(code) == 2]
@@ -81,24 +83,25 @@ class Mutation(Proposer):
         )
         variants = self.variants_of(self._parents(archive, n_parents, turn.breeder), turn.breeder)
         families = np.arange(len(variants)) // (self.effort.n_variants + 1)
-        thaw, finalists = (
-            turn.breeder.uniform(1)[0] < 0.5,
-            raced(archive.problem, turn, variants, families),
-        )
+        thaw = turn.breeder.uniform(1)[0] < 0.5
+        finalists = raced(archive.problem, turn, variants, families)
         return promising(archive, turn, *finalists, n_parents * 2, n_tuned, thaw)
 
     def variants_of(self, parents: Models, breeder: Breeder) -> Models:
         """A family for each parent in turn."""
-        old, (n, width), n_each = parents.terms, parents.members.shape, self.effort.n_variants + 1
-        longest, n_old = int(old.sizes.max(initial=0)) + MAX_GROWTH, len(old.codes)
-        members, switches = np.empty((n, n_each, width), np.int64), np.empty(n, bool)
-        offsets, spare = np.empty(len(old.offsets) + n * n_each, np.int64), self.rules.spare_nodes
+        old = parents.terms
+        n, width = parents.members.shape
+        n_each = self.effort.n_variants + 1
+        longest = int(old.sizes.max(initial=0)) + MAX_GROWTH
+        n_old = len(old.codes)
+        members = np.empty((n, n_each, width), np.int64)
+        switches = np.empty(n, bool)
+        offsets = np.empty(len(old.offsets) + n * n_each, np.int64)
+        spare = self.rules.spare_nodes
         with self.shelves.lend(Tree.blank, n_old + longest * n * n_each) as (codes, consts):
-            codes[:n_old], consts[:n_old], offsets[: len(old) + 1] = (
-                old.codes,
-                old.consts,
-                old.offsets,
-            )
+            codes[:n_old] = old.codes
+            consts[:n_old] = old.consts
+            offsets[: len(old) + 1] = old.offsets
             pen = Pen(codes, consts, breeder.state, np.empty(longest))
             own = offsets, len(old), parents.members, spare(parents), members, switches
             end = offsets[n_terms := make_families(self.grammar, pen, *own)]
@@ -108,7 +111,8 @@ class Mutation(Proposer):
 
     def _parents(self, archive: Archive, n: int, breeder: Breeder) -> Models:
         """Winners of tournaments of three, on the score or on the lag."""
-        results, effort = archive.results, self.effort
+        results = archive.results
+        effort = self.effort
         greedy, folding, *draws = breeder.uniform(5 * n).reshape(5, n)
         # Formulas much longer than the best only fit noise.
         reach = 2 * results.sizes[archive.best] + 12

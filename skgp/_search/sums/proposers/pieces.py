@@ -20,12 +20,17 @@ from ..schedule import Proposer, Turn
 from .screening import promising
 
 # Rows to scan in one call, over all pairs of a factor and a feature; and the most factors.
-_SCANNED_ROWS, _LEAST_PAIRS, _MAX_FACTORS, _MAX_FACTOR_SIZE = 500_000, 48, 24, 17
+_SCANNED_ROWS = 500_000
+_LEAST_PAIRS = 48
+_MAX_FACTORS = 24
+_MAX_FACTOR_SIZE = 17
 # A piece must rest on this many rows, or else a few mistyped ones could buy it.
 _LEAST_ROWS = 6
 # The chances that the parent is the best, the longest of those this close to it in score, any of
 # those, or any leader; and that it first loses a term.
-_PARENTS, _CLOSE, _P_REPLACING = (0.45, 0.2, 0.2, 0.15), 30.0, 0.35
+_PARENTS = (0.45, 0.2, 0.2, 0.15)
+_CLOSE = 30.0
+_P_REPLACING = 0.35
 _MAX_SORTED = 1 << 22
 
 
@@ -35,17 +40,20 @@ class Pieces(Proposer):
     shares = 0.4, 0.05
 
     def __init__(self, problem: Problem, n_pieces: int = 48) -> None:
-        self.X, self.n_pieces = problem.rows.X, n_pieces
+        self.X = problem.rows.X
+        self.n_pieces = n_pieces
         self._sorted: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def suits(self, archive: Archive) -> bool:
         return True
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        rng, n_pieces = turn.rng(), self.n_pieces
+        rng = turn.rng()
+        n_pieces = self.n_pieces
         turn.count(0.7, len(self.X))
         # Mostly the best grows. But a longer model may be on its way past it.
-        score, best = archive.results.score, archive.best
+        score = archive.results.score
+        best = archive.best
         close = np.flatnonzero(score < score[best] + _CLOSE)
         parent = rng.choice(
             [best, close[-1], rng.choice(close), rng.choice(archive.leaders)], p=_PARENTS
@@ -58,7 +66,9 @@ class Pieces(Proposer):
         self, problem: Problem, skeleton: Skeleton, rng: np.random.Generator, clock: Clock
     ) -> Models:
         """Part of the model as it is, and then with each of the most promising pieces."""
-        rules, rows, kept = problem.rules, problem.rows, list(skeleton.terms)
+        rules = problem.rules
+        rows = problem.rows
+        kept = list(skeleton.terms)
         if kept and (len(kept) >= rules.max_terms or rng.random() < _P_REPLACING):
             kept.pop(rng.integers(len(kept)))
         while kept and rules.spare_nodes(rules.packed([Skeleton(kept, True)]))[0] < 6:
@@ -78,7 +88,8 @@ class Pieces(Proposer):
         pairs = pairs[np.sort(np.argsort(rng.random(len(pairs)) + (pairs[:, 0] > 0))[:most])]
         orders, values = map(np.concatenate, zip(*map(self._sort, features.tolist()), strict=True))
         pairs = np.vstack([pairs * [1, 2], pairs * [1, 2] + [0, 1]])
-        gains, cuts = np.zeros((len(pairs), N_KINDS)), np.zeros((len(pairs), N_KINDS), np.int64)
+        gains = np.zeros((len(pairs), N_KINDS))
+        cuts = np.zeros((len(pairs), N_KINDS), np.int64)
 
         def scan(part: slice) -> None:
             own = pairs[part], _LEAST_ROWS, gains[part], cuts[part]
@@ -88,17 +99,18 @@ class Pieces(Proposer):
 
         ranked = np.argsort(-gains.ravel(), kind="stable")[: np.count_nonzero(gains)]
         chosen, kinds = np.divmod(ranked[: self.n_pieces], N_KINDS)
-        (factor_of, scans), cuts = pairs[chosen].T, cuts[chosen, kinds]
-        low, high, ends = (
-            values[scans, cuts - 1],
-            values[scans, cuts],
-            values[scans[:, None], [0, -1]],
-        )
-        spans, is_below = ends[:, 1] - ends[:, 0], scans % 2 == 0
+        factor_of, scans = pairs[chosen].T
+        cuts = cuts[chosen, kinds]
+        low = values[scans, cuts - 1]
+        high = values[scans, cuts]
+        ends = values[scans[:, None], [0, -1]]
+        spans = ends[:, 1] - ends[:, 0]
+        is_below = scans % 2 == 0
         knots = between(low, high) * np.where(is_below, 1, -1)
         steepness = 10 ** rng.uniform(0.7, 1.5, len(knots)) / spans
         each = features[scans // 2], kinds, is_below, knots, steepness, high - low == spans
-        new, nodes = [], [list(zip(*(a.tolist() for a in t), strict=True)) for t in factors]
+        new = []
+        nodes = [list(zip(*(a.tolist() for a in t), strict=True)) for t in factors]
         for factor, *cut in zip(factor_of.tolist(), *(own.tolist() for own in each), strict=True):
             before, after = (nodes[factor], [(op.MUL, 0.0)]) if factor else ([], [])
             for piece in _written(factor > 0, *cut):
@@ -137,14 +149,16 @@ def _written(
     steepness: float,
     has_two_values: bool,
 ) -> Iterator[Nodes]:
-    x, shift = (~feature, 0.0), (op.ADD, 0.0)
+    x = (~feature, 0.0)
+    shift = (op.ADD, 0.0)
     if has_two_values:  # It is its own step.
         yield [x]
     if kind == STEP:
         yield [x, (op.CONST, knot), (op.LT if is_below else op.GT, 0.0)]
         yield [x, (op.CONST, -knot), shift, (op.CONST, steepness), (op.MUL, 0.0), (op.TANH, 0.0)]
     if kind == HINGE:
-        clamp, knot = (op.MIN if is_below else op.MAX, 0.0), knot * (1 + 1e-9)
+        clamp = (op.MIN if is_below else op.MAX, 0.0)
+        knot = knot * (1 + 1e-9)
         yield [x, (op.CONST, knot), clamp]
         if is_factor:
             yield [x, (op.CONST, -knot), shift, (op.CONST, 0.0), clamp]
@@ -164,10 +178,12 @@ def _with_factors(term: Tree) -> Iterator[Tree]:
 
 def between(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """The shortest numbers in the middle halves."""
-    middle, quarter = low / 2 + high / 2, (high - low) / 4
+    middle = low / 2 + high / 2
+    quarter = (high - low) / 4
     powers = np.ceil(np.log10(2 * quarter)) - [[0], [1]]
     # A division by a whole power of ten gives the float that is closest to the decimal.
-    up, down = 10.0 ** np.maximum(-powers, 0), 10.0 ** np.maximum(powers, 0)
+    up = 10.0 ** np.maximum(-powers, 0)
+    down = 10.0 ** np.maximum(powers, 0)
     coarse, fine = np.rint(middle * up / down) * down / up
     fine = np.where(np.abs(fine - middle) < quarter, fine, middle)
     return np.where(np.abs(coarse - middle) < quarter, coarse, fine)

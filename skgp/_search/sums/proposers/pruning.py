@@ -35,13 +35,12 @@ class Pruning(Proposer):
         return archive.best > 0
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        rng, problem = turn.rng(), archive.problem
+        rng = turn.rng()
+        problem = archive.problem
         is_best = archive.is_exact or rng.random() < 0.5
         index = archive.best if is_best or not archive.best else rng.choice(archive.leaders[1:])
-        model, is_close = (
-            archive.model(index),
-            archive.results.unexplained[index] < PRIOR.near_a_law,
-        )
+        model = archive.model(index)
+        is_close = archive.results.unexplained[index] < PRIOR.near_a_law
         cuts = list(_cuts(model, problem.rules))
         chosen = [cuts[i] for i in rng.permutation(len(cuts))[:_MAX_CUTS]]
         skeletons = [model.skeleton, *self.tidier.rewrites(model)]
@@ -77,7 +76,8 @@ def _cuts(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree
 
 def _sharpened(model: SumModel, problem: Problem) -> Iterator[Skeleton]:
     """Where a term only imitates a step along a feature: the step, times what it is on a side."""
-    (terms, has_intercept), X = model.skeleton, problem.rows.X
+    terms, has_intercept = model.skeleton
+    X = problem.rows.X
     for position, term in enumerate(terms):
         features = set((~term.codes[term.codes < 0]).tolist())
         for j in sorted(features) if term.size > 2 * len(features) + 1 else ():
@@ -97,8 +97,10 @@ def _sharpened(model: SumModel, problem: Problem) -> Iterator[Skeleton]:
 
 def _step_in(x: np.ndarray, values: np.ndarray) -> Tree | None:
     """The cut of a step that says nearly the same as the values, if there is one."""
-    order, n_below = np.argsort(x, kind="stable"), np.arange(1, len(x))
-    x, values = x[order], (values[order] - values.mean()) / values.std()
+    order = np.argsort(x, kind="stable")
+    n_below = np.arange(1, len(x))
+    x = x[order]
+    values = (values[order] - values.mean()) / values.std()
     shares = np.cumsum(values)[:-1] ** 2 / (n_below * n_below[::-1]) * (x[:-1] < x[1:])
     if not shares.max(initial=0) > _LIKE_A_STEP:
         return None
@@ -107,7 +109,8 @@ def _step_in(x: np.ndarray, values: np.ndarray) -> Tree | None:
 
 def _snapped(term: Tree) -> Iterator[Tree]:
     """Each number at the simple one nearby, each shift gone, and all exponents rounded at once."""
-    is_constant, after = term.codes == op.CONST, np.append(term.codes[1:], op.CONST)
+    is_constant = term.codes == op.CONST
+    after = np.append(term.codes[1:], op.CONST)
     halves = np.rint(2 * term.consts) / 2
     is_near = np.abs(halves - term.consts) < _NEAR * np.maximum(np.abs(halves), 1)
     for value in np.unique(term.consts[is_constant]):

@@ -17,23 +17,27 @@ from ..models import Models, Skeleton, subtrees_of
 from ..points import ONE
 from ..schedule import Proposer, Turn
 
-_TRIES, _STEPS = 64, 12
+_TRIES = 64
+_STEPS = 12
 _CURVES = op.EXP, op.POW, op.SQUARE, op.SQRT
-_DIV, _ADD = Tree.node(op.DIV), Tree.node(op.ADD)
+_DIV = Tree.node(op.DIV)
+_ADD = Tree.node(op.ADD)
 
 
 @dataclass
 class Saturations(Proposer):
     tidier: Tidier
 
-    shares, outlay = (0.02, 0.1), 5.0
+    shares = (0.02, 0.1)
+    outlay = 5.0
 
     def suits(self, archive: Archive) -> bool:
         is_allowed = archive.rules.allow(op.CONST, op.ADD, op.MUL, op.DIV)
         return is_allowed and not archive.is_solved and archive.best > 0
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        problem, rng = archive.problem, turn.rng()
+        problem = archive.problem
+        rng = turn.rng()
         turn.count(2.5, len(problem.rows))
         short = np.flatnonzero(archive.results.sizes <= PLAIN_SIZE + 2)
         places = [
@@ -46,11 +50,13 @@ class Saturations(Proposer):
         places = [places[i] for i in rng.permutation(len(places))[:_TRIES]]
         parts = [skeleton.terms[at].between(start, stop) for skeleton, at, start, stop in places]
         values = problem.points.outputs(Trees.pack(parts), untimed)[:, : len(problem.points.X)]
-        skeletons, tops = [], np.abs(values).max(axis=1)
+        skeletons = []
+        tops = np.abs(values).max(axis=1)
         for (skeleton, at, start, stop), part, top in zip(places, parts, tops, strict=True):
             for limit in (3 * top, -3 * top) if 0 < top < np.inf else ():
                 terms = list(skeleton.terms)
-                before, after = terms[at].between(0, start), terms[at].between(stop, None)
+                before = terms[at].between(0, start)
+                after = terms[at].between(stop, None)
                 terms[at] = Tree.joined(before, _levelled(part, limit), after)
                 skeletons.append(Skeleton(terms, skeleton.has_intercept))
         tuned = problem.tuned(problem.packed(skeletons), _STEPS, thaw=True)

@@ -23,7 +23,9 @@ from .shapes import Shapes
 from .starts import monomials
 from .views import UNDO, View
 
-_ROWS, _STEPS, _PATIENCE = 96, 25, 7
+_ROWS = 96
+_STEPS = 25
+_PATIENCE = 7
 _LEAST_ROWS_OF_A_SIDE = 8
 
 
@@ -31,7 +33,8 @@ def climbed(archive: Archive, turn: Turn, proposers: Sequence[Proposer], n_steps
     """The proposers take turns until the best has stopped gaining, or is exact and short."""
     last_gain = 0
     for step in range(n_steps):
-        before, proposer = archive.results.score.min(), proposers[step % len(proposers)]
+        before = archive.results.score.min()
+        proposer = proposers[step % len(proposers)]
         if step - last_gain >= _PATIENCE or turn.budget.spent:
             break
         if proposer.suits(archive):
@@ -68,7 +71,8 @@ class Detour(Proposer):
         return has_law and self.has_views() and not archive.is_solved
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        whole, rng = archive.problem, turn.rng()
+        whole = archive.problem
+        rng = turn.rng()
         view = self.view(whole, rng)
         if (problem := view.of(whole, rng.permutation(len(whole.rows))[:_ROWS])) is None:
             return whole.packed([])
@@ -79,11 +83,15 @@ class Detour(Proposer):
 class Scouts(Detour):
     """The target, or its reciprocal, square or logarithm; perhaps over a product of powers."""
 
-    shares, hope, outlay = (0.1, 0.1), 2.0, _STEPS / 2
+    shares = (0.1, 0.1)
+    hope = 2.0
+    outlay = _STEPS / 2
 
     def view(self, problem: Problem, rng: np.random.Generator) -> View:
-        rules, rows = problem.rules, problem.likelihood.objective.rows
-        power, scales = rng.choice([1, *UNDO]), [ONE]
+        rules = problem.rules
+        rows = problem.likelihood.objective.rows
+        power = rng.choice([1, *UNDO])
+        scales = [ONE]
         if rng.random() < 0.4 and len(rules.features) < len(rows) / 4:
             scales = monomials(
                 rows.take(rng.permutation(len(rows))[: 4 * _ROWS]), rules.features, rules
@@ -108,7 +116,8 @@ class Logarithms(Detour):
         return not is_even and super().suits(archive)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        whole, view = archive.problem, View(0, is_relative=True)
+        whole = archive.problem
+        view = View(0, is_relative=True)
         if (problem := view.of(whole, np.arange(len(whole.rows)), is_short=False)) is None:
             return whole.packed([])
         models = map(archive.model, np.argsort(archive.results.score, kind="stable"))
@@ -126,7 +135,8 @@ class Logarithms(Detour):
 class Switches(Detour):
     """Where the best model has a threshold, a law on each side: ``f*(x < c) + g*(x > c)``."""
 
-    shares, outlay = (0.02, 0.15), _STEPS / 2
+    shares = (0.02, 0.15)
+    outlay = _STEPS / 2
 
     def suits(self, archive: Archive) -> bool:
         return (
@@ -136,14 +146,15 @@ class Switches(Detour):
         )
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        whole, rng, terms, cuts = archive.problem, turn.rng(), [], _thresholds(archive)
+        whole = archive.problem
+        rng = turn.rng()
+        terms = []
+        cuts = _thresholds(archive)
         compared = cuts[rng.integers(len(cuts))]
         is_below = whole.rows.X[:, ~compared.codes[0]] < compared.consts[1]
         for code, side in ((op.LT, is_below), (op.GT, ~is_below)):
-            rows, test = (
-                rng.permutation(np.flatnonzero(side)),
-                Tree.joined(compared, Tree.node(code)),
-            )
+            rows = rng.permutation(np.flatnonzero(side))
+            test = Tree.joined(compared, Tree.node(code))
             problem = View().of(whole, rows[:_ROWS]) if len(rows) >= _LEAST_ROWS_OF_A_SIDE else None
             if problem is None:
                 return whole.packed([])

@@ -8,7 +8,8 @@ from ..models import Models
 from ..problem import Problem
 from ..schedule import Turn
 
-_STEPS, _MOST_CONSTANTS = 3, 16
+_STEPS = 3
+_MOST_CONSTANTS = 16
 # So many of each family go on from a heat to all the rows.
 _FINALISTS = 10
 
@@ -23,7 +24,8 @@ def promising(
     thaw: bool = False,
 ) -> Models:
     """Those least behind the members of their size, and some with their numbers tuned."""
-    problem, budget = archive.problem, turn.budget
+    problem = archive.problem
+    budget = turn.budget
     variants, families = _tried(problem, turn, variants, families)
     if not len(variants):
         return variants
@@ -64,7 +66,8 @@ def raced(
     errors = heat.fitter.fit(variants, turn.budget.check_time).errors
     # Judged as if all the rows had these errors, so that a term's price weighs as it will.
     errors *= (heat.rows.unit / problem.rows.unit) ** 2
-    facts, costs = problem.likelihood.screening._replace(pure=0.0), problem.costs(variants)
+    facts = problem.likelihood.screening._replace(pure=0.0)
+    costs = problem.costs(variants)
     score = problem.score(facts, errors, costs, variants.has_intercept)[0]
     order = np.argsort(score, kind="stable")
     order = order[is_first_of_run(score[order], 1e-6)]

@@ -23,12 +23,16 @@ from .bends import bends_within
 from .starts import monomials
 from .waves import waves
 
-_ROWS, _DRAW_ROWS, _MAX_FEATURES = 128, 24, 8
-_SHAPES, _STARTS = 440, 12
+_ROWS = 128
+_DRAW_ROWS = 24
+_MAX_FEATURES = 8
+_SHAPES = 440
+_STARTS = 12
 # Successive halving: the models that each round tunes, and its steps.
 _ROUNDS = (440, 3), (140, 4), (40, 6), (12, 8)
 # The chances of a chain of 0, 1, 2 and 3 bends: for a shape, and for what goes with it.
-_DEPTHS, _PARTNER_DEPTHS = (0.04, 0.31, 0.55, 0.1), (0.3, 0.65, 0.05, 0.0)
+_DEPTHS = (0.04, 0.31, 0.55, 0.1)
+_PARTNER_DEPTHS = (0.3, 0.65, 0.05, 0.0)
 # What a shape is multiplied by: nothing, another chain, or a ready factor.
 _FACTORS = 0.55, 0.27, 0.18
 # What it is added to: nothing, another chain, or the terms of a good model.
@@ -48,7 +52,10 @@ class Shapes(Proposer):
         )
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        whole, rng, budget, rows = archive.problem, turn.rng(), turn.budget, archive.problem.rows
+        whole = archive.problem
+        rng = turn.rng()
+        budget = turn.budget
+        rows = archive.problem.rows
         if len(rows) > 2 * _ROWS:
             rows = rows.take(rng.choice(len(rows), _ROWS, replace=False))
         turn.count(8, len(rows))
@@ -79,16 +86,20 @@ class _Batch:
     """Every shape comes ``_STARTS`` times in a row, with other numbers."""
 
     def __init__(self, archive: Archive, rows: Rows, rng: np.random.Generator, n: int) -> None:
-        self.rules, self.rng, self.n = archive.rules, rng, n
+        self.rules = archive.rules
+        self.rng = rng
+        self.n = n
         self.engine = archive.problem.engine.unguarded
         leaders = archive.leaders
         self.leader = archive.model(leaders[-1] if rng.random() < 0.5 else rng.choice(leaders))
         sums = self.engine.outputs(Trees.pack([self.leader.sum]), rows)[0]
-        self.rows, self.residuals = rows, np.nan_to_num(rows.y - sums)
+        self.rows = rows
+        self.residuals = np.nan_to_num(rows.y - sums)
         self.features = self._features()
         # Half are rows that stand out, where a peak would be.
         standing_out = np.abs(self.residuals if rng.random() < 0.5 else rows.centred)
-        X, half = rows.X[:, self.features], _DRAW_ROWS // 2
+        X = rows.X[:, self.features]
+        half = _DRAW_ROWS // 2
         chosen = (
             rng.integers(len(rows), size=half),
             np.argsort(standing_out * rng.random(len(rows)))[-half:],
@@ -97,21 +108,24 @@ class _Batch:
         self.draw_rows = rows.take(np.resize(drawn, -(-len(drawn) // LANES) * LANES))
 
     def models(self) -> Models:
-        n, rng, rules, leader = self.n, self.rng, self.rules, self.leader
+        n = self.n
+        rng = self.rng
+        rules = self.rules
+        leader = self.leader
         variables, chances = self._variables()
         target = self.residuals if rng.random() < 0.4 else self.rows.y - self.rows.mean
         factors = [*leader.terms, *monomials(self.rows, self.features, rules)]
         if rules.allow(op.SIN):
-            j, pulls = rng.choice(self.features), target / self.rows.unit * self.rows.weights
+            j = rng.choice(self.features)
+            pulls = target / self.rows.unit * self.rows.weights
             factors += waves(Tree.node(~j), self.rows.X[:, j], pulls)
         ready = Trees.pack(factors or [variables[0]])
 
         depths = np.append(rng.choice(4, n, p=_DEPTHS), rng.choice(4, 2 * n, p=_PARTNER_DEPTHS))
-        bases, readies = (
-            rng.choice(len(variables), 3 * n, p=chances),
-            rng.integers(len(ready), size=3 * n),
-        )
-        factor, companion = rng.choice(3, n, p=_FACTORS), rng.choice(3, n, p=_COMPANIONS)
+        bases = rng.choice(len(variables), 3 * n, p=chances)
+        readies = rng.integers(len(ready), size=3 * n)
+        factor = rng.choice(3, n, p=_FACTORS)
+        companion = rng.choice(3, n, p=_COMPANIONS)
         depths[n:] *= np.append(factor, companion) == 1
         # Some shapes are a ready factor as it is.
         is_ready = np.concatenate([depths[:n] == 0, factor == 2, np.zeros(n, bool)])
@@ -128,14 +142,13 @@ class _Batch:
             bends.words, Trees.concatenate([variables, ready]), np.vstack([shapes, alone])
         )
 
-        kept, companion, m = (
-            leader.terms[: rules.max_terms - 1],
-            companion.repeat(_STARTS),
-            n * _STARTS,
-        )
+        kept = leader.terms[: rules.max_terms - 1]
+        companion = companion.repeat(_STARTS)
+        m = n * _STARTS
         members = np.full((m, max(len(kept), 1) + 1), -1)
         members[companion == 2, : len(kept)] = len(drawn) + np.arange(len(kept))
-        members[companion == 1, 0], members[:, -1] = np.arange(m, len(drawn)), np.arange(m)
+        members[companion == 1, 0] = np.arange(m, len(drawn))
+        members[:, -1] = np.arange(m)
         intercepts = (rng.random(n) < 0.45).repeat(_STARTS)
         terms = Trees.concatenate([drawn, Trees.pack(kept)])
         return rules.with_due_intercepts(Models(terms, members, intercepts))
@@ -150,7 +163,9 @@ class _Batch:
 
     def _variables(self) -> tuple[Trees, np.ndarray]:
         """What a chain starts from, and the chance of each: features, pairs and good terms."""
-        rng, box, features = self.rng, self.rules.box, self.features
+        rng = self.rng
+        box = self.rules.box
+        features = self.features
         singles = [Tree.node(~feature) for feature in features]
         # Far from zero, a feature would overflow an exponential.
         singles += [
@@ -164,7 +179,8 @@ class _Batch:
         pairs = []
         for _ in range(12 * (len(features) > 1)):
             i, j = rng.choice(features, 2, replace=False)
-            code, second = rng.choice(joiners), Tree.node(~j)
+            code = rng.choice(joiners)
+            second = Tree.node(~j)
             if code == op.ADD:
                 ratio = np.ptp(box[i]) / np.ptp(box[j]) * 10 ** rng.uniform(-0.7, 0.7)
                 second = Tree.joined(Tree.node(op.CONST, ratio), second, Tree.node(op.MUL))
@@ -175,14 +191,16 @@ class _Batch:
 
     def _written(self, bends: np.ndarray, variables: Trees, chains: np.ndarray) -> Trees:
         """Each term ``_STARTS`` times over."""
-        values, n_words = self.engine.outputs(variables, self.draw_rows), bends.shape[1]
+        values = self.engine.outputs(variables, self.draw_rows)
+        n_words = bends.shape[1]
         sizes = variables.sizes[chains[..., 0]]
         for level in chains.T[1:]:
             sizes = np.where(level.T < 0, sizes, 2 * sizes + n_words)
         offsets = np.empty(len(chains) * _STARTS + 1, np.int64)
         state = self.rng.integers(2**63, size=1).astype(np.uint64)
         own = Variables(**variables.to_arrays(), values=np.ascontiguousarray(values))
-        stack, n_nodes = aligned(n_words, values.shape[1]), int(sizes.sum() + len(sizes))
+        stack = aligned(n_words, values.shape[1])
+        n_nodes = int(sizes.sum() + len(sizes))
         with self.engine.shelves.lend(Tree.blank, (_STARTS + 1) * n_nodes) as (codes, consts):
             write_chains(state, bends, own, chains, _STARTS, stack, codes, consts, offsets)
             return Trees(codes[: offsets[-1]].copy(), consts[: offsets[-1]].copy(), offsets)

@@ -17,15 +17,19 @@ from .scouts import Detour
 from .starts import logarithms, products_of_powers
 from .views import View
 
-_MAX_ROWS, _ROWS_PER_NUMBER, _DEGREE = 600, 3, 5
+_MAX_ROWS = 600
+_ROWS_PER_NUMBER = 3
+_DEGREE = 5
 # The function must explain this share of what plain powers leave, and leave this share of all.
-_OF_THE_REST, _LEFT = 0.5, 0.02
+_OF_THE_REST = 0.5
+_LEFT = 0.02
 _N_COFACTORS = 4
 
 
 @dataclass
 class SingleIndex(Detour):
-    shares, hope = (0.2, 0.2), 1.0
+    shares = (0.2, 0.2)
+    hope = 1.0
 
     def __post_init__(self) -> None:
         rows = self.problem.likelihood.objective.rows
@@ -54,7 +58,8 @@ def find_single_index(rows: Rows, rules: Rules) -> tuple[list[Tree], list[Tree]]
         weights = np.linalg.lstsq(design, target * roots, rcond=None)[0]
         return weights, float(np.mean((design @ weights - target * roots) ** 2))
 
-    upper, curvature = np.triu_indices(p), np.zeros((p, p))
+    upper = np.triu_indices(p)
+    curvature = np.zeros((p, p))
     curvature[upper] = regress(logs, logs[:, upper[0]] * logs[:, upper[1]])[0][p:-1]
     levels, axes = np.linalg.eigh(curvature + curvature.T)
     direction = axes[:, np.abs(levels).argmax()]
@@ -62,7 +67,8 @@ def find_single_index(rows: Rows, rules: Rules) -> tuple[list[Tree], list[Tree]]
     tries = [np.rint(direction * most) for most in (1, 2, 3, 4)]
     fits = [regress(logs, (logs @ inner)[:, None] ** np.arange(2, _DEGREE + 1)) for inner in tries]
     best = int(np.argmin([error * (1 + 0.05 * i) for i, (_, error) in enumerate(fits)]))
-    inner, (weights, error) = tries[best], fits[best]
+    inner = tries[best]
+    weights, error = fits[best]
     if not error < min((1 - _OF_THE_REST) * regress(logs)[1], _LEFT * regress()[1]):
         return [], []
 

@@ -21,7 +21,8 @@ from ..schedule import Turn
 # What leads back from each power. At 0 it is the logarithm.
 UNDO = {1: (), -1: (op.DIV,), 2: (op.SQRT,), 0: (op.EXP,), -2: (op.SQRT, op.DIV)}
 # A law that takes a detour to find is no longer than this.
-_MAX_SIZE, _MAX_TERMS = 44, 4
+_MAX_SIZE = 44
+_MAX_TERMS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,8 @@ class View:
 
     def of(self, whole: Problem, chosen: np.ndarray, is_short: bool = True) -> Problem | None:
         """The problem on the chosen rows, or None if it cannot be seen so."""
-        rules, objective = whole.rules, whole.likelihood.weighted
+        rules = whole.rules
+        objective = whole.likelihood.weighted
         ideal = objective.loss.ideal(objective.rows.y)
         needs = [op.CONST, op.ADD, op.MUL, *UNDO[self.power]] * (not self.is_plain)
         if ideal is None or not rules.allow(*needs):
@@ -51,7 +53,8 @@ class View:
         trees = Trees.pack([*(self.columns or ()), self.scale])
         *columns, levels = whole.engine.unguarded.outputs(trees, rows)
         ratios = rows.y / levels
-        sizes, spans = np.abs(ratios) / np.abs(ratios).max(), np.abs(levels) / np.abs(levels).max()
+        sizes = np.abs(ratios) / np.abs(ratios).max()
+        spans = np.abs(levels) / np.abs(levels).max()
         if self.power == 1:
             # Near a change of sign, a relative error means nothing.
             slopes = (
@@ -63,10 +66,13 @@ class View:
             sizes = np.maximum(sizes, 1e-30)
             ratios = sizes**self.power if self.power else np.log(sizes)
             slopes = sizes**-self.power * (1 if self.is_relative else sizes * spans)
-        X, weights = np.column_stack(columns) if columns else rows.X, rows.weights * slopes**2
+        X = np.column_stack(columns) if columns else rows.X
+        weights = rows.weights * slopes**2
         if not (np.isfinite([*ratios, *weights]).all() and np.isfinite(X).all() and weights.all()):
             return None
-        rows, engine, rules = Rows(X, ratios, weights), whole.engine, rules.for_columns(own)
+        rows = Rows(X, ratios, weights)
+        engine = whole.engine
+        rules = rules.for_columns(own)
         if columns:
             pure = rules.units and Units(np.zeros((len(columns), 1)), np.zeros(1))
             rules = Rules(rules.alphabet, rows.box, len(rows), rules.max_size, None, units=pure)
@@ -95,7 +101,8 @@ class View:
             term = term.substituted(dict(enumerate(self.columns))) if self.columns else term
             return term if self.scale is ONE else Tree.joined(self.scale, term, Tree.node(op.MUL))
 
-        is_scaled, has_intercept = self.scale is not ONE, model.intercept is not None
+        is_scaled = self.scale is not ONE
+        has_intercept = model.intercept is not None
         if self.power == 1 or not model.terms:
             terms = [*map(scaled, model.terms), *[self.scale] * (is_scaled and has_intercept)]
             yield Skeleton(terms, has_intercept and not is_scaled)

@@ -14,7 +14,8 @@ from ..points import ONE
 from ..schedule import Proposer, Turn
 from .screening import promising
 
-_TRIES, _PEAKS = 8, 2
+_TRIES = 8
+_PEAKS = 2
 _TIMES = Tree.node(op.MUL)
 
 
@@ -39,8 +40,11 @@ class Waves(Proposer):
         return not archive.is_solved and archive.rules.allow(op.CONST, op.ADD, op.MUL, op.SIN)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        problem, rng, skeletons = archive.problem, turn.rng(), []
-        rows, features = problem.rows, [Tree.node(~j) for j in problem.rules.features]
+        problem = archive.problem
+        rng = turn.rng()
+        skeletons = []
+        rows = problem.rows
+        features = [Tree.node(~j) for j in problem.rules.features]
         turn.count(1.5, len(rows))
         tries = [_drawn(archive, features, number, rng) for number in range(_TRIES)]
         parents = problem.packed([Skeleton(terms, True) for terms, *_ in tries])
@@ -64,7 +68,8 @@ def _drawn(
 ) -> tuple[list[Tree], Tree, Tree]:
     """The terms that stay, the wave's variable, and its factor. The first try is the plainest."""
     terms = list(archive.models[rng.choice(archive.leaders) if number else archive.best].terms)
-    factor, variable = ONE, _one_of(features, rng)
+    factor = ONE
+    variable = _one_of(features, rng)
     if number and rng.random() < 0.7:
         takes_term = terms and rng.random() < 0.4
         factor = terms.pop(rng.integers(len(terms))) if takes_term else _one_of(features, rng)

@@ -27,7 +27,8 @@ def concluded(
     kept: Any = None,
 ) -> tuple[Finding, Others]:
     """The model, which is the likeliest unless one is ``kept``, and the others."""
-    problem, models = archive.problem, archive.models
+    problem = archive.problem
+    models = archive.models
     if not budget.out_of_time:
         # Rivals are compared at their best.
         close = problem.tuned(models.take(rivals_of(archive, 2 * N_RIVALS, 2 * RULED_OUT)), _STEPS)
@@ -49,14 +50,16 @@ def concluded(
         if not len(own):
             return []
         results = final.assess(own, untimed)
-        weights, is_barred = results.weights, ~np.isfinite(results.score)
+        weights = results.weights
+        is_barred = ~np.isfinite(results.score)
         # The constraints were proved for the judge's weights, and these may break them.
         if final is not judge and is_barred.any():
             weights[is_barred] = judge.assess(own, untimed).weights[is_barred]
         return [final.model(*each) for each in zip(own, weights, scores.tolist(), strict=True)]
 
     def others() -> list[Any]:
-        finished, scores = [], archive.results.score
+        finished = []
+        scores = archive.results.score
         for readings in given:
             own = np.where(judge.admit(readings), judge.assess(readings, untimed).score, np.inf)
             if own.min() < np.inf:
@@ -82,7 +85,8 @@ def concluded(
 
 def rivals_of(archive: Archive, most: int, reach: float) -> np.ndarray:
     """The likeliest members that differ in more than their numbers."""
-    score, firsts = archive.results.score, dict[Any, int]()
+    score = archive.results.score
+    firsts = dict[Any, int]()
     for index in np.argsort(score, kind="stable")[: np.count_nonzero(score <= score.min() + reach)]:
         terms, has_intercept = archive.models[index]
         firsts.setdefault((has_intercept, *sorted(term.codes.tobytes() for term in terms)), index)

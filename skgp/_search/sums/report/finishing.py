@@ -53,8 +53,11 @@ class Finisher:
         self, model: SumModel, thoroughly: bool = False, faithfully: bool = False
     ) -> Finding:
         """``faithfully`` gives up no training loss for round numbers."""
-        problem, rules, score = self.problem, self.problem.rules, model.score
-        loss, n_rows = problem.likelihood.objective.loss, len(self.training)
+        problem = self.problem
+        rules = self.problem.rules
+        score = model.score
+        loss = problem.likelihood.objective.loss
+        n_rows = len(self.training)
         results = problem.assess(problem.packed([model.skeleton]), untimed)
         facts = (
             score,
@@ -81,7 +84,8 @@ class Finisher:
         tree = self._written(model.spelt_out.sum, is_close)
         with suppress(OutOfTime):
             if not faithfully:
-                whole, clock = linked(tree, model.link), self.budget.check_time
+                whole = linked(tree, model.link)
+                clock = self.budget.check_time
                 short = rounded(
                     whole,
                     problem.score.numbered(whole),
@@ -122,7 +126,8 @@ class Finisher:
 
     def weighted_rows(self, formula: Tree) -> Rows:
         """All of them, for the noise about this formula."""
-        rows, scatter = self.training, self.problem.likelihood.scatter
+        rows = self.training
+        scatter = self.problem.likelihood.scatter
         if not scatter.power:
             return rows
         sizes = scatter.sizes(self.problem.engine.unguarded.outputs(Trees.pack([formula]), rows)[0])
@@ -143,15 +148,15 @@ class Finisher:
         self, model: SumModel, own: Results, style: Style
     ) -> tuple[SumModel, Results]:
         """A sum reads best without brackets. Only a close fit can show that two weights are one."""
-        problem, skeletons = self.problem, self.tidier.split(model, style)
+        problem = self.problem
+        skeletons = self.tidier.split(model, style)
         if not skeletons or len(skeletons[0].terms) > problem.rules.max_terms:
             return model, own
         both = problem.packed([model.skeleton, *skeletons])
-        results, numbers = (
-            problem.assess(other := both.take(np.ones(1, int)), untimed),
-            problem.score.costs(both)[:, FITTED],
-        )
-        growth, is_loose = results.sizes[0] - own.sizes[0], own.unexplained[0] > PRIOR.near_a_law
+        results = problem.assess(other := both.take(np.ones(1, int)), untimed)
+        numbers = problem.score.costs(both)[:, FITTED]
+        growth = results.sizes[0] - own.sizes[0]
+        is_loose = own.unexplained[0] > PRIOR.near_a_law
         is_as_good = results.score[0] < own.score[0] + _FOR_READING and numbers[1] <= numbers[0]
         is_short = growth <= 4 if is_as_good else growth <= 2 * results.is_exact[0]
         is_split = is_loose and len(skeletons[0].terms) > len(model.terms)
@@ -164,7 +169,8 @@ class Finisher:
 
     def _written(self, total: Tree, is_close: bool) -> Tree:
         """As a person would write the sum, unless that changes its values or breaks a rule."""
-        rules, units = self.problem.rules, self.problem.rules.units
+        rules = self.problem.rules
+        units = self.problem.rules.units
         marked = units.marked(total) if units else total
         for style in (Style.SIGMOID, Style.PLAIN)[not is_close :]:
             if (tree := self.tidier.spelt(summands_of(marked), style)[1]) is not None:

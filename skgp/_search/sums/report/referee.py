@@ -16,7 +16,8 @@ from ..models import Models
 from ..problem import Problem
 from .strays import heavy_tail
 
-_MAX_ORDERS, _CLIFF = 4, 30.0
+_MAX_ORDERS = 4
+_CLIFF = 30.0
 # The share by which a longer formula must lower the squared error to be listed.
 _WORTH_LISTING = 0.05
 # Enough for a formula that explains most of the target to beat a constant.
@@ -62,7 +63,8 @@ def front_of_archive(archive: Archive) -> np.ndarray:
 
 
 def _under(archive: Archive, **changes: Any) -> Archive:
-    problem, models = archive.problem.under(**changes), archive.models
+    problem = archive.problem.under(**changes)
+    models = archive.models
     if "strays" in changes:  # They have pulled on the inner constants too.
         models = Models.concatenate([models, problem.tuned(models.take(archive.leaders), 8)])
     return Archive(problem, models)
@@ -79,14 +81,17 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float, bool]:
     A long formula can chop a pattern up. So the word goes to the leader that is best once it may
     have correlated errors.
     """
-    problem, leaders = archive.problem, archive.leaders[archive.results.sizes[archive.leaders] > 1]
-    cells, options = problem.likelihood.cells, []
+    problem = archive.problem
+    leaders = archive.leaders[archive.results.sizes[archive.leaders] > 1]
+    cells = problem.likelihood.cells
+    options = []
     # With two labels, residuals have the labels' signs: the better a fit, the smoother they are.
     if np.isin((rows := problem.likelihood.objective.rows).y, rows.limits).all():
         return None, 1.0, False
     # Replicates are allowed for already. So a cell counts once, in the place of its first row.
     firsts = np.sort(np.unique(cells, return_index=True)[1])
-    models, X = archive.models.take(leaders), problem.rows.X[firsts]
+    models = archive.models.take(leaders)
+    X = problem.rows.X[firsts]
     used = {index: _features_of(archive.model(index).tree) for index in leaders}
     # By feature, with -1 for the rows' own: that order, and how far each feature repeats in it.
     orders = {-1: np.arange(len(X))} | {
@@ -96,7 +101,8 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float, bool]:
     for index, residuals in zip(leaders, _residuals(problem, models, 0), strict=True):
         residuals = (np.bincount(cells, residuals) / np.sqrt(np.bincount(cells)))[cells[firsts]]
         # Neighbours repeat each other only if their features do too.
-        serial, own = Serial(orders[-1], 0.0), used[index]
+        serial = Serial(orders[-1], 0.0)
+        own = used[index]
         for j in (*own[:_MAX_ORDERS], -1):
             alike = float(likeness(residuals[orders[j]]) * repeats[j][own].min(initial=1).clip(0))
             serial = Serial(orders[j], alike) if alike > serial.alike else serial
@@ -111,7 +117,8 @@ def _repetition(archive: Archive) -> tuple[Serial | None, float, bool]:
     is_whitened = len(firsts) == len(cells)
     left = serial.news(residuals) if is_whitened else residuals[serial.order]
     # However smooth the errors are, each change of their sign is news.
-    alike, runs = float(likeness(left)), np.count_nonzero(np.diff(left > 0)) + _LEAST_ROWS
+    alike = float(likeness(left))
+    runs = np.count_nonzero(np.diff(left > 0)) + _LEAST_ROWS
     share = max((1 - alike) / (1 + alike), runs / len(left))
     return serial if is_whitened else None, min(share, 1.0), serial.order is not orders[-1]
 
@@ -140,18 +147,24 @@ def _hidden_error(archive: Archive) -> float:
 
     Returns the error, in variances, whose addition undoes that: Kish's design effect, less one.
     """
-    problem, best = archive.problem, archive.models.take(np.array([archive.best]))
-    likelihood, weights = problem.likelihood, problem.likelihood.untilted.rows.weights
-    cells, facts = likelihood.cells, likelihood.facts
-    error, totals = archive.unexplained, np.bincount(cells, weights)
-    residuals, n_cells = _residuals(problem, best, 1)[0], len(totals)
+    problem = archive.problem
+    best = archive.models.take(np.array([archive.best]))
+    likelihood = problem.likelihood
+    weights = problem.likelihood.untilted.rows.weights
+    cells = likelihood.cells
+    facts = likelihood.facts
+    error = archive.unexplained
+    totals = np.bincount(cells, weights)
+    residuals = _residuals(problem, best, 1)[0]
+    n_cells = len(totals)
     between = error - facts.pure / facts.variance
     # Cells that scatter more than their rows imply are the observations.
     if facts.n_rows > n_cells and between / n_cells > 2 * (error - between) / (
         facts.n_rows - n_cells
     ):
         residuals = np.bincount(cells, residuals * np.sqrt(weights)) / np.sqrt(totals)
-        error, weights = between, totals
+        error = between
+        weights = totals
     else:
         weights = weights / likelihood.counts
     squares = residuals**2 + 1e-300

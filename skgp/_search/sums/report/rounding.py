@@ -17,7 +17,9 @@ _FRACTIONS = (1.0, (1, 2, 3, 4, 5, 6, 8)), (pi, (1, 2, 3, 4)), (1 / pi, (1, 2, 3
 _MAX_NUMERATOR = 16
 # What rounding may add to chi-squared: for a factor of 1, which then goes unwritten; for another
 # simple number; and for all the last digits together.
-_FOR_ONE, _FOR_SIMPLE, _FOR_DIGITS = 2.5, 1.0, 1.0
+_FOR_ONE = 2.5
+_FOR_SIMPLE = 1.0
+_FOR_DIGITS = 1.0
 # To come closer than this share to a simple number is a coincidence, which speaks for that number.
 _BY_CHANCE = 1e-3
 # With fewer, a threshold could end at the edge of the gap between two rows.
@@ -34,8 +36,11 @@ def rounded(
     snaps: bool = True,
 ) -> Tree:
     """If it ``snaps`` and fits closely, first try simple numbers, and refit the others to each."""
-    likelihood, engine, is_exact = problem.likelihood, problem.engine, results.is_exact[0]
-    objective, rows = likelihood.weighted, likelihood.weighted.rows
+    likelihood = problem.likelihood
+    engine = problem.engine
+    is_exact = results.is_exact[0]
+    objective = likelihood.weighted
+    rows = likelihood.weighted.rows
     freedom = max(1, n_rows / len(rows) * likelihood.facts.n_rows - groups.max() - 1)
     snaps = snaps and results.unexplained[0] < PRIOR.near_a_law
 
@@ -63,7 +68,9 @@ def rounded(
             if not cost(trial) <= allowed:
                 trial = problem.fitter.converged(trial, others, clock)
             if cost(trial) <= allowed:
-                formula, groups, error = trial, others, likelihood.error_of(fitness(trial))
+                formula = trial
+                groups = others
+                error = likelihood.error_of(fitness(trial))
     if is_exact or groups.max() < 0:
         return formula
 
@@ -92,7 +99,8 @@ def shortened(
     digits = np.floor(np.log10(np.abs(values))) - np.floor(np.log10(errors))
     # A threshold has no slope. It gets the fewest digits that change nothing.
     for place in np.flatnonzero(~np.isfinite(digits)):
-        digits[place], trial = 16, values.copy()
+        digits[place] = 16
+        trial = values.copy()
         for n in range(_DIGITS_OF_A_THRESHOLD - 1, 8):
             trial[place] = float(f"{values[place]:.{n}e}")
             if trial[place] == values[place] or abs(cost(trial)) <= 1e-9:

@@ -17,14 +17,17 @@ _AT_ONCE = 8
 
 def without_runaways(archive: Archive, reach: float) -> Archive:
     """With a charge on each member that could come within ``reach`` of the best."""
-    problem, results = archive.problem, archive.results
-    objective, scores = problem.likelihood.objective, results.score.copy()
+    problem = archive.problem
+    results = archive.results
+    objective = problem.likelihood.objective
+    scores = results.score.copy()
     # A close law is free to leave the target's range.
     doubts = np.where(results.is_law, np.minimum(results.unexplained / PRIOR.loose_fit, 1), 1)
     if archive.is_exact or objective.limits or not objective.rows.spread:
         return archive
     trial = Rows(X := crossed_rows(objective.rows.X, problem.points.probes), np.zeros(len(X)))
-    order, lowest = scores.argsort(kind="stable")[: np.isfinite(scores).sum()], np.inf
+    order = scores.argsort(kind="stable")[: np.isfinite(scores).sum()]
+    lowest = np.inf
     for some in np.split(order, range(_AT_ONCE, len(order), _AT_ONCE)):
         if not scores[some].min(initial=np.inf) < lowest + reach:
             break

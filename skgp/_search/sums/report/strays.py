@@ -15,8 +15,10 @@ def heavy_tail(archive: Archive) -> dict[str, np.ndarray]:
     Rows that a longer formula foresees are no exceptions, as when most of a target is zero. Then
     there are none, but a gain over that leader counts only as far as many rows show it.
     """
-    problem, leaders = archive.problem, archive.models.take(archive.leaders)
-    likelihood, scores = problem.likelihood, archive.results.score[archive.leaders]
+    problem = archive.problem
+    leaders = archive.models.take(archive.leaders)
+    likelihood = problem.likelihood
+    scores = archive.results.score[archive.leaders]
     objective = likelihood.objective
     if objective.loss.power != 2 or objective.graph or objective.rows.sigma is not None:
         return {}

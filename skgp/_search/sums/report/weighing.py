@@ -18,17 +18,17 @@ _UNDAMPED = np.array([1e-15])
 
 def refitted(model: SumModel, objective: Objective, engine: Engine) -> SumModel:
     """Take a Newton step on many rows, from weights that are right for a sample of them."""
-    rows, normal, centres = objective.rows, 0.0, np.empty(0)
+    rows = objective.rows
+    normal = 0.0
+    centres = np.empty(0)
     for start in range(0, len(rows), _CHUNK_ROWS):
         chunk = rows.take(np.arange(start, min(start + _CHUNK_ROWS, len(rows))))
         parts = _contributions(model, chunk, engine)
         if not start:
             centres = parts.mean(axis=1) * (model.intercept is not None)
         level = np.full(len(chunk), rows.unit * (model.intercept is not None))
-        sums, slopes = (
-            parts.sum(axis=0) + (model.intercept or 0),
-            np.vstack([parts - centres[:, None], level]),
-        )
+        sums = parts.sum(axis=0) + (model.intercept or 0)
+        slopes = np.vstack([parts - centres[:, None], level])
         own = normal_equations(Objective(chunk, objective.loss), sums, slopes, 0.25, rows.unit)
         normal += own * rows.weights[start : start + _CHUNK_ROWS].sum()
     *changes, shift = damped_steps(np.array([normal]), _UNDAMPED)[0]
