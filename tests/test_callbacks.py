@@ -31,6 +31,7 @@ from skgp.callbacks import (
     Score,
 )
 from skgp.scorers import neg_gbc, neg_overfitting, neg_size
+from tests.fixtures.users import OfScikitLearn
 from tests.methods.watching import METHODS, make_data, rmse, small
 
 X, y = make_data()
@@ -218,12 +219,6 @@ def test_a_misuse_that_shows_in_the_first_generations(callback, message):
 def test_a_bad_parameter_is_named(kind, name, value):
     with pytest.raises(ValueError, match=name):
         kind(**{name: value})
-
-
-class OfScikitLearn:
-    """All that scikit-learn's protocol asks for."""
-
-    setup = teardown = on_fit_task_begin = on_fit_task_end = print
 
 
 @pytest.mark.parametrize("value", [Bloat(), Bloat, [Bloat], [OfScikitLearn()], [print], "bloat"])

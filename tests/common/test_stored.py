@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
-from skgp import Expression, Primitive, callbacks
-from skgp._estimators.core import storage
+from skgp import Expression, Primitive, StandardGPRegressor, callbacks
+from skgp._estimators.core import formats, storage
 from tests.common.estimators import every_estimator, make_data, small
 from tests.fixtures.make import answers, labelled, outputs, special_models
 
@@ -47,12 +48,57 @@ def test_a_stored_estimator_predicts_as_it_did_and_goes_on(cls, stored):
     assert_allclose([r.expression.predict(X) for r in model.pareto_front_], own["front"], rtol=1e-9)
     assert_allclose(model.population_[0].predict(X), own["member"], rtol=1e-9)
 
+    assert [type(callback) for callback in clone(model).callbacks] == [callbacks.Bloat]
+    assert not [name for name in vars(model) if "_skl" in name]
+    assert model.get_params().keys() <= vars(model).keys()
+
     before = model.history_
     model.set_params(warm_start=True, generations=9).fit(X, expected["y"])
     assert model.n_generations_ == 9 and np.isfinite(model.predict(X)).all()
+    assert not np.isnan(model.history_["bloat"]).any()
     for name, column in before.items():
         assert_array_equal(model.history_[name][:7], column)
     assert_allclose(list(model.staged_predict(X))[:6], own["stages"][:6], rtol=1e-9)
+
+
+def goes_on(model):
+    expected = json.loads((FIXTURES / "format_3" / "expected.json").read_text("utf-8"))
+    model.set_params(warm_start=True, generations=5)
+    return model.fit(pd.DataFrame(expected["X"]), expected["y"]).history_
+
+
+def test_stored_callbacks_go_on_but_for_one_in_scikit_learns_protocol():
+    with pytest.warns(UserWarning, match="OfScikitLearn follows scikit-learn's protocol"):
+        model = pickle.loads((FIXTURES / "format_3" / "callbacks.pickle").read_bytes())
+    assert len(model.callbacks) == 9 and model.callbacks[-1].patience == 50
+    columns = model.history_.keys()
+    assert {"median_loss", "gbc", "loss[other]", "worst_error"} <= columns
+    history = goes_on(model)
+    assert history.keys() == columns
+    assert not any(np.isnan(column[-1]) for column in history.values())
+
+
+def test_scikit_learns_stored_callbacks_become_ours():
+    pytest.importorskip("sklearn.callback", reason="The file names its classes.")
+    model = pickle.loads((FIXTURES / "format_3" / "sklearn_callbacks.pickle").read_bytes())
+    assert model.verbose == 1
+    assert b"sklearn" not in pickle.dumps(model)
+    history = goes_on(model)
+    for name in "bloat", "training_r2", "training_extremes_low", "training_extremes_high":
+        assert np.isfinite(history[name][-2:]).all()
+    assert_array_equal(-history["training_size"][-2:], history["best_size"][-2:])
+
+
+def test_only_a_parameter_that_a_pickle_lacks_gets_its_earlier_value(monkeypatch):
+    class Subclass(StandardGPRegressor):
+        pass
+
+    row = {"tournament_size": 2, "population_size": 3}
+    monkeypatch.setitem(formats.ADDED_PARAMETERS, "StandardGPRegressor", row)
+    state = Subclass(population_size=50).__getstate__()
+    del state["tournament_size"]
+    (model := Subclass.__new__(Subclass)).__setstate__(state)
+    assert (clone(model).tournament_size, model.population_size) == (2, 50)
 
 
 @pytest.mark.slow
@@ -65,6 +111,7 @@ def test_the_other_stored_models_answer_as_they_did_and_go_on(stored):
     fresh = special_models(X, np.array(expected["y"]))
     for name, model in pickle.loads(data).items():
         assert_allclose(outputs(model, X), expected["special"][name], rtol=1e-9, err_msg=name)
+        assert model.get_params().keys() <= vars(model).keys(), name
         if hasattr(model, "warm_start"):
             model.set_params(warm_start=True, generations=4).fit(*fresh[name][1:])
             assert model.n_generations_ == 4, name
