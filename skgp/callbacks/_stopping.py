@@ -28,7 +28,7 @@ class EarlyStopping(Callback):
     Parameters
     ----------
     monitor : str, default="validation_loss"
-        The column. Attach its measure first, or the run stops a generation late.
+        The column. List its measure first, or the run stops a generation late.
     patience : int, default=10
         The generations without improvement after which to stop.
     min_delta : float, default=0.0
