@@ -285,8 +285,9 @@ def test_with_routing_a_model_may_decline_the_weights_but_not_ignore_them():
     with config_context(enable_metadata_routing=True):
         declining = Ridge().set_fit_request(sample_weight=False)
         result = compare({"ridge": declining}, X, y, cv=3, sample_weight=weights)
+        undecided = Ridge().set_fit_request(sample_weight=None)
         with pytest.raises(ValueError, match="set_fit_request"):
-            compare({"ridge": Ridge()}, X, y, cv=3, sample_weight=weights)
+            compare({"ridge": undecided}, X, y, cv=3, sample_weight=weights)
     np.testing.assert_allclose(result.scores["ridge"], expected)
 
 

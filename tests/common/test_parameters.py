@@ -51,6 +51,7 @@ CHANGES = {
     "max_time": 1e-9,
     "stopping_loss": 1e9,
     "validation_fraction": 0.2,
+    "callbacks": [FitnessHistogram([0, 1])],
     "random_state": 1,
     "population_size": 30,
     "selection": "rank",

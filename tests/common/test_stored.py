@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -15,6 +16,7 @@ from skgp import Expression, Primitive, StandardGPRegressor, callbacks
 from skgp._estimators.core import formats, storage
 from tests.common.estimators import every_estimator, make_data, small
 from tests.fixtures.make import answers, labelled, outputs, special_models
+from tests.test_documents import ROOT, script_of
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
@@ -50,7 +52,7 @@ def test_a_stored_estimator_predicts_as_it_did_and_goes_on(cls, stored):
 
     assert [type(callback) for callback in clone(model).callbacks] == [callbacks.Bloat]
     assert not [name for name in vars(model) if "_skl" in name]
-    assert model.get_params().keys() <= vars(model).keys()
+    assert not getattr(clone(model), "eliminate_duplicates", False) or folder.name > "format_3"
 
     before = model.history_
     model.set_params(warm_start=True, generations=9).fit(X, expected["y"])
@@ -78,9 +80,13 @@ def test_stored_callbacks_go_on_but_for_one_in_scikit_learns_protocol():
     assert not any(np.isnan(column[-1]) for column in history.values())
 
 
-def test_scikit_learns_stored_callbacks_become_ours():
-    pytest.importorskip("sklearn.callback", reason="The file names its classes.")
-    model = pickle.loads((FIXTURES / "format_3" / "sklearn_callbacks.pickle").read_bytes())
+@pytest.mark.parametrize("reader", ["pickle", "changelog"])
+def test_scikit_learns_stored_callbacks_become_ours(reader):
+    if reader == "pickle" and not sklearn.__version__.startswith("1.9."):
+        pytest.skip("The file names private classes of scikit-learn 1.9.")
+    exec(script_of(ROOT / "docs" / "changelog.md"), recipe := {})
+    with (FIXTURES / "format_3" / "sklearn_callbacks.pickle").open("rb") as file:
+        model = (pickle.Unpickler if reader == "pickle" else recipe["Reader"])(file).load()
     assert model.verbose == 1
     assert b"sklearn" not in pickle.dumps(model)
     history = goes_on(model)
@@ -111,7 +117,6 @@ def test_the_other_stored_models_answer_as_they_did_and_go_on(stored):
     fresh = special_models(X, np.array(expected["y"]))
     for name, model in pickle.loads(data).items():
         assert_allclose(outputs(model, X), expected["special"][name], rtol=1e-9, err_msg=name)
-        assert model.get_params().keys() <= vars(model).keys(), name
         if hasattr(model, "warm_start"):
             model.set_params(warm_start=True, generations=4).fit(*fresh[name][1:])
             assert model.n_generations_ == 4, name

@@ -10,7 +10,7 @@ from ... import _operators as op
 FORMAT = 4
 
 # The parameters that an older pickle may lack, with the values that keep its behaviour. A class's
-# row holds for its subclasses too.
+# row holds for its subclasses too. A parameter that has no row gets its default.
 ADDED_PARAMETERS: dict[str, dict[str, Any]] = {
     "BaseSearch": {"callbacks": None},
     "DynOpEqRegressor": {"max_openings": None},
