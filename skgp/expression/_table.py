@@ -16,10 +16,36 @@ from skgp.expression._formula import Formula
 from skgp.expression._names import brief
 
 
+def readable(data: Any, name: str = "X") -> Any:
+    """Return the data with its names and text in types that narwhals and scikit-learn both know."""
+    if isinstance(data, np.ndarray):
+        return data.astype(object) if data.dtype.kind == "T" else data  # StringDType
+    frame = nw.from_native(data, pass_through=True)
+    # NumPy can compute a frame of Dask.
+    if isinstance(frame, nw.LazyFrame) and not hasattr(data, "__array__"):
+        raise TypeError(
+            f"{name} is a lazy frame, which holds no rows yet. Collect it first, as with "
+            f"{name}.collect() in polars."
+        )
+    if isinstance(frame, nw.DataFrame) and any(map(_is_str_subclass, frame.columns)):
+        return frame.rename({column: plain_text(column) for column in frame.columns}).to_native()
+    return data
+
+
+def _is_str_subclass(value: Any) -> bool:
+    return isinstance(value, str) and type(value) is not str
+
+
+def plain_text(value: Any) -> Any:
+    """Return a subclass of ``str`` as its text, which ``str()`` does not for every enum."""
+    return str.__str__(value) if isinstance(value, str) else value
+
+
 class Table:
     """A pandas, polars or pyarrow frame, an array or a list of rows. Columns go by position."""
 
     def __init__(self, X: Any) -> None:
+        X = readable(X)
         self._data = nw.from_native(X, eager_only=True, pass_through=True)
         self._is_frame = isinstance(self._data, nw.DataFrame)
         if not self._is_frame:
@@ -62,10 +88,9 @@ class Table:
     def numbers(self, column: int) -> np.ndarray:
         """Return a column as floats, with NaN for a gap."""
         values = self._data[:, column]
-        if self._is_numeric(values):
-            return np.asarray(
-                values.cast(nw.Float64).to_numpy() if self._is_frame else values, float
-            )
+        # Arrow's cast of a decimal can miss the nearest float, and so cross a threshold.
+        if self._is_numeric(values) and not isinstance(values.dtype, nw.Decimal):
+            return _floats(values) if self._is_frame else np.asarray(values, float)
         values, distinct = self._distinct(column)
         try:
             return _mapped(values, distinct, float)
@@ -153,14 +178,23 @@ class Table:
             raise self.error(column, "holds dates or times. Turn it into numbers, such as days")
         values = _cells(values) if self._is_frame else values.tolist()
         try:
-            return values, {value: _as_label(value) for value in dict.fromkeys(values)}
+            return values, {value: as_label(value) for value in dict.fromkeys(values)}
         except TypeError as error:
             raise self.error(column, f"holds neither text nor numbers ({error})") from error
 
 
-def _as_label(value: Any) -> Any:
+def _floats(column: Any) -> np.ndarray:
+    """Return a frame's column of numbers, each as the nearest float."""
+    # Arrow refuses a cast that rounds an integer, and NumPy does not.
+    column = column if column.dtype.is_integer() else column.cast(nw.Float64)
+    return np.asarray(column.to_numpy(), float)
+
+
+def as_label(value: Any) -> Any:
     """Return a cell as `plain` does, with a decimal as a number and a bin of ``cut`` as text."""
-    value = plain(value)
+    if isinstance(value, np.inexact):  # Python has no type for a long double.
+        value = float(value) if isinstance(value, np.floating) else complex(value)
+    value = plain_text(plain(value))
     if isinstance(value, Decimal):
         return int(value) if value.is_finite() and value == int(value) else float(value)
     return str(value) if hasattr(value, "closed_left") else value

@@ -12,7 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from ..._search.dynamics.runs import Runs
 from ...expression._names import brief
-from ...expression._table import Table
+from ...expression._table import Table, plain_text, readable
 from ..inputs.data import holds_times
 
 
@@ -40,6 +40,7 @@ class Layout(NamedTuple):
 def table_of(estimator: Any, X: Any, *, reset: bool) -> Table:
     if sparse.issparse(X):
         raise TypeError("Sparse data is not supported. Pass a dense array: X.toarray().")
+    X = readable(X)
     table = Table(X)
     if not table.n_rows:
         raise ValueError("X has no rows.")
@@ -104,9 +105,10 @@ def measured_states(
     """Their names, their values with NaN for gaps, and whether y is a vector."""
     if y is None:
         raise ValueError("DynamicsRegressor requires y to be passed, but the target y is None.")
+    y = readable(y, "y")
     held = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
     if is_vector := isinstance(held, nw.Series):
-        y = held.to_frame() if held.name else held.alias("y0").to_frame()
+        y = held.alias(plain_text(held.name) or "y0").to_frame()
     elif not isinstance(held, nw.DataFrame):
         y = y.astype(float).filled(np.nan) if np.ma.is_masked(y) else y
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")

@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from ..._engine.rows import Rows
-from ...expression._categories import is_label, plain
-from ...expression._table import Table
+from ...expression._categories import is_label
+from ...expression._table import Table, as_label, readable
 from ..core.idle_settings import warn_of_idle
 from .categories import find_categories, warn_of_unseen
 from .encoding import Encoding
@@ -47,7 +47,7 @@ class Split(NamedTuple):
 def checked_split(estimator: Any, given: Given, seed: int, *, reset: bool) -> Split:
     X = checked_features(estimator, given.X, reset=reset)
     weights = checked_weights(given.sample_weight, len(X))
-    (y, weights), own = estimator._target(given.y, weights, "y"), weights
+    (y, weights), own = estimator._target(readable(given.y, "y"), weights, "y"), weights
     validation = _checked_validation(estimator, given)
     sigma = checked_sigma(given.sigma, len(X))
     return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed, own)
@@ -80,6 +80,7 @@ def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") ->
     """As an expression takes them. An estimator that models gaps gets NaN, and labels' indices."""
     if sparse.issparse(X):
         raise TypeError(f"Sparse data is not supported. Pass a dense array: {name}.toarray().")
+    X = readable(X, name)
     if hasattr(estimator, "categorical_features" if reset else "_categories_in_"):
         return _checked_table(estimator, X, reset, name)
     _refuse_non_numbers(X, name)
@@ -99,6 +100,11 @@ def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") ->
 
 
 def _as_numbers(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    # scikit-learn cannot convert the null of a decimal in pandas.
+    if isinstance(frame, nw.DataFrame) and len(frame) and nw.Decimal in frame.schema.dtypes():
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return Table(X).matrix({})
     try:
         X = X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) else X
         return validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
@@ -225,17 +231,18 @@ def _holds_labels(values: np.ndarray) -> bool:
     """Or gaps that are not NaN. Any other object gets scikit-learn's error."""
     if values.dtype != object:
         return values.dtype.kind in "SU"
-    return any(isinstance(value, str) or plain(value) is None for value in values.flat)
+    return any(isinstance(value, str) or as_label(value) is None for value in values.flat)
 
 
 def _is_label_or_gap(value: Any) -> bool:
-    return plain(value) is None or is_label(plain(value))
+    return as_label(value) is None or is_label(as_label(value))
 
 
 def checked_target(estimator: Any, y: Any, n_rows: int, name: str = "y") -> np.ndarray:
     if y is None:
         owner = type(estimator).__name__
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    y = readable(y, name)
     if holds_times(y):
         raise ValueError(
             f"{name} holds dates or durations, but regression needs numbers. Drop the missing "
