@@ -17,9 +17,9 @@ from skgp.expression._names import brief
 
 
 def readable(data: Any, name: str = "X") -> Any:
-    """Return the data with its names and text in types that narwhals and scikit-learn both know."""
+    """Refuse a lazy frame, and turn NumPy's ``StringDType`` into objects."""
     if isinstance(data, np.ndarray):
-        return data.astype(object) if data.dtype.kind == "T" else data  # StringDType
+        return data.astype(object) if data.dtype.kind == "T" else data
     frame = nw.from_native(data, pass_through=True)
     # NumPy can compute a frame of Dask.
     if isinstance(frame, nw.LazyFrame) and not hasattr(data, "__array__"):
@@ -27,13 +27,18 @@ def readable(data: Any, name: str = "X") -> Any:
             f"{name} is a lazy frame, which holds no rows yet. Collect it first, as with "
             f"{name}.collect() in polars."
         )
-    if isinstance(frame, nw.DataFrame) and any(map(_is_str_subclass, frame.columns)):
-        return frame.rename({column: plain_text(column) for column in frame.columns}).to_native()
     return data
 
 
-def _is_str_subclass(value: Any) -> bool:
-    return isinstance(value, str) and type(value) is not str
+def as_frame(data: Any) -> nw.DataFrame[Any] | None:
+    frame = nw.from_native(data, eager_only=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame) else None
+
+
+def column_names(frame: nw.DataFrame[Any]) -> tuple[str, ...] | None:
+    """Return them if all are text."""
+    names = tuple(map(plain_text, frame.columns))
+    return names if all(isinstance(name, str) for name in names) else None
 
 
 def plain_text(value: Any) -> Any:
@@ -54,8 +59,7 @@ class Table:
             # NumPy would turn the numbers of a list that also holds text into text.
             dtype = object if isinstance(X, list | tuple) else None
             self._data = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
-        columns = self._data.columns if self._is_frame else [None]
-        self.names = tuple(columns) if all(isinstance(name, str) for name in columns) else None
+        self.names = column_names(self._data) if self._is_frame else None
         self.n_rows, self.n_columns = self._data.shape
 
     def is_categorical(self, column: int) -> bool:
@@ -178,7 +182,7 @@ class Table:
             raise self.error(column, "holds dates or times. Turn it into numbers, such as days")
         values = _cells(values) if self._is_frame else values.tolist()
         try:
-            return values, {value: as_label(value) for value in dict.fromkeys(values)}
+            return values, {value: _as_label(value) for value in dict.fromkeys(values)}
         except TypeError as error:
             raise self.error(column, f"holds neither text nor numbers ({error})") from error
 
@@ -190,11 +194,16 @@ def _floats(column: Any) -> np.ndarray:
     return np.asarray(column.to_numpy(), float)
 
 
-def as_label(value: Any) -> Any:
-    """Return a cell as `plain` does, with a decimal as a number and a bin of ``cut`` as text."""
-    if isinstance(value, np.inexact):  # Python has no type for a long double.
+def plain_cell(value: Any) -> Any:
+    """Return a cell as `plain` does, also if it is a long double or of a subclass of ``str``."""
+    if isinstance(value, np.inexact):
         value = float(value) if isinstance(value, np.floating) else complex(value)
-    value = plain_text(plain(value))
+    return plain_text(plain(value))
+
+
+def _as_label(value: Any) -> Any:
+    """Return a plain cell, with a decimal as a number and a bin of ``cut`` as text."""
+    value = plain_cell(value)
     if isinstance(value, Decimal):
         return int(value) if value.is_finite() and value == int(value) else float(value)
     return str(value) if hasattr(value, "closed_left") else value

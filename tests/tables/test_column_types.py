@@ -111,6 +111,22 @@ def test_names_of_a_subclass_of_str_are_their_text(kind, name_type):
     assert_array_equal(formula.predict(X), DOSE / TIME)
 
 
+@pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("kind", ["standard", "regressor", "dynamics"])
+def test_the_names_of_every_frame_are_checked(kind, hold):
+    columns = frame(kind, dict)
+    model = clone(MODELS[kind]).fit(hold(columns), y)
+    assert list(model.feature_names_in_) == list(columns)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(hold(dict(reversed(columns.items()))))
+    with pytest.raises(ValueError, match=r"unseen at fit time:\n- TIME\n.*missing:\n- time\n"):
+        model.predict(hold({name.replace("time", "TIME"): v for name, v in columns.items()}))
+    with pytest.warns(UserWarning, match="X does not have valid feature names"):
+        model.predict(frame(kind).to_numpy())
+    with pytest.raises(TypeError, match="all input features have string names"):
+        model.fit(frame(kind).rename(columns={"dose": 1}), y)
+
+
 def test_the_states_of_a_system_can_be_named_so():
     states = pd.DataFrame({"group": y}).set_axis(pd.Index([Mixed.GROUP], dtype=object), axis=1)
     model = skgp.DynamicsRegressor(equations={"group": "k"}, random_state=0)

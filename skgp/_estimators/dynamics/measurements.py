@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_array
-from sklearn.utils.validation import validate_data
 
 from ..._search.dynamics.runs import Runs
 from ...expression._names import brief
 from ...expression._table import Table, plain_text, readable
+from ..inputs.columns import table_of as table_of
 from ..inputs.data import holds_times
 
 
@@ -35,17 +34,6 @@ class Layout(NamedTuple):
 
     def run_named(self, index: int) -> str:
         return "The run" + ("" if self.run is None else f" {self.labels[index]!r}")
-
-
-def table_of(estimator: Any, X: Any, *, reset: bool) -> Table:
-    if sparse.issparse(X):
-        raise TypeError("Sparse data is not supported. Pass a dense array: X.toarray().")
-    X = readable(X)
-    table = Table(X)
-    if not table.n_rows:
-        raise ValueError("X has no rows.")
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return table
 
 
 def _names(table: Table, letter: str) -> tuple[str, ...]:

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import check_array, column_or_1d
 
 from ..._engine.rows import Rows
 from ...expression._categories import is_label
-from ...expression._table import Table, as_label, readable
+from ...expression._table import Table, as_frame, plain_cell, readable
 from ..core.idle_settings import warn_of_idle
 from .categories import find_categories, warn_of_unseen
+from .columns import check_count, check_names, refuse_sparse, table_of
 from .encoding import Encoding
 from .text import DATES_ADVICE
 
@@ -78,8 +78,7 @@ def _checked_validation(estimator: Any, given: Given) -> Rows | None:
 
 def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") -> np.ndarray:
     """As an expression takes them. An estimator that models gaps gets NaN, and labels' indices."""
-    if sparse.issparse(X):
-        raise TypeError(f"Sparse data is not supported. Pass a dense array: {name}.toarray().")
+    refuse_sparse(X, name)
     X = readable(X, name)
     if hasattr(estimator, "categorical_features" if reset else "_categories_in_"):
         return _checked_table(estimator, X, reset, name)
@@ -100,24 +99,27 @@ def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") ->
 
 
 def _as_numbers(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    frame = as_frame(X)
     # scikit-learn cannot convert the null of a decimal in pandas.
-    if isinstance(frame, nw.DataFrame) and len(frame) and nw.Decimal in frame.schema.dtypes():
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
-        return Table(X).matrix({})
+    if frame is not None and nw.Decimal in frame.schema.dtypes():
+        return table_of(estimator, X, reset=reset).matrix({})
+    check_names(estimator, X, reset=reset)
     try:
         X = X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) else X
-        return validate_data(estimator, X, reset=reset, dtype=np.float64, ensure_all_finite=False)
+        X = check_array(
+            X, dtype=np.float64, ensure_all_finite=False, estimator=estimator, input_name="X"
+        )
     except ValueError as error:
         if "could not convert string" not in str(error):
             raise
         raise ValueError(f"{name} holds text ({error}). {_ENCODE}") from error
+    check_count(estimator, X.shape[1], reset=reset)
+    return X
 
 
 def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
     _refuse_non_numbers(X, name, allows_labels=True)
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if is_frame := isinstance(frame, nw.DataFrame):
+    if (frame := as_frame(X)) is not None:
         is_plain = not len(frame) or all(map(_is_numeric, frame.schema.values()))
     else:
         X = X if hasattr(X, "shape") or isinstance(X, list | tuple) else np.asarray(X)
@@ -126,11 +128,10 @@ def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray
         wanted = estimator.categorical_features
         template = getattr(estimator, "template", None) or ""
         has_none = is_plain and isinstance(wanted, str) and "[" not in template
-        found = {} if has_none else find_categories(Table(X), wanted, is_frame, template)
+        found = {} if has_none else find_categories(Table(X), wanted, frame is not None, template)
         estimator._categories_in_ = found
     if (estimator._categories_in_ or not is_plain) and len(X):
-        table = Table(X)
-        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        table = table_of(estimator, X, reset=reset)
         X = table.matrix(estimator._categories_in_)
         if not reset:
             warn_of_unseen(table, X, estimator._categories_in_, _columns_in_use(estimator))
@@ -157,8 +158,8 @@ def _columns_in_use(estimator: Any) -> list[int]:
 
 
 def _warn_of_labels(estimator: Any, X: Any) -> None:
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    for column, dtype in frame.schema.items() if isinstance(frame, nw.DataFrame) else ():
+    frame = as_frame(X)
+    for column, dtype in () if frame is None else frame.schema.items():
         if dtype in (nw.Categorical, nw.Enum):
             warnings.warn(
                 f"The column {column!r} is categorical, but {type(estimator).__name__} reads its "
@@ -197,8 +198,7 @@ def _first_of_times(X: Any) -> str:
 
 def _refuse_non_numbers(X: Any, name: str, allows_labels: bool = False) -> None:
     """Name a data frame's column of dates or text, which would fail obscurely or not at all."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
+    if (frame := as_frame(X)) is None:
         if holds_times(X):
             raise ValueError(f"{name} holds dates or durations{_first_of_times(X)}. {DATES_ADVICE}")
         return
@@ -231,11 +231,11 @@ def _holds_labels(values: np.ndarray) -> bool:
     """Or gaps that are not NaN. Any other object gets scikit-learn's error."""
     if values.dtype != object:
         return values.dtype.kind in "SU"
-    return any(isinstance(value, str) or as_label(value) is None for value in values.flat)
+    return any(isinstance(value, str) or plain_cell(value) is None for value in values.flat)
 
 
 def _is_label_or_gap(value: Any) -> bool:
-    return as_label(value) is None or is_label(as_label(value))
+    return plain_cell(value) is None or is_label(plain_cell(value))
 
 
 def checked_target(estimator: Any, y: Any, n_rows: int, name: str = "y") -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from ...expression._table import as_label, readable
+from ...expression._table import plain_cell, readable
 from .data import holds_times
 
 
@@ -33,7 +33,7 @@ def checked_labels(estimator: Any, y: Any, n_rows: int, name: str) -> np.ndarray
             f"Found input variables with inconsistent numbers of samples: {name} has {len(y)} "
             f"and its features have {n_rows}."
         )
-    distinct = [as_label(label) for label in set(y.tolist())]
+    distinct = [plain_cell(label) for label in set(y.tolist())]
     if has_gaps or any(label is None or label in (np.inf, -np.inf) for label in distinct):
         raise ValueError(f"Input {name} contains NaN or infinity. Drop those rows before fitting.")
     if len(kinds := {isinstance(label, str) for label in distinct}) > 1:
