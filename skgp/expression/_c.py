@@ -131,6 +131,9 @@ def to_c(formula: Formula) -> str:
     body.append(f"double {', '.join([*c.variables, 'y'])};")
     body += [f"if (isnan(x{column})) return NAN;" for column in formula.required_columns()]
     body += [f"{statement};" for statement in statements]
+    if formula.limits:
+        low, high = map(c.number_text, formula.limits)
+        body.append(f"if (isfinite(y)) y = fmin(fmax(y, {low}), {high});")
     body.append(f"return isfinite(y) ? y : {c.number_text(formula.fallback)};")
     lines += ["double predict(const double *x)", "{", *(f"    {line}" for line in body), "}", ""]
     return "\n".join(lines)

@@ -93,7 +93,13 @@ def diff(formula: Formula, feature: str) -> Formula:
             total = _applied("(abs(a) > 0)*b", arguments[-1], total)
         return tree, total
 
-    root = formula.walk(visit)[1] or _node(op.CONST)
+    whole, root = formula.walk(visit)
+    if root is None:
+        root = _node(op.CONST)
+    elif formula.limits:  # Beyond a limit, the prediction is constant.
+        low, high = (_node(op.CONST, value=limit) for limit in formula.limits)
+        is_beyond = _node(op.ADD, _node(op.LT, whole, low), _node(op.GT, whole, high))
+        root = _applied("(1 - a)*b", is_beyond, root)
     if root.size > MAX_NODES:
         raise ValueError(f"The derivative would pass the limit of {MAX_NODES:,} nodes.")
     nodes, pending = [], [root]
@@ -107,5 +113,6 @@ def diff(formula: Formula, feature: str) -> Formula:
         guards=[node.guards for node in nodes],
         fallback=math.nan,  # the training mean is no value for a slope
         guards_known=False,
+        limits=None,
     )
     return simplify(result, [node.may_fire for node in nodes])

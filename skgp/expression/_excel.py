@@ -7,7 +7,7 @@ from numbers import Integral
 
 from skgp.expression._categories import Label, check_distinct
 from skgp.expression._formula import Formula
-from skgp.expression._lower import lower
+from skgp.expression._lower import lower, within_limits
 from skgp.expression._names import brief
 from skgp.expression._render import ANY, ARITHMETIC, ATOM, PRODUCT, Dialect, Spelling, Term, leaf
 
@@ -144,7 +144,7 @@ def to_excel(formula: Formula, cells: Mapping[str, str] | None, row: int) -> str
         check_distinct(labels.values(), keys, "Excel")
     excel = _Excel(formula, _references(formula, cells, row))
     root = excel.as_number(lower(formula, excel))
-    text = str(root)
+    text = str(within_limits(root, formula, excel))
     faults = [f"ISBLANK({excel.cells[column]})" for column in formula.required_columns()]
     if not math.isnan(formula.fallback):
         text = f"IFERROR({text}, {excel.number_text(formula.fallback)})"

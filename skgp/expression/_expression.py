@@ -42,7 +42,7 @@ class Expression:
     ``expression_``, or make one with :meth:`parse` or :meth:`from_json`. ``str`` rounds constants
     to six digits, or to more where the predictions need them, and ``format(expression, ".17g")``
     does not round. Two expressions are equal if they have the same nodes, feature names, training
-    mean and stand-ins for gaps.
+    mean, stand-ins for gaps and :attr:`limits`.
 
     Examples
     --------
@@ -81,6 +81,29 @@ class Expression:
         """The names of all the columns, used or not, in the order that an array must have."""
         return self._formula.feature_names
 
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        """The lowest and the highest prediction, if ``clip="auto"`` holds this formula.
+
+        They are in :meth:`predict`, in every export and in ``repr``. They add nothing to
+        :attr:`size`, and ``str`` and :meth:`to_latex` leave them out.
+        """
+        return self._formula.limits
+
+    def without_limits(self) -> Self:
+        """Return the same formula, free to predict any value.
+
+        Returns
+        -------
+        Expression
+
+        Examples
+        --------
+        >>> print(Expression.parse("2*x", ["x"]).without_limits().limits)
+        None
+        """
+        return self if self.limits is None else self._with_limits(None)
+
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Evaluate the formula on each row.
 
@@ -95,7 +118,8 @@ class Expression:
         -------
         ndarray of shape (n_samples,)
             Where the formula overflows this holds the training mean, or NaN for a parsed
-            formula, and one ``RuntimeWarning`` counts those rows.
+            formula, and one ``RuntimeWarning`` counts those rows. Another counts the rows that
+            are held at the :attr:`limits`.
 
         Examples
         --------
@@ -175,8 +199,8 @@ class Expression:
         Returns
         -------
         Expression
-            The simplified slope of :meth:`predict`, guards included. At a kink, a jump or a pole
-            its value has no meaning.
+            The simplified slope of :meth:`predict`, guards included, and so 0 where the
+            :attr:`limits` bind. At a kink, a jump or a pole its value has no meaning.
 
         Raises
         ------
@@ -368,7 +392,7 @@ class Expression:
         Examples
         --------
         >>> Expression.parse("2*x", ["x"]).to_json()[:33]
-        '{"format":3,"feature_names":["x"]'
+        '{"format":4,"feature_names":["x"]'
         """
         if (n_nodes := len(self._formula.codes)) > MAX_NODES:
             raise ValueError(
@@ -421,10 +445,18 @@ class Expression:
         shown = str(self) if self._is_short else f"of {self.size:,} nodes"
         if not self._is_short and (n_entries := self._formula.codes.count(op.ENTRY)):
             shown += f" and {n_entries:,} values by label"
+        if self.limits:
+            shown += ", held within [{:g}, {:g}]".format(*self.limits)
         return f"<Expression {shown}>"
 
     def _repr_latex_(self) -> str | None:
-        return rf"$\displaystyle {self.to_latex()}$" if self._is_short else None
+        if not self._is_short:
+            return None
+        shown = self.to_latex()
+        if self.limits:
+            low, high = map(Latex(self._formula).number_text, self.limits)
+            shown += rf", \quad \text{{held within }} [{low}, {high}]"
+        return rf"$\displaystyle {shown}$"
 
     @property
     def _is_short(self) -> bool:
@@ -504,6 +536,10 @@ class Expression:
         object.__setattr__(self, "_formula", formula.pruned())
         return self
 
+    def _with_limits(self, limits: tuple[float, float] | None) -> Self:
+        """The limits must be finite, and include the training mean."""
+        return self._of(self._formula._replace(limits=limits))
+
     @property
     def _codes(self) -> np.ndarray:
         return np.array(self._formula.codes, dtype=np.int32)
@@ -517,7 +553,8 @@ class Expression:
         numbers = np.append(formula.constants(), formula.fallback)
         numbers[np.isnan(numbers)] = np.nan  # one bit pattern for every NaN
         parts = formula.codes, formula.labels().values(), formula.stand_ins.items()
-        return *map(tuple, parts), numbers.tobytes(), formula.feature_names, formula.primitives
+        rest = formula.feature_names, formula.primitives, formula.limits
+        return *map(tuple, parts), numbers.tobytes(), *rest
 
     def _predict(self, X: np.ndarray) -> np.ndarray:
         """Predict on a validated float64 matrix, such as `Table.matrix` gives."""
@@ -533,7 +570,18 @@ class Expression:
                 RuntimeWarning,
                 stacklevel=3,
             )
-        return values
+        if formula.limits is None:
+            return values
+        low, high = formula.limits
+        if n_held := np.count_nonzero((values < low) | (values > high)):
+            warnings.warn(
+                f"The formula leaves its limits, {low:g} to {high:g}, on {n_held} of {len(values)} "
+                "rows, and predicts the nearer limit there. To extrapolate, fit with clip=False or "
+                "use expression_.without_limits().",
+                RuntimeWarning,
+                stacklevel=3,
+            )
+        return values.clip(low, high)
 
     def _postfix(
         self,

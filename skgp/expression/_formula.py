@@ -32,6 +32,7 @@ class Formula(NamedTuple):
     categories: Mapping[int, Mapping[int, Label]] = {}  # by column, the labels in use by index
     stand_ins: Mapping[int, float] = {}  # by column, what a gap counts as in arithmetic
     digits: Mapping[float, int] = {}  # by magnitude, for constants that need more than DIGITS
+    limits: tuple[float, float] | None = None  # of the predictions; finite, and around the fallback
 
     def walk(self, visit: Callable[[int, list[T]], T]) -> T:
         """Call ``visit(node, results of its arguments)`` from the leaves up, without recursion."""

@@ -11,7 +11,7 @@ from skgp.expression._formula import DIGITS, EXACT_DIGITS, GUARDS, NUMBERS, Form
 from skgp.expression._names import brief
 from skgp.expression._primitive import Primitive
 
-FORMAT = 3
+FORMAT = 4
 _NUMBER = int, float  # Other writers of JSON turn 41.0 into 41.
 _NEW_IN_FORMAT_2: dict[str, Any] = {"categories": [], "labels": [], "stand_ins": [], "digits": []}
 
@@ -33,6 +33,7 @@ def dump(formula: Formula) -> str:
         "labels": [[index, formula.categories[column][index]] for column, index in labels],
         "stand_ins": [[column, value] for column, value in formula.stand_ins.items()],
         "digits": [[digits, value] for value, digits in formula.digits.items()],
+        "limits": formula.limits or [],
     }
     return json.dumps(document, separators=(",", ":"))
 
@@ -50,6 +51,8 @@ def load(text: str | bytes, primitives: dict[str, Primitive], max_nodes: float) 
         raise _invalid("format", f"there is no format {brief(version)}")
     if version == 1:
         document |= _NEW_IN_FORMAT_2
+    if version < 4:
+        document["limits"] = []
     codes = _items(document, "codes", int)
     if version < 3:
         codes = list(map(op.from_format_2, codes))
@@ -72,6 +75,7 @@ def load(text: str | bytes, primitives: dict[str, Primitive], max_nodes: float) 
         categories=_load_categories(document, formula),
         stand_ins=_load_stand_ins(_pairs(document, "stand_ins", int, *_NUMBER), len(names)),
         digits=_load_digits(_pairs(document, "digits", int, *_NUMBER)),
+        limits=_load_limits(_field(document, "limits", list), formula.fallback),
     ).pruned()
 
 
@@ -212,6 +216,15 @@ def _load_stand_ins(pairs: list[Any], n_features: int) -> dict[int, float]:
         if not (0 <= column < n_features and abs(value) <= sys.float_info.max):
             raise _invalid(f"stand_ins[{index}]", "expected a feature and a finite number")
     return {column: float(value) for column, value in pairs}
+
+
+def _load_limits(values: list[Any], fallback: float) -> tuple[float, float] | None:
+    if not values:
+        return None
+    ends = [_load_number(value, "limits") for value in values]
+    if len(ends) != 2 or not -math.inf < ends[0] <= fallback <= ends[1] < math.inf:
+        raise _invalid("limits", "expected two finite numbers, with the fallback between them")
+    return ends[0], ends[1]
 
 
 def _load_digits(pairs: list[Any]) -> dict[float, int]:

@@ -56,3 +56,11 @@ def lower(formula: Formula, target: Target[T]) -> T:
         return target.call("protected_" * bool(guards & op.ZERO) + operator.name, *arguments)
 
     return formula.walk(visit)
+
+
+def within_limits(value: T, formula: Formula, target: Target[T]) -> T:
+    """Hold a value within the formula's limits, if it has any."""
+    if formula.limits is None:
+        return value
+    low, high = map(target.number, formula.limits)
+    return target.call("min", target.call("max", value, low), high)

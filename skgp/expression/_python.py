@@ -81,6 +81,8 @@ def to_python(formula: Formula, catches_overflow: bool) -> str:
     body += [f"    {statement}" for statement in statements]
     if catches_overflow:
         body.append(f"y = np.where(np.isfinite(y), y, {python.number_text(formula.fallback)})")
+    if formula.limits:
+        body.append("y = np.clip(y, {}, {})".format(*map(python.number_text, formula.limits)))
     body.append("return np.full(len(X), y)")
     header = f"import numpy as np\n\n\ndef predict(X{', primitives' * bool(formula.primitives)}):\n"
     header = "import math\n\n" * ("erf" in python.called) + header

@@ -2,14 +2,16 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
+
+import numpy as np
 
 from skgp import _operators as op
 from skgp.expression._categories import Label, check_distinct
 from skgp.expression._evaluate import fold
 from skgp.expression._formula import Formula
-from skgp.expression._lower import lower
+from skgp.expression._lower import lower, within_limits
 from skgp.expression._magnitudes import Magnitudes
 from skgp.expression._names import FUNCTIONS, brief
 from skgp.expression._render import ARITHMETIC, ATOM, PRODUCT, Dialect, Spelling, Term, leaf
@@ -17,12 +19,18 @@ from skgp.expression._render import ARITHMETIC, ATOM, PRODUCT, Dialect, Spelling
 # SQLite and DuckDB take 1,000 levels. A function with its guards takes up to five.
 MAX_SQL_DEPTH = 900
 _FUNCTION_LEVELS = 5
-_LEVELS = {op.ADD: 1, op.SUB: 1, op.LABEL: 0, op.ENTRY: 0, op.ERF: 35}
+_LEVELS = {op.ADD: 1, op.SUB: 1, op.LABEL: 0, op.ENTRY: 0, op.ERF: 35, op.LOG10: 20, op.LOG2: 20}
 # A longer argument is bound to a name and not repeated, or nested guards would double the text.
 _MAX_REPEATED = 60
 # SQLite's parser may have a stack of just 100 tokens, which eight nested divisions overflow.
 _MAX_SQLITE_NESTING = 6
-_SQLITE_EXTRA_NESTING = {"erf": 3, "fill": 1, "is_missing": 1}
+_SQLITE_EXTRA_NESTING = {
+    "erf": 3,
+    "fill": 1,
+    "is_missing": 1,
+    "protected_log10": 5,
+    "protected_log2": 5,
+}
 
 _COMMON = ARITHMETIC | {
     "pow": Spelling("POWER(#0, #1)"),
@@ -35,7 +43,6 @@ _COMMON = ARITHMETIC | {
     "protected_div": Spelling("COALESCE(#0 / NULLIF(#1, 0), 1.0)", ATOM, (PRODUCT,)),
     "protected_log": Spelling("COALESCE(LN(NULLIF(#0, 0)), 0.0)"),
     "protected_log10": Spelling("COALESCE(LOG10(NULLIF(#0, 0)), 0.0)"),
-    "protected_log2": Spelling("COALESCE(LOG2(NULLIF(#0, 0)), 0.0)"),
     "fill": Spelling("COALESCE(#0, #1)"),
     "lookup": Spelling("CASE #0 #1 ELSE #2 END"),
 }
@@ -65,10 +72,31 @@ def _erf(infinity: str) -> Spelling:
     )
 
 
+def _logarithm(base: int, clamp: str) -> Spelling:
+    """Write a logarithm that is exact at the powers of its base, as LN(x)/LN(base) is not.
+
+    This is range reduction: n + log(x/base**n), where n is the nearest whole exponent. ``clamp``
+    keeps base**n within the range of floats.
+    """
+    n = clamp.format(f"ROUND(LN(NULLIF(#0, 0)) / {math.log(base)})")
+    rest = f"LN(NULLIF(#0, 0) / POWER({base}, {n})) / {math.log(base)}"
+    return Spelling(f"COALESCE({n} + {rest}, 0.0)")
+
+
+def _rounded_labels(labels: Iterable[Label]) -> dict[float, float]:
+    """Return the float labels by what a column of 4-byte floats holds. The nearest label wins."""
+    with np.errstate(all="ignore"):
+        pairs = [(float(np.float32(x)), x) for x in labels if isinstance(x, float)]
+    pairs.sort(key=lambda pair: abs(pair[0] - pair[1]), reverse=True)
+    return {held: x for held, x in dict(pairs).items() if held != x and 0 < abs(held) < math.inf}
+
+
 class _Sql(Dialect):
     real: ClassVar[str]  # the type of a float64
     infinity: ClassVar[str]
     nan: ClassVar[str]
+    binary: ClassVar[str]  # the collation that compares text byte by byte
+    is_float32: ClassVar[str]  # the test of a column's type
     # Evaluates each argument once, under the names a and b, for a body that repeats them.
     bindings: ClassVar[tuple[str, ...]] = ()
     quote = '"'
@@ -108,9 +136,24 @@ class _Sql(Dialect):
     def compared(self, column: int, labels: Sequence[Label]) -> tuple[str, Sequence[Label]]:
         """Return a column and labels that the database can compare."""
         if not any(isinstance(label, str) for label in labels):
-            return self.column_name(column), labels
-        # An enum would refuse a label that it lacks.
-        return f"CAST({self.column_name(column)} AS TEXT)", list(map(str, labels))
+            return self.numeric_label(column), labels
+        # An enum would refuse a label that it lacks, and a column's collation may ignore case.
+        text = f"CAST({self.column_name(column)} AS TEXT) COLLATE {self.binary}"
+        return text, list(map(str, labels))
+
+    def numeric_label(self, column: int) -> str:
+        """Return a column as it is compared with numbers. As a 4-byte float, 0.1 is not 0.1."""
+        name = self.column_name(column)
+        rounded = _rounded_labels(self.formula.categories[column].values())
+        if not rounded:
+            return name
+        value = self.feature_text(column)
+        cases = " ".join(
+            f"WHEN {self.number_text(held)} THEN {self.number_text(label)}"
+            for held, label in rounded.items()
+        )
+        restored = f"CASE {value} {cases} ELSE {value} END"
+        return f"CASE WHEN {self.is_float32.format(name)} THEN {restored} ELSE {value} END"
 
     def membership(self, feature: Term, labels: Sequence[Label]) -> Term:
         column, keys = self.compared(feature.value, labels)
@@ -142,7 +185,7 @@ class _Sql(Dialect):
     def spell(self, name: str, *arguments: Term) -> Term:
         template = self.spellings[name].template if name in self.spellings else ""
         repeated = (a for index, a in enumerate(arguments) if template.count(f"#{index}") > 1)
-        if name != "erf" and all(argument.length <= _MAX_REPEATED for argument in repeated):
+        if name != "erf" and all(map(self.may_repeat, repeated)):
             return super().spell(name, *arguments)
         bound = [argument for argument in arguments if argument.name != "number"]
         variables = iter("ab")
@@ -150,12 +193,16 @@ class _Sql(Dialect):
         body = super().spell(name, *names)
         return self.fill(Spelling(self.bindings[len(bound) - 1]), body, *bound) if bound else body
 
+    def may_repeat(self, argument: Term) -> bool:
+        return argument.length <= _MAX_REPEATED
+
     def completed(self, text: str) -> str:
         return text
 
 
 class _Sqlite(_Sql):
     real, infinity, nan = "REAL", "9e999", "NULL"
+    binary = "BINARY"
     bindings = ("(SELECT #0 FROM (SELECT #1 AS a))",)
     quote = "`"  # In double quotes, the name of an absent column would pass for text.
     spellings = (
@@ -166,6 +213,9 @@ class _Sqlite(_Sql):
             "max": Spelling("MAX(#0, #1)"),
             "clamp": Spelling("MIN(MAX(#0, -1.0), 1.0)"),
             "erf": _erf("9e999"),
+            # SQLite 3.40 has LOG10 and LOG2, but takes them as quotients.
+            "protected_log10": _logarithm(10, "MIN(MAX({}, -307), 308)"),
+            "protected_log2": _logarithm(2, "MIN({}, 1023)"),
             "finite": Spelling("NULLIF(NULLIF(#0, 9e999), -9e999)"),
         }
     )
@@ -195,11 +245,9 @@ class _Sqlite(_Sql):
         number = self.feature_text(column)
         return leaf("column", f"CASE WHEN {self.holds_number(column)} THEN {number} END")
 
-    def compared(self, column: int, labels: Sequence[Label]) -> tuple[str, Sequence[Label]]:
-        if any(isinstance(label, str) for label in labels):
-            return super().compared(column, labels)
+    def numeric_label(self, column: int) -> str:
         number = f"CAST({self.column_name(column)} AS NUMERIC)"  # The text '2' is not 2.0.
-        return f"CASE WHEN {self.holds_number(column)} THEN {number} END", labels
+        return f"CASE WHEN {self.holds_number(column)} THEN {number} END"
 
     def spell(self, name: str, *arguments: Term) -> Term:
         if name == "fill" and arguments[0].name == "feature":
@@ -207,6 +255,10 @@ class _Sqlite(_Sql):
         if name == "erf" and arguments[0] in self.nesting:
             arguments = (self.step(arguments[0]),)
         return super().spell(name, *arguments)
+
+    def may_repeat(self, argument: Term) -> bool:
+        # SQLite copies a step, with all those before it, at each mention.
+        return super().may_repeat(argument) and not self.steps
 
     def finish(self, term: Term) -> Term:
         levels = [self.nesting.get(argument, 0) + 1 for argument in term.arguments]
@@ -225,6 +277,8 @@ class _Sqlite(_Sql):
 
 class _DuckDB(_Sql):
     real, infinity, nan = "DOUBLE", "'inf'::DOUBLE", "'nan'::DOUBLE"
+    binary = '"binary"'
+    is_float32 = "typeof({}) = 'FLOAT'"
     bindings = "list_transform([#1], lambda a: #0)[1]", "list_reduce([#1, #2], lambda a, b: #0)"
     # DuckDB's NULLIF evaluates its argument twice. TRY is for the sine of infinity.
     spellings = (
@@ -275,6 +329,8 @@ class _PostgreSQL(_Sql):
     """Leaving the range of floats aborts a query, so a term that may do so is checked first."""
 
     real, infinity, nan = "float8", _INFINITY, "'NaN'::float8"
+    binary = '"C"'
+    is_float32 = "pg_typeof({}) = 'real'::regtype"
     ignores_case = False
     # OFFSET keeps the planner from copying the arguments into the body.
     bindings = (
@@ -300,7 +356,7 @@ class _PostgreSQL(_Sql):
         | {
             "lookup": Spelling("CASE #0 #1 ELSE #2 END::float8"),
             "erf": _erf(_INFINITY),
-            "protected_log2": Spelling(f"COALESCE(LN(NULLIF(#0, 0)) / {math.log(2)}, 0.0)"),
+            "protected_log2": _logarithm(2, "LEAST({}, 1023)"),
             "exp": Spelling(_in_range("#0", "EXP(#0)")),
             "pow": _checked_power("#1"),
             # The check itself must stay in range.
@@ -369,6 +425,7 @@ def to_sql(formula: Formula, dialect: str) -> str:
     root = sql.spell("finite", lower(formula, sql))
     if not math.isnan(formula.fallback):
         root = sql.spell("fill", root, sql.number(formula.fallback))
+    root = within_limits(root, formula, sql)
     # The guards, LEAST and GREATEST would turn a NULL into a number.
     gaps = " OR ".join(map(sql.gap_test, formula.required_columns()))
     return sql.completed(f"CASE WHEN {gaps} THEN NULL ELSE {root} END" if gaps else str(root))
@@ -381,9 +438,9 @@ def _check_depth(formula: Formula) -> None:
     if formula.walk(depth) > MAX_SQL_DEPTH:
         raise ValueError(
             f"This formula is nested too deeply for SQL: the limit is {MAX_SQL_DEPTH} levels, "
-            f"where + and - count as one, erf as {_LEVELS[op.ERF]} and any other operator as "
-            f"{_FUNCTION_LEVELS}. Use to_c or to_python, or export a smaller member of "
-            "pareto_front_."
+            f"where + and - count as one, erf as {_LEVELS[op.ERF]}, log10 and log2 as "
+            f"{_LEVELS[op.LOG2]}, and any other operator as {_FUNCTION_LEVELS}. Use to_c or "
+            "to_python, or export a smaller member of pareto_front_."
         )
 
 

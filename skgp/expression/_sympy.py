@@ -9,7 +9,7 @@ from skgp._optional import require
 from skgp.expression._categories import Label
 from skgp.expression._evaluate import fold
 from skgp.expression._formula import Formula
-from skgp.expression._lower import lower
+from skgp.expression._lower import lower, within_limits
 from skgp.expression._names import FUNCTIONS
 from skgp.expression._primitive import Primitive
 
@@ -26,8 +26,8 @@ def to_sympy(formula: Formula, *, catches_overflow: bool, real: bool) -> Any:
     try:
         root = builder.total(lower(formula, builder))
         if catches_overflow and {op.EXP, op.POW, op.SINH, op.COSH} & set(formula.codes):
-            return builder.functions.finite_or(root, builder.number(formula.fallback))
-        return root
+            root = builder.functions.finite_or(root, builder.number(formula.fallback))
+        return within_limits(root, formula, builder)
     except RecursionError:
         raise _too_large("is nested too deeply") from None
 

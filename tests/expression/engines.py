@@ -14,8 +14,10 @@ def column_kind(values):
     return next((kind for kind in (str, float, int, bool) if kind in kinds), float)
 
 
-def run_sql(connection, dialect, models, rows, mark="?"):
+def run_sql(connection, dialect, models, rows, mark="?", declared=None):
+    """``declared`` has other column types, by the kind of value."""
     types = {str: "TEXT", float: "DOUBLE PRECISION", int: "INTEGER", bool: "BOOLEAN"}
+    types |= declared or {}
     columns = [
         '"{}" {}'.format(name.replace('"', '""'), types[column_kind(values)])
         for name, values in zip(models[0].feature_names, zip(*rows, strict=True), strict=True)
@@ -31,20 +33,23 @@ def run_sql(connection, dialect, models, rows, mark="?"):
     return np.array(results, dtype=float)
 
 
-def in_sqlite(models, rows, folder):
-    return run_sql(sqlite3.connect(":memory:"), "sqlite", models, rows)
+def in_sqlite(models, rows, folder, declared=None):
+    return run_sql(sqlite3.connect(":memory:"), "sqlite", models, rows, declared=declared)
 
 
-def in_duckdb(models, rows, folder):
+def in_duckdb(models, rows, folder, declared=None):
     connection = duckdb.connect(config={"threads": 1, "autoinstall_known_extensions": False})
-    return run_sql(connection, "duckdb", models, rows)
+    return run_sql(connection, "duckdb", models, rows, declared=declared)
 
 
-def in_postgresql(models, rows, folder):
+def in_postgresql(models, rows, folder, declared=None):
     import psycopg
 
     connection = psycopg.connect(os.environ["SKGP_POSTGRESQL"])  # .ci/with_postgresql sets it.
-    return run_sql(connection, "postgresql", models, rows, mark="%s")
+    connection.execute(  # Nothing is committed, so this goes with the connection.
+        "CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = off)"
+    )
+    return run_sql(connection, "postgresql", models, rows, "%s", declared)
 
 
 def in_spreadsheet(models, rows, folder):

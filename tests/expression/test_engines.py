@@ -259,6 +259,87 @@ def test_a_lookup_of_thousands_of_labels(label, engine, check):
     check([model], [[label(k), 0.0] for k in (0, 399, 1500, 2999, 3000)])
 
 
+def uses_of(labels):
+    """A lookup of them all, and tests for one label and for several."""
+    lookup = lookup_of({label: k for k, label in enumerate(labels, 1)})
+    sets = [*([label] for label in labels), labels[::2], labels[1:]]
+    texts = (f"a in ({', '.join(map(spell_label, chosen))})" for chosen in sets)
+    return [lookup, *(Expression.parse(text, AB) for text in texts)]
+
+
+@pytest.mark.parametrize("kind", ["REAL", "DOUBLE PRECISION", "NUMERIC(18, 3)"])
+@pytest.mark.parametrize("database", DATABASES)
+def test_float_labels_match_in_a_column_of_any_precision(database, kind, tmp_path):
+    labels = [0.1, 0.2, 0.3, -2.7, 0.5, 0.0, 1.0]
+    if kind != "NUMERIC(18, 3)":
+        labels += [1 / 3, 1e-7, 1e22, 16_777_217.0, float(np.float32(0.7))]
+    models = uses_of(labels)
+    rows = [[value, 0] for value in [*labels, 0.4, None]]
+    found = database(models, rows, tmp_path, {float: kind})
+    assert_array_equal(found, [model.predict(rows) for model in models])
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_a_column_of_doubles_tells_a_label_from_its_rounded_value(database, tmp_path):
+    models = uses_of([0.1, 0.1 + 1e-12, 0.3, 1e-60, 1e60])
+    values = [0.1, 0.1 + 1e-12, float(np.float32(0.1)), float(np.float32(0.3)), 0.0, 1e-60, 1e60]
+    rows = [[value, 0] for value in values]
+    assert_array_equal(database(models, rows, tmp_path), [model.predict(rows) for model in models])
+
+
+@pytest.mark.parametrize(
+    ("database", "kind"),
+    [
+        (engines.in_sqlite, "TEXT COLLATE NOCASE"),
+        (engines.in_sqlite, "TEXT COLLATE RTRIM"),
+        (engines.in_duckdb, "TEXT COLLATE NOCASE"),
+        (engines.in_duckdb, "TEXT COLLATE NOCASE.NOACCENT"),
+        pytest.param(engines.in_postgresql, "TEXT COLLATE nocase", marks=pytest.mark.programs),
+    ],
+)
+def test_labels_match_exactly_under_any_collation(database, kind, tmp_path):
+    models = uses_of(["a", "A", "a ", "á", "b"])
+    rows = [[label, 0] for label in ("a", "A", "a ", "á", "Á", "b", "B", "b ", None)]
+    found = database(models, rows, tmp_path, {str: kind})
+    assert_array_equal(found, [model.predict(rows) for model in models])
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_a_logarithm_is_whole_at_every_power_of_its_base(database, tmp_path):
+    tens = np.resize(np.arange(-307, 309), 700)
+    twos = np.r_[-1074, -1022, 1023, np.arange(-60, 61), np.linspace(-1020, 1020, 576).round()]
+    rows = [[float(f"1e{m}"), -(2.0**n)] for m, n in zip(tens, twos.tolist(), strict=True)]
+    texts = ["log10(a)", "log2(b)", "(log10(a) < 3)", "(log2(b) > 29)"]
+    found = database(list(map(with_mean, texts)), rows, tmp_path)
+    assert_array_equal(found, [tens, twos, tens < 3, twos > 29])
+
+
+@pytest.mark.parametrize("database", DATABASES)
+def test_logarithms_nest_and_reach_the_ends_of_the_floats(database, tmp_path):
+    texts = ["log2(a)", "log10(a)", "1/log2(exp(b))", "log2(3 + log10(2 + " * 21 + "b" + "))" * 21]
+    texts.append("log10(" * 45 + "b" + ")" * 45)
+    texts += ["1/(1 + " * n + "log10(1/(1/b))" + ")" * n for n in range(8)]
+    texts += ["log10(" + "1/(1 + " * n + "b" + ")" * (n + 1) for n in range(8)]
+    models = list(map(with_mean, texts))
+    rows = [[np.finfo(float).max.item(), 1000.0], [5e-324, 0.0], [1 + 1e-15, 2.0]]
+    found = database(models, rows, tmp_path)
+    assert_allclose(found, [model.predict(rows) for model in models], 1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:The formula leaves its limits")
+def test_limits_hold_in_every_program(check):
+    texts = ["a", "a/b - 1", "exp(a)", "-exp(a)", "(a < b)*20", "3", "30", "fill(b, 50)"]
+    texts.append("1/(a + " * 5 + "b" + ")" * 5)
+    ends = (-0.1, 9.25), (0.0, 1e300), (7.5, 7.5)
+    models = [with_mean(text)._with_limits(limits) for text in texts for limits in ends]
+    check(models, [[a, b] for a in (-1000.0, -3.0, 0.0, 2.0, 50.0, 1000.0) for b in (0.0, 0.5)])
+
+
+def test_limits_do_not_turn_a_gap_into_a_number(engine, tmp_path):
+    model = with_mean("a + b")._with_limits((0.0, 9.0))
+    assert_array_equal(engine([model], [[None, 1.0], [20.0, 1.0]], tmp_path), [[np.nan, 9.0]])
+
+
 def test_true_and_one_are_one_label(check):
     texts = ["(a == True)", "(a == 1)", "(a == 0.0)", "(a in (False, 2))", "(a in (1, 5))"]
     models = [Expression.parse(text, AB) for text in texts]

@@ -110,14 +110,14 @@ def test_a_pickle_holds_public_names_and_loads_in_a_new_process():
     script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).predict([[1, 4]]))"
     result = subprocess.run([sys.executable, "-c", script], input=stored, capture_output=True)
     assert result.stdout.strip() == b"[0.25]", result.stderr
-    with pytest.raises(ValueError, match=r"format 4.*Upgrade skgp"):
+    with pytest.raises(ValueError, match=r"format 5.*Upgrade skgp"):
         pickle.loads(stored.replace(b'"format":3', b'"format":4'))
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 4}, "Upgrade skgp"),
+        ({"format": 5}, "Upgrade skgp"),
         ({"format": "1"}, "at format"),
         ({"codes": [-3, 0, 4]}, r"codes\[0\]"),
         ({"codes": [-1, 0, 55]}, r"codes\[2\]"),
