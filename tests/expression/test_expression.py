@@ -111,7 +111,7 @@ def test_a_pickle_holds_public_names_and_loads_in_a_new_process():
     result = subprocess.run([sys.executable, "-c", script], input=stored, capture_output=True)
     assert result.stdout.strip() == b"[0.25]", result.stderr
     with pytest.raises(ValueError, match=r"format 5.*Upgrade skgp"):
-        pickle.loads(stored.replace(b'"format":3', b'"format":4'))
+        pickle.loads(stored.replace(b'"format":4', b'"format":5'))
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,13 @@ _PARAMETERS = {
         "Rank last any program that interval arithmetic cannot show to be finite over the box of "
         "the training features.",
     ),
-    "clip": ("bool", "Hold predictions to the range of the training target, in the formula."),
+    "clip": (
+        '"auto" or bool',
+        '"auto" holds predictions within the range of the training target, widened by half on each '
+        "side but not past 0, unless the formula is a law, a very close fit, or short and smooth. "
+        "It leaves the search as it is, and ``expression_.limits`` has the limits. True clips to "
+        "the range itself, in the search and by four nodes of the formula. False does neither.",
+    ),
     "generations": (
         "int or None",
         "The generations after the initial one, counted over warm starts. None runs until another "

@@ -14,6 +14,7 @@ from ..._engine.population import front_of
 from ..._engine.trees import Tree, Trees
 from ..._search.sums.archive import RULED_OUT
 from ..inputs.data import Split
+from .limits import held, stage_limits
 from .results import Population, as_attribute, size_of
 from .run import Run
 
@@ -46,7 +47,7 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[
         if reason not in (None, "interrupt"):
             ceiling = run.stopping_loss if reason == "stopping_loss" else None
             model, others = strategy.conclude(model, front, np.inf if ceiling is None else ceiling)
-    first = Entry(model, _record(model.tree, run, split))
+    first = Entry(model, _record(model, run, split))
     found = as_attribute(first.record.expression) | {
         "history_": run.history.to_arrays(),
         "population_": Population(*members, run.vocabulary, fitness),
@@ -61,6 +62,8 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[
             "loss": first.record.loss,
         },
     }
+    if run.vocabulary.has_auto_limits and reason is not None:
+        found["_checkpoint"]["stage_limits"] = stage_limits(run)
     return found, partial(_front_attributes, first, others, split, reason)
 
 
@@ -74,7 +77,7 @@ def _front_attributes(
     for other in rest[-1:] + rest[:-1]:
         if budget.seconds > deadline:
             break
-        entries.append(Entry(other, _record(other.tree, run, split)))
+        entries.append(Entry(other, _record(other, run, split)))
     entries = [entry for entry in entries if np.isfinite(entry.record.loss)]
     if not entries:
         constant = Tree.node(op.CONST, run.vocabulary.fallback)
@@ -129,10 +132,14 @@ def _weighed(entries: list[Entry]) -> list[Entry]:
     return [Entry(model, Bunch(**record, probability=share)) for (model, record), share in pairs]
 
 
-def _record(tree: Tree, run: Run, split: Split) -> Bunch:
+def _record(model: Any, run: Run, split: Split) -> Bunch:
     """The loss is taken anew in NumPy, so that it is that of the expression as exported."""
-    vocabulary, rows = run.vocabulary, run.training
+    tree = model.tree
+    vocabulary = run.vocabulary
+    rows = run.training
     y_pred = vocabulary.outputs(tree.clipped(vocabulary.limits), rows.X)
     loss = run.loss(rows.y, y_pred, rows.weights)
     expression = vocabulary.expression(tree, split.X)
+    if vocabulary.has_auto_limits:
+        expression = held(expression, model, y_pred, rows)
     return Bunch(size=size_of(expression), loss=loss, expression=expression)

@@ -100,7 +100,7 @@ RULES = {
     "gbc_range": one_of(["target", "outputs"]),
     "linear_scaling": FLAG,
     "interval_guard": FLAG,
-    "clip": FLAG,
+    "clip": one_of(["auto"]) | FLAG,
     "generations": whole(0) | NONE,
     "max_evaluations": whole(1) | NONE,
     "max_time": _POSITIVE | NONE,

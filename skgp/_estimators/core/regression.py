@@ -1,12 +1,14 @@
 """The task of regression: its parameters, ``fit`` and ``predict``."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from ..._engine.budget import Budget
 from ..._engine.neighbourhood import Neighbourhood
 from ..._engine.objective import Objective
 from ..._engine.rows import Rows
@@ -14,6 +16,7 @@ from ..._losses import Loss, LossFunction, make_loss
 from ..inputs import data
 from .base import BaseSearch
 from .docstrings import estimator
+from .run import Run
 
 
 @estimator()
@@ -24,7 +27,7 @@ class Regression(BaseSearch):
     gbc_delta: float | str = "auto"
     gbc_epsilon: float = 0.05
     linear_scaling: bool = True
-    clip: bool = False
+    clip: bool | str = "auto"
 
     def fit(
         self,
@@ -76,7 +79,8 @@ class Regression(BaseSearch):
         Returns
         -------
         ndarray of shape (n_samples,)
-            Finite values: where the formula overflows, the training mean, with a warning.
+            Finite values: where the formula overflows, the training mean, with a warning. Where
+            it passes ``expression_.limits``, the nearer of them, with a warning too.
         """
         check_is_fitted(self)
         return self.expression_._predict(data.checked_features(self, X, reset=False))
@@ -92,9 +96,22 @@ class Regression(BaseSearch):
         Yields
         ------
         ndarray of shape (n_samples,)
-            One for each row of ``history_``. The last is that of ``expression_``.
+            One for each row of ``history_``. The last is that of ``expression_``. If that has
+            limits, so has each of the others.
         """
-        yield from self._staged(X)
+        check_is_fitted(self)
+        limits = self._checkpoint.get("stage_limits", ()) if self.expression_.limits else ()
+        for generation, y_pred in enumerate(self._staged(X)):
+            yield y_pred.clip(*limits[generation]) if generation < len(limits) else y_pred
+
+    @property
+    def _clips_in_search(self) -> bool:
+        return self.clip != "auto" and bool(self.clip)
+
+    def _assemble(self, split: data.Split, budget: Budget, random: np.ndarray) -> Run:
+        run = super()._assemble(split, budget, random)
+        run.vocabulary = replace(run.vocabulary, has_auto_limits=self.clip == "auto")
+        return run
 
     def _loss(self) -> Loss:
         return make_loss(self.loss, quantile=self.quantile)
@@ -103,7 +120,8 @@ class Regression(BaseSearch):
         graph, weighs = None, bool(self.weighted_fitness)
         if with_graph or weighs:
             graph = self._neighbourhood(rows, weighs)
-        return Objective(rows, self._loss(), split.training.limits if self.clip else None, graph)
+        limits = split.training.limits if self._clips_in_search else None
+        return Objective(rows, self._loss(), limits, graph)
 
     def _neighbourhood(self, rows: Rows, weighs: bool) -> Neighbourhood:
         return Neighbourhood(rows, self.gbc_delta, self.gbc_epsilon, weighs)

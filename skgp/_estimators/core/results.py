@@ -38,6 +38,8 @@ class Vocabulary:
     # Whether a formula is the exponential of its sum.
     is_logarithmic: bool = False
     n_formulas: int = 1
+    # Under clip="auto", finished models may get limits outside their trees. See ``limits.py``.
+    has_auto_limits: bool = False
 
     @classmethod
     def from_plain(cls, state: dict[str, Any]) -> "Vocabulary":
@@ -131,6 +133,9 @@ class Stages:
 
     def __len__(self) -> int:
         return len(self._changes)
+
+    def __iter__(self) -> Iterator[tuple[int, float, Tree]]:
+        return iter(self._changes)
 
     def add(self, generation: int, carry: float, update: Tree) -> None:
         self._changes.append((generation, carry, update))

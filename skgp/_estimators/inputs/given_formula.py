@@ -198,6 +198,7 @@ def _of_expression(expression: Expression, features: tuple[str, ...]) -> Form:
         categories={new[j]: labels for j, labels in own.categories.items() if j in new},
         stand_ins={new[j]: value for j, value in own.stand_ins.items() if j in new},
         digits={},
+        limits=None,
     )
     form = numbered_form(moved, is_given=True)
     return form if form.by_label else Form.of(form.formula, form.groups, form.symbols, True)

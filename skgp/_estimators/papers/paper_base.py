@@ -16,6 +16,7 @@ _PLAIN = {
     "const_range": None,
     "linear_scaling": False,
     "interval_guard": False,
+    "clip": False,
     "mutation_depth": 6,
 }
 _THESIS = _PLAIN | {

@@ -67,7 +67,7 @@ class BasePopulationRegressor(BasePaperRegressor):
     def _program_size_limit(self) -> int:
         if self.max_size is None:
             return MAX_SIZE
-        fixed = SCALING_NODES * bool(self.linear_scaling) + CLIPPING_NODES * bool(self.clip)
+        fixed = SCALING_NODES * bool(self.linear_scaling) + CLIPPING_NODES * self._clips_in_search
         if self.max_size <= fixed:
             raise ValueError(
                 f"max_size must be at least {fixed + 1}, since linear_scaling and clip take "

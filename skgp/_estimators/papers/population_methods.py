@@ -287,6 +287,6 @@ class ParsimonyGPRegressor(BaseGenerationalRegressor):
                 "ParsimonyGPRegressor chooses its model on validation rows. Set "
                 "validation_fraction above 0, or pass X_val and y_val to fit."
             )
-        limits = split.training.limits if self.clip else None
+        limits = split.training.limits if self._clips_in_search else None
         validator = Objective(split.validation, self._loss(), limits)
         return Parsimony(validator=validator, **self._settings(split, **common))

@@ -37,8 +37,8 @@ class TermsMixin:
         Returns
         -------
         ndarray of shape (n_samples, n_terms)
-            A row sums to the prediction before any link and clipping: its logarithm under
-            ``loss="poisson"`` or ``"gamma"``, and the log-odds of a classifier. A term that
+            A row sums to the prediction before any link, clipping and limits: its logarithm
+            under ``loss="poisson"`` or ``"gamma"``, and the log-odds of a classifier. A term that
             overflows is NaN. With more than two classes, a list with an array for each.
 
         Examples
@@ -67,7 +67,7 @@ class Shell(NamedTuple):
     # The last node of the sum, or of the mean itself if the sum is only its logarithm.
     root: int
     needs_logarithm: bool
-    # Of the sum, if the formula is clipped.
+    # Of the sum, if the formula is clipped or has limits.
     limits: tuple[float, float] | None
 
 
@@ -75,6 +75,7 @@ def shell_of(expression: Expression, vocabulary: Vocabulary) -> Shell:
     codes, is_logarithmic = expression._formula.codes, vocabulary.is_logarithmic
     limits = None if codes == [op.CONST] else vocabulary.limits
     root = len(codes) - 1 - CLIPPING_NODES * (limits is not None)
+    limits = limits or expression.limits
     if is_logarithmic and limits is not None:
         low, high = (log(limit) if limit > 0 else -inf for limit in limits)
         limits = low, high
@@ -83,7 +84,7 @@ def shell_of(expression: Expression, vocabulary: Vocabulary) -> Shell:
 
 
 def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]:
-    formula = expression._formula._replace(fallback=np.nan)
+    formula = expression._formula._replace(fallback=np.nan, limits=None)
     codes, starts = formula.codes, subtree_starts(formula.codes)
     (root, needs_logarithm, _), is_constant = shell_of(expression, vocabulary), codes == [op.CONST]
     parts: list[tuple[int, int, int | None]]
