@@ -324,7 +324,7 @@ def test_a_chain_5000_deep(cls):
     settings = {"initial_expressions": [chain], "max_depth": None, "population_size": 4}
     model = pickle.loads(pickle.dumps(small(cls, **settings).fit(X, y := chain.predict(X))))
     assert model.expression_.depth >= 5000
-    assert_allclose(model.predict(X), y)
+    assert_allclose(model.expression_.without_limits().predict(X), y)
     parsed = Expression.parse(format(model.expression_, ".17g"), ["x0", "x1", "x2"])
     assert_allclose(parsed.predict(X), y)
     with pytest.raises(ValueError, match="100"):

@@ -216,7 +216,7 @@ def test_clip_holds_predictions_to_the_training_range_in_the_formula(cls):
     parsed = Expression.parse(text, model.expression_.feature_names)
     for y_pred in (*model.staged_predict(far), parsed.predict(far)):
         assert seen.min() <= y_pred.min() and y_pred.max() <= seen.max()
-    assert np.ptp(small(cls).fit(X, y).predict(far)) > np.ptp(seen)
+    assert np.ptp(small(cls, clip=False).fit(X, y).predict(far)) > np.ptp(seen)
 
 
 @pytest.mark.parametrize("clip", [False, True])

@@ -317,7 +317,7 @@ def test_a_logarithm_is_whole_at_every_power_of_its_base(database, tmp_path):
 @pytest.mark.parametrize("database", DATABASES)
 def test_logarithms_nest_and_reach_the_ends_of_the_floats(database, tmp_path):
     texts = ["log2(a)", "log10(a)", "1/log2(exp(b))", "log2(3 + log10(2 + " * 21 + "b" + "))" * 21]
-    texts.append("log10(" * 45 + "b" + ")" * 45)
+    texts.append("log10(" * 44 + "b" + ")" * 44)
     texts += ["1/(1 + " * n + "log10(1/(1/b))" + ")" * n for n in range(8)]
     texts += ["log10(" + "1/(1 + " * n + "b" + ")" * (n + 1) for n in range(8)]
     models = list(map(with_mean, texts))

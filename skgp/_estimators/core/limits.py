@@ -1,6 +1,7 @@
 """The rule of ``clip="auto"``: which formulas are held within limits, and within which."""
 
 import sys
+from collections.abc import Callable
 from math import log
 from typing import Any
 
@@ -30,7 +31,7 @@ _MAX_TRIAL_ROWS = 1_000
 
 _KINKS = {op.ABS, op.MIN, op.MAX, op.LT, op.GT}
 # From an operator's arguments, a value that is 0 at its singularity.
-_SINGULAR = {
+_SINGULAR: dict[int, Callable[..., np.ndarray]] = {
     op.DIV: lambda a, b: b,
     op.POW: lambda a, b: np.where(b < 0, a, 1.0),
     op.TAN: np.cos,
@@ -77,7 +78,7 @@ def _widened(low: float, high: float) -> tuple[float, float]:
 def _is_very_close(formula: Formula, y_pred: np.ndarray, rows: Rows) -> bool:
     """And not by memorising: the formula must be shorter than what it says of the data.
 
-    Each constant can meet one row. Each further distinct row saves log(scale / RMSE) nats.
+    Each distinct constant can meet one row. Each further distinct row saves log(scale / RMSE) nats.
     """
     error = np.sqrt(rows.weights @ ((y_pred - rows.y) / rows.unit) ** 2)
     if not error < _VERY_CLOSE * np.ptp(rows.centred):
@@ -85,7 +86,7 @@ def _is_very_close(formula: Formula, y_pred: np.ndarray, rows: Rows) -> bool:
     # Against the variance, meeting one huge outlier would pass for a close fit.
     targets = np.unique(rows.centred)
     share = max(error / np.ptp(np.quantile(targets, [0.25, 0.75])), sys.float_info.epsilon)
-    n_spare = min(len(targets), len(np.unique(y_pred))) - len(formula.constants())
+    n_spare = min(len(targets), len(np.unique(y_pred))) - len(set(formula.constants()))
     return bool(share < _VERY_CLOSE and -n_spare * log(share) > _NODE_NATS * formula.size)
 
 
@@ -95,7 +96,7 @@ def _is_short_and_smooth(formula: Formula, X: np.ndarray) -> bool:
         return False
     trial = _trial_rows(formula, X)
     n_seen = len(trial) // 2
-    faults = []
+    faults: list[Any] = []
 
     def visit(node: int, below: list[tuple[int, Any]]) -> tuple[int, Any]:
         """Return the first node of a subtree, and its values."""

@@ -48,7 +48,7 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[
             ceiling = run.stopping_loss if reason == "stopping_loss" else None
             model, others = strategy.conclude(model, front, np.inf if ceiling is None else ceiling)
     first = Entry(model, _record(model, run, split))
-    found = as_attribute(first.record.expression) | {
+    found: dict[str, Any] = as_attribute(first.record.expression) | {
         "history_": run.history.to_arrays(),
         "population_": Population(*members, run.vocabulary, fitness),
         "n_generations_": max(0, run.generation),
