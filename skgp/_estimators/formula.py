@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._engine.forms import Form
 from .._losses import LINKED_LOSSES, LOSSES, Loss, LossFunction, make_loss
@@ -25,6 +25,7 @@ from .core.idle_settings import warn_of_idle_settings
 from .core.parameters import FUNCTION, NONE, RULES, Rule, check_parameters, instance, one_of
 from .core.storage import StorageMixin
 from .inputs import data
+from .inputs.columns import table_of
 from .inputs.given_formula import checked_bounds, checked_initial, fitted_expression, read_form
 from .inputs.given_rows import check_gaps, check_limits, check_origins, through_zeros, undefined_row
 from .uncertainty.describe import describe
@@ -154,8 +155,7 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
         warn_of_idle_settings(self)
         loss, noise = self._loss_and_noise(sigma is not None)
         with _all_or_nothing(self), np.errstate(all="ignore"):
-            table = Table(X)
-            validate_data(self, X, reset=True, skip_check_array=True)
+            table = table_of(self, X, reset=True)
             y = data.checked_target(self, y, table.n_rows)
             weights = data.checked_weights(sample_weight, len(y))
             sigma = data.checked_sigma(sigma, len(y))

@@ -29,7 +29,7 @@ from skgp.expression._recode import recoded
 from skgp.expression._simplify import simplify
 from skgp.expression._sql import to_sql
 from skgp.expression._sympy import to_sympy
-from skgp.expression._table import Table
+from skgp.expression._table import Table, plain_text
 from skgp.expression._text import Text
 
 _MAX_SHOWN_NODES = 500
@@ -607,7 +607,7 @@ def _check_names(feature_names: Iterable[str]) -> tuple[str, ...]:
         raise TypeError(f"`feature_names` must be a list of strings, not {brief(feature_names)}.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"`feature_names` must be distinct, but repeats {brief(repeated)}.")
-    return tuple(map(str, names))
+    return tuple(map(plain_text, names))
 
 
 def _check_length(text: str | bytes) -> None:

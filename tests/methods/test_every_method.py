@@ -179,6 +179,7 @@ def test_outputs_can_be_held_to_their_own_range(clip, loss):
         (skgp.SecondChanceRegressor, {"refresh_rate": 13}, {}, {"generations": 13}),
         (skgp.SecondChanceRegressor, {"refresh_rate": 13}, {}, {"warm_start": True}),
         (skgp.DynOpEqRegressor, {"rank_pressure": 1.5}, {}, {"selection": "rank"}),
+        (skgp.DynOpEqRegressor, {"max_openings": 0}, {"target_distribution": [1] * 9}, {}),
         (StandardGPRegressor, {"tournament_size": 2}, {"selection": "rank"}, {}),
         (StandardGPRegressor, {"lexicographic": True}, {"tournament_size": 1}, {}),
         (StandardGPRegressor, {"p_mutation": 0.5}, {"p_reproduction": 1}, {}),

@@ -96,7 +96,7 @@ NAMES = {
 
 
 @pytest.mark.parametrize("name_type", NAMES)
-@pytest.mark.parametrize("kind", [kind for kind in MODELS if kind != "formula"])
+@every_model
 def test_names_of_a_subclass_of_str_are_their_text(kind, name_type):
     plain, X = frame(kind), frame(kind)
     # As pandas holds them without pyarrow.
@@ -107,12 +107,12 @@ def test_names_of_a_subclass_of_str_are_their_text(kind, name_type):
     assert type(X.columns[1]) is not str
     with pytest.raises(ValueError, match="same order"):
         outputs(model, X.iloc[:, ::-1])
-    formula = Expression.parse("dose/time", ["dose", "time"])
+    formula = Expression.parse("dose/time", X.columns)
     assert_array_equal(formula.predict(X), DOSE / TIME)
 
 
 @pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame, pa.table])
-@pytest.mark.parametrize("kind", ["standard", "regressor", "dynamics"])
+@pytest.mark.parametrize("kind", ["standard", "regressor", "formula", "dynamics"])
 def test_the_names_of_every_frame_are_checked(kind, hold):
     columns = frame(kind, dict)
     model = clone(MODELS[kind]).fit(hold(columns), y)

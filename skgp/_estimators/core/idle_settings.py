@@ -77,6 +77,7 @@ _NEEDS = [
         "mutation mutation_depth", lambda m: getattr(m, "p_mutation", 1) > 0, "a p_mutation above 0"
     ),
     _Need("mutation_depth", lambda m: m.mutation not in ("point", "swap"), 'mutation="subtree"'),
+    _Need("max_openings", lambda m: m.target_distribution is None, "target_distribution=None"),
     _Need("mutation_step", lambda m: m.mutation == "bm", 'mutation="bm"'),
     _Need("refresh_rate replacement_pressure", _merges, "generations >= refresh_rate"),
     _Need("optimize_constants", _has_constants, "constants: const_range or linear_scaling"),
