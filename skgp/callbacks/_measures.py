@@ -73,7 +73,8 @@ class Bloat(Measure):
             history.write("median_loss", np.median(finite) if len(finite) else np.nan)
         if generation.number == 0:
             return 0.0
-        sizes, losses = history.columns["mean_size"], history.columns[f"{self.average}_loss"]
+        sizes = history.columns["mean_size"]
+        losses = history.columns[f"{self.average}_loss"]
         return float(bloat_between(sizes[0], sizes[-1], losses[0], losses[-1]))
 
 
@@ -145,7 +146,8 @@ class MultiSlope(Measure):
 
 
 def _check_is_surface(measure: Measure, estimator: Any, run: Run) -> None:
-    encoding, name = run.vocabulary.encoding, type(measure).__name__
+    encoding = run.vocabulary.encoding
+    name = type(measure).__name__
     if not is_regressor(estimator):
         raise TypeError(f"{name} needs a regressor, but got {type(estimator).__name__}.")
     if (encoding and encoding.categories) or np.isnan(run.training.X).any():
@@ -166,27 +168,28 @@ class _GraphMeasure(Measure):
         _check_is_surface(self, estimator, run)
         delta = estimator.gbc_delta if self.delta is None else self.delta
         epsilon = estimator.gbc_epsilon if self.epsilon is None else self.epsilon
-        own = {"gbc_delta": self.delta, "gbc_epsilon": self.epsilon, "gbc_range": None}
+        given = {"gbc_delta": self.delta, "gbc_epsilon": self.epsilon, "gbc_range": None}
         read = run.memory.setdefault(READ_BY_CALLBACKS, set())
-        read.update(name for name, value in own.items() if value is None)
+        read.update(name for name, value in given.items() if value is None)
         graph = Generation(run)._per_run(("graph", delta), lambda: graph_of(run.training, delta))
         if not len(graph.first):
             warnings.warn(
                 f"No two rows are close at delta={delta!r}: {self.name} is NaN.", stacklevel=2
             )
-        run.memory[self, "graph"] = graph, epsilon, self._takes_own_range(estimator)
+        run.memory[self, "graph"] = graph, epsilon, self._takes_range_of_outputs(estimator)
 
     def measure(self, generation: Generation) -> float:
-        graph, epsilon, own_range = generation._run.memory[self, "graph"]
+        graph, epsilon, by_outputs = generation._run.memory[self, "graph"]
 
         def compute() -> float:
-            y, y_pred = generation.y, generation.y_pred
-            gaps = epsilon * np.ptp(y), epsilon * np.ptp(y_pred if own_range else y)
+            y = generation.y
+            y_pred = generation.y_pred
+            gaps = epsilon * np.ptp(y), epsilon * np.ptp(y_pred if by_outputs else y)
             return self._on_graph(graph, y, y_pred, gaps)
 
         return generation._per_model(self, compute)
 
-    def _takes_own_range(self, estimator: Any) -> bool:
+    def _takes_range_of_outputs(self, estimator: Any) -> bool:
         return estimator.get_params(deep=False).get("gbc_range") == "outputs"
 
     def _on_graph(
@@ -305,7 +308,9 @@ class FitnessHistogram(Callback):
         check_value("bins", self.bins, whole(1, _MAX_BINS) | _EDGES, self)
 
     def _before_run(self, estimator: Any, run: Run) -> None:
-        edges, rows, loss = np.array(self.bins, float), run.training, run.loss
+        edges = np.array(self.bins, float)
+        rows = run.training
+        loss = run.loss
         if edges.ndim == 0:
             of_mean = loss(rows.y, np.full(len(rows), rows.mean), rows.weights)
             if not np.isfinite(of_mean):

@@ -29,11 +29,14 @@ def nearby_points(
             yield cell, nearby
             return
         axis = int(coordinates[cell[:: max(1, len(cell) // _SPREAD_ROWS)]].var(axis=0).argmax())
-        column, middle = coordinates[:, axis], len(cell) // 2
+        column = coordinates[:, axis]
+        middle = len(cell) // 2
         cell = cell[np.argpartition(column[cell], middle)]
-        lower, upper = cell[:middle], cell[middle:]
+        lower = cell[:middle]
+        upper = cell[middle:]
 
-        nearby, gaps = np.concatenate([upper, nearby]), np.concatenate([np.zeros(len(upper)), gaps])
+        nearby = np.concatenate([upper, nearby])
+        gaps = np.concatenate([np.zeros(len(upper)), gaps])
         values = column[nearby]
         if axis in box:
             gaps -= _squared_gaps(values, *box[axis])

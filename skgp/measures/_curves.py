@@ -94,7 +94,8 @@ class OverfittingTracker:
         # A NaN would fail every comparison. It ranks last, like any loss that is not finite.
         train, test = (math.inf if math.isnan(v) else float(v) for v in (train_loss, test_loss))
         if self._best_test is None or train <= test < self._best_test:
-            self._best_test, self._gap_at_best = test, abs(train - test)
+            self._best_test = test
+            self._gap_at_best = abs(train - test)
             return 0.0
         return 0.0 if train > test else abs(train - test) - self._gap_at_best
 
@@ -130,7 +131,8 @@ def cross_correlation(a: ArrayLike, b: ArrayLike, delay: int = 0) -> float:
         raise ValueError(
             f"delay must be an integer from {1 - length} to {length - 1}, got {delay!r}."
         )
-    lag, lead = max(int(delay), 0), max(-int(delay), 0)
+    lag = max(int(delay), 0)
+    lead = max(-int(delay), 0)
     pairs = np.stack([curves[0][lag : length - lead], curves[1][lead : length - lag]])
     pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
     if (pairs == pairs[:, :1]).all(axis=1).any():

@@ -33,14 +33,16 @@ class Points:
         self._right = np.empty((n_points, n_columns + 2))
         centred = np.subtract(coordinates, centre, out=self._right[:, :-2])
         self._norms = np.einsum("ij,ij->i", centred, centred)
-        self._right[:, -2], self._right[:, -1] = 1.0, self._norms
+        self._right[:, -2] = 1.0
+        self._right[:, -1] = self._norms
         self._error = 4 * (n_columns + 2) * float(np.finfo(float).eps)
         self.largest_error = 2 * self._error * float(self._norms.max())
 
     def pairs_within(self, bound: Callable[[], float]) -> Iterator[tuple[Indices, Indices, Floats]]:
         """Yield batches of (i, j, distance), with i < j and the distance at most `bound()`."""
         for cell, nearby in nearby_points(self.coordinates, bound, _TILE_ROWS):
-            left, others = self._left(cell), np.concatenate([cell, nearby])
+            left = self._left(cell)
+            others = np.concatenate([cell, nearby])
             # If j is near i its norm is near i's, so the row's norm bounds the error.
             slack = 4 * self._error * self._norms[cell].max()
             for start in range(0, len(others), _TILE_COLUMNS):
@@ -50,9 +52,12 @@ class Points:
                 row, column = np.divmod(hits, len(columns))
                 if start == 0:  # the cell meets itself, and so each of its pairs twice
                     above = row < column
-                    row, column, hits = row[above], column[above], hits[above]
+                    row = row[above]
+                    column = column[above]
+                    hits = hits[above]
                 ends = cell[row], columns[column]
-                i, j = np.minimum(*ends), np.maximum(*ends)
+                i = np.minimum(*ends)
+                j = np.maximum(*ends)
                 distances = self._refine(i, j, tile.ravel()[hits])
                 near = distances <= bound()
                 yield i[near], j[near], distances[near]
@@ -60,7 +65,8 @@ class Points:
     def _left(self, points: Indices) -> Floats:
         left = self._right.take(points, axis=0)
         left[:, :-2] *= -2
-        left[:, -2], left[:, -1] = self._norms[points], 1.0
+        left[:, -2] = self._norms[points]
+        left[:, -1] = 1.0
         return left
 
     def _refine(self, i: Indices, j: Indices, distances: Floats) -> Floats:
@@ -79,7 +85,9 @@ class Points:
 
     def largest_distance(self) -> float:
         order = np.argsort(-self._norms)
-        radii, left, right = np.sqrt(self._norms[order]), self._left(order), self._right[order]
+        radii = np.sqrt(self._norms[order])
+        left = self._left(order)
+        right = self._right[order]
         largest = self.long_distance()
         for top in range(0, len(order), _TILE_ROWS):
             for start in range(top, len(order), _TILE_COLUMNS):

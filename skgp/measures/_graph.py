@@ -96,13 +96,15 @@ class _Groups:
         if n_sampled is None and len(self.sizes) == self.n_rows:
             return np.stack([self._rows[i], self._rows[j]])
         counts = self.n_row_pairs(i, j)
-        ends, total = np.cumsum(counts), int(counts.sum())
+        ends = np.cumsum(counts)
+        total = int(counts.sum())
         if n_sampled is None:
             numbers = np.arange(total)
         else:
             numbers = np.sort(np.random.default_rng(0).choice(total, n_sampled, replace=False))
         pair = ends.searchsorted(numbers, side="right")
-        i, j = i[pair], j[pair]
+        i = i[pair]
+        j = j[pair]
         within_i, within_j = np.divmod(numbers - (ends - counts)[pair], self.sizes[j])
         return self._rows[np.stack([self._starts[i] + within_i, self._starts[j] + within_j])]
 
@@ -138,7 +140,8 @@ def _closest_pairs(groups: _Groups) -> Indices:
     if len(totals) == 0 or totals[-1] <= wanted:
         return groups.row_pairs(i, j)
     last_level = levels[totals.searchsorted(wanted)]
-    start, stop = levels.searchsorted(last_level), levels.searchsorted(last_level, side="right")
+    start = levels.searchsorted(last_level)
+    stop = levels.searchsorted(last_level, side="right")
     if totals[stop - 1] <= most:
         return groups.row_pairs(i[:stop], j[:stop])
     closer = groups.row_pairs(i[:start], j[:start])
@@ -176,7 +179,8 @@ def _closest_points(points: Points, count: int, bound: float) -> tuple[Indices, 
         if n_held > 1.5 * count:
             i, j, ranks = map(np.concatenate, zip(*batches, strict=True))
             kept = np.argpartition(ranks, count - 1)[:count]
-            batches, n_held = [(i[kept], j[kept], ranks[kept])], count
+            batches = [(i[kept], j[kept], ranks[kept])]
+            n_held = count
             worst_rank = ranks[kept[-1]]
     i, j, ranks = map(np.concatenate, zip(*batches, strict=True))
     kept = np.argsort(ranks)[:count]
@@ -201,7 +205,8 @@ def _pairs_below(groups: _Groups, delta: float) -> Indices:
         bound = squared_share * diameter()
         if _surely_too_many(groups, bound):
             raise _too_many_pairs(delta, groups.n_rows)
-    batches, n_pairs = [np.empty((2, 0), np.int32)], 0
+    batches = [np.empty((2, 0), np.int32)]
+    n_pairs = 0
     for i, j, _ in groups.points.pairs_within(lambda: bound):
         n_pairs += int(groups.n_row_pairs(i, j).sum())
         if n_pairs > MAX_PAIRS:

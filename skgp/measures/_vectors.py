@@ -34,7 +34,8 @@ def canberra(a: ArrayLike, b: ArrayLike) -> float:
 def canberra_terms(first: Floats, second: Floats) -> Floats:
     # Each term is brought to unit scale, where its sums cannot overflow.
     _, exponent = np.frexp(np.maximum(np.abs(first), np.abs(second)))
-    first, second = np.ldexp(first, -exponent), np.ldexp(second, -exponent)
+    first = np.ldexp(first, -exponent)
+    second = np.ldexp(second, -exponent)
     total = np.abs(first) + np.abs(second)
     return np.abs(first - second) / np.where(total > 0, total, 1.0)
 
@@ -67,5 +68,6 @@ def alignment(error_a: ArrayLike, error_b: ArrayLike) -> float:
             stacklevel=2,
         )
         return float("nan")
-    first, second = first / np.abs(first).max(), second / np.abs(second).max()
+    first = first / np.abs(first).max()
+    second = second / np.abs(second).max()
     return min(1.0, float(abs(first @ second) / np.sqrt((first @ first) * (second @ second))))

@@ -127,7 +127,8 @@ def test_auto_keeps_closer_pairs_when_it_samples_ties():
 
 @pytest.mark.parametrize("kind", ["uniform", "one-hot", "duplicates"])
 def test_memory_is_far_below_a_square_matrix(kind):
-    rng, n_rows = np.random.default_rng(0), 12_000
+    rng = np.random.default_rng(0)
+    n_rows = 12_000
     X = {
         "uniform": lambda: rng.uniform(size=(n_rows, 10)),
         "one-hot": lambda: one_hot(rng, n_rows, 10, 10, 10),

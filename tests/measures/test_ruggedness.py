@@ -42,7 +42,9 @@ def literal(X, y, outputs, delta, epsilon):
 
 
 def test_worked_case():
-    X, y, outputs = [[0], [1], [2], [3], [10]], [0, 2, 2, 6, 10], [0, 2, 5, 5.2, 10]
+    X = [[0], [1], [2], [3], [10]]
+    y = [0, 2, 2, 6, 10]
+    outputs = [0, 2, 5, 5.2, 10]
     assert measured(X, y, outputs, delta=0.15, epsilon=0.05) == pytest.approx((2 / 3, 2 / 3, 5.14))
 
 
@@ -54,7 +56,9 @@ def test_worked_case():
 )
 def test_against_the_literal_definitions(table, delta, epsilon):
     table = np.array(table)
-    X, y, outputs = table[:, :2], table[:, 2], table[:, 3]
+    X = table[:, :2]
+    y = table[:, 2]
+    outputs = table[:, 3]
     assume(close_pairs(X, delta))
     expected = literal(X, y, outputs, delta, epsilon)
     assert measured(X, y, outputs, delta=delta, epsilon=epsilon) == pytest.approx(expected)
@@ -82,7 +86,8 @@ def test_row_order_changes_nothing(kind, delta):
         "binary": rng.integers(2, size=(400, 14)),
         "duplicates": rng.integers(4, size=(400, 1)),
     }[kind]
-    y, outputs = rng.integers(5, size=400), rng.normal(size=400)
+    y = rng.integers(5, size=400)
+    outputs = rng.normal(size=400)
     order = rng.permutation(400)
     assert measured(X[order], y[order], outputs[order], delta=delta) == pytest.approx(
         measured(X, y, outputs, delta=delta), rel=1e-12
@@ -152,6 +157,8 @@ def test_bad_arguments_are_named(change, message):
 def test_frames_of_large_integers_equal_float_arrays(library):
     frames = pytest.importorskip(library)
     table = np.random.default_rng(0).integers(-(2**31), 2**31, size=(60, 4), dtype=np.int32)
-    X, y, outputs = table[:, :2], table[:, 2], table[:, 3]
+    X = table[:, :2]
+    y = table[:, 2]
+    outputs = table[:, 3]
     value = weighted_fitness(frames.DataFrame(X), frames.Series(y), frames.Series(outputs))
     assert value == weighted_fitness(X.astype(float), y.astype(float), outputs.astype(float))

@@ -41,7 +41,8 @@ def test_worked_values():
 @quick
 @given(tables(2, low=1))
 def test_bloat_against_its_formula(table):
-    (size_0, loss_0), later = table[0], table[1:]
+    size_0, loss_0 = table[0]
+    later = table[1:]
     expected = [
         ((size - size_0) / size_0) / ((loss_0 - loss) / loss_0) if loss != loss_0 else np.nan
         for size, loss in later
@@ -75,7 +76,8 @@ def test_overfitting_can_be_negative_and_recovers_from_nan():
 @quick
 @given(tables(4), st.randoms(use_true_random=False))
 def test_multi_slope_against_a_loop_and_in_any_order(table, random):
-    X, outputs = table[:, :3], table[:, 3]
+    X = table[:, :3]
+    outputs = table[:, 3]
     total = 0
     for column in X.T:
         points = [(x, outputs[column == x].mean()) for x in sorted(set(column))]
@@ -153,7 +155,8 @@ def test_bad_arguments_are_named(measure, arguments, message):
 @pytest.mark.parametrize("scale", [1, 1e300, 1e-300])
 def test_cross_correlation_is_pearsons_on_the_finite_overlap(delay, scale):
     a, b = np.random.default_rng(0).normal(size=(2, 20)).cumsum(axis=1)
-    a[3], b[11] = np.nan, np.inf
+    a[3] = np.nan
+    b[11] = np.inf
     pairs = [(a[i], b[i - delay]) for i in range(20) if 0 <= i - delay < 20]
     expected = stats.pearsonr(*zip(*(p for p in pairs if np.isfinite(p).all()), strict=True))[0]
     assert cross_correlation(scale * a, b, delay) == pytest.approx(expected)

@@ -32,16 +32,20 @@ def test_the_training_loss_never_rises(method, mutation, scaling):
 @pytest.mark.parametrize("scaling", [False, True])
 @pytest.mark.parametrize("mutation", MUTATIONS)
 def test_each_step_has_the_least_squares_weights(mutation, scaling):
-    (X, y), weights = make_data(), np.random.default_rng(0).uniform(0.2, 3, 60)
+    X, y = make_data()
+    weights = np.random.default_rng(0).uniform(0.2, 3, 60)
     step = {"mutation_step": 0.3} if mutation == "bm" else {}
     model = small(SSHCRegressor, mutation=mutation, linear_scaling=scaling, **step)
-    strategy, n_steps = started(model, X, y, weights), 0
+    strategy = started(model, X, y, weights)
+    n_steps = 0
     for generation in range(1, 11):
         parent = evaluate(strategy.formula(), X)
         if strategy.advance(generation).update is None:
             continue
-        n_steps, step = n_steps + 1, strategy.steps[-1]
-        term, ones = evaluate(step.term, X), [np.ones(60)] * scaling
+        n_steps = n_steps + 1
+        step = strategy.steps[-1]
+        term = evaluate(step.term, X)
+        ones = [np.ones(60)] * scaling
         assert np.abs(term).max() <= 1
         if mutation == "dabm":
             expected = lstsq([parent, term, *ones], y, weights)
@@ -60,7 +64,8 @@ def test_a_step_keeps_the_best_neighbour():
     strategy = started(small(SSHCRegressor))
     tried = record(strategy, "_neighbours")
     for generation in range(1, 6):
-        report, (_, outputs, _) = strategy.advance(generation), tried[-1]
+        report = strategy.advance(generation)
+        _, outputs, _ = tried[-1]
         losses = [rmse(make_data()[1], y_pred) for y_pred in outputs]
         assert report.best_loss == pytest.approx(np.nanmin(losses))
 
@@ -93,7 +98,8 @@ def test_the_alignment_and_its_bound(k, scaling):
 
 
 def test_aca_climbs_b_towards_the_aligned_target():
-    (X, y), k = make_data(), 1.1
+    X, y = make_data()
+    k = 1.1
     strategy = started(small(ACASSHCRegressor, k=k, linear_scaling=False))
     a = b = evaluate(strategy.formula(), X)
     for generation in range(1, 6):
@@ -107,7 +113,8 @@ def test_aca_climbs_b_towards_the_aligned_target():
 @pytest.mark.parametrize("mutation", MUTATIONS)
 def test_the_steps_of_a_large_table_are_those_of_its_rows(mutation, intercept, monkeypatch):
     rng = np.random.default_rng(0)
-    (parent, target, *terms), weights = rng.normal(3, 1, (7, 100)), rng.uniform(0.1, 1, 100)
+    parent, target, *terms = rng.normal(3, 1, (7, 100))
+    weights = rng.uniform(0.1, 1, 100)
     terms = np.array([np.full(100, np.nan), *terms, np.zeros(100), np.full(100, 0.5)])
     problem = parent, terms, target, weights, mutation, 0.3, intercept
     expected = fit_steps(*problem)
@@ -119,7 +126,8 @@ def test_the_steps_of_a_large_table_are_those_of_its_rows(mutation, intercept, m
 
 @pytest.mark.slow
 def test_acas_formula_is_its_model_after_1000_steps():
-    (X, y), (new, y_new) = make_data(300), make_data(40, seed=1)
+    X, y = make_data(300)
+    new, y_new = make_data(40, seed=1)
     model = ACASSHCRegressor(generations=1000, n_neighbors=5, mutation_depth=2, random_state=0)
     history = model.fit(X, y, X_val=new, y_val=y_new).history_
     assert (np.diff(history["best_size"]) > 0).sum() > 950

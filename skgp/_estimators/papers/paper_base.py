@@ -68,8 +68,8 @@ class BasePaperRegressor(RegressorMixin, Regression):
     gbc_range: str = "target"
 
     def _neighbourhood(self, rows: Rows, weighs: bool) -> Neighbourhood:
-        own_range = self.gbc_range == "outputs"
-        return Neighbourhood(rows, self.gbc_delta, self.gbc_epsilon, weighs, own_range)
+        by_outputs = self.gbc_range == "outputs"
+        return Neighbourhood(rows, self.gbc_delta, self.gbc_epsilon, weighs, by_outputs)
 
     def _settings(self, split: Split, with_graph: bool = False, **common: Any) -> dict[str, Any]:
         """The fields of the strategy."""

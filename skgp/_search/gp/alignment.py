@@ -12,7 +12,8 @@ class AlignedClimber(HillClimber):
     k: float
 
     def __post_init__(self) -> None:
-        self.anchor, self.gain = 1 / (1 - self.k), -self.k / (1 - self.k)
+        self.anchor = 1 / (1 - self.k)
+        self.gain = -self.k / (1 - self.k)
 
     def columns(self) -> dict[str, float]:
         rows = self.objective.rows

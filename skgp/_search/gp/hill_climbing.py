@@ -23,7 +23,8 @@ _DEGENERATE = 1e-7
 # Every step is on the front, so it keeps a model only when the size has grown by this factor.
 _FRONT_GROWTH = 1.25
 # Past this many rows, the solver's copies of them would outweigh the table.
-_MAX_SOLVED_ROWS, _ROWS_AT_ONCE = 1 << 17, 1 << 13
+_MAX_SOLVED_ROWS = 1 << 17
+_ROWS_AT_ONCE = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -56,22 +57,24 @@ def _least_squares(
     """
 
     def table(rows: slice) -> np.ndarray:
-        own = parent[rows]
+        outputs = parent[rows]
         return np.vstack(
-            [terms[:, rows], np.ones(len(own)), own / unit, (target[rows] - own) / unit]
+            [terms[:, rows], np.ones(len(outputs)), outputs / unit, (target[rows] - outputs) / unit]
         )
 
     if len(parent) <= _MAX_SOLVED_ROWS:
         whole = table(slice(None))
     else:
         # A column that is not finite would spoil the others. As zeros it is skipped too.
-        failed, factors = np.flatnonzero(~np.isfinite(terms).all(axis=1)), []
+        failed = np.flatnonzero(~np.isfinite(terms).all(axis=1))
+        factors = []
         for rows in in_pieces(len(parent), _ROWS_AT_ONCE, untimed):
             part = table(rows) * np.sqrt(weights[rows])
             part[failed] = 0.0
             factors.append(np.linalg.qr(part.T, mode="r"))
         whole = np.transpose(np.linalg.qr(np.vstack(factors), mode="r"))
-        whole, weights = whole * np.sqrt(whole.shape[1] / weights.sum()), np.ones(whole.shape[1])
+        whole = whole * np.sqrt(whole.shape[1] / weights.sum())
+        weights = np.ones(whole.shape[1])
     columns = np.zeros((len(whole) - 1, padded_length(len(weights))))
     columns[:, : len(weights)] = whole[:-1]
     return columns, make_problems(weights, whole[-1:])
@@ -90,7 +93,8 @@ def fit_steps(
 
     The free ones are the weighted least-squares solution.
     """
-    n, unit = len(terms), np.abs(target).max() or 1.0
+    n = len(terms)
+    unit = np.abs(target).max() or 1.0
     columns, problems = _least_squares(parent, terms, target, weights, unit)
     varies = np.ptp(parent) > 1e-10 * np.abs(parent).max() if intercept else parent.any()
     shared = [n if intercept else -1, n + 1 if mutation == "dabm" and varies else -1]
@@ -133,7 +137,8 @@ class HillClimber(PaperStrategy):
 
     def advance(self, generation: int) -> Report:
         n = self.budget.affordable(self.n_neighbors)
-        best, to_beat = None, self.position.scores[FITNESS]
+        best = None
+        to_beat = self.position.scores[FITNESS]
         length = min(BROOD, self.objective.rows.outputs_per_batch)
         # On a large table a step takes seconds, so the deadline keeps what it has found.
         with suppress(OutOfTime):
@@ -145,7 +150,8 @@ class HillClimber(PaperStrategy):
                 i = int(scores[:, FITNESS].argmin())
                 if scores[i, FITNESS] < to_beat:
                     step = Step(fits[i, 0], fits[i, 1], fits[i, 2], terms[i])
-                    best, to_beat = (step, outputs[i].copy(), scores[i]), scores[i, FITNESS]
+                    best = (step, outputs[i].copy(), scores[i])
+                    to_beat = scores[i, FITNESS]
         if best is None:
             return self._report(None)
         self._move(*best)
@@ -160,8 +166,10 @@ class HillClimber(PaperStrategy):
         return self._formula(self.position.intercept, self.position.weights)
 
     def front(self) -> list[Tree]:
-        models, size = [self.initial], self.initial.size
-        intercept, weights = 0.0, np.ones(1)
+        models = [self.initial]
+        size = self.initial.size
+        intercept = 0.0
+        weights = np.ones(1)
         for step in self._steps_taken:
             intercept, weights = _after(step, intercept, weights)
             size += step.term.size + 3
@@ -210,7 +218,8 @@ class HillClimber(PaperStrategy):
         if not np.isfinite(outputs).all():
             initial = Tree.node(op.CONST, self.objective.rows.mean)
             outputs = self._outputs(initial)
-        self.initial, self.initial_outputs = initial, outputs
+        self.initial = initial
+        self.initial_outputs = outputs
         scores = self.objective.judge(outputs[None])[0]
         self.position = Position(0.0, np.ones(1), outputs, initial.size, scores)
 
@@ -228,14 +237,18 @@ class HillClimber(PaperStrategy):
             scale = np.where(varies, 1 / np.sqrt(sums.variance), 1.0)
             branches = Trees.compose(scale, branches, centre, op.SUB, op.MUL)
         evens = np.arange(0, len(branches), 2)
-        first, second = branches.take(evens), branches.take(evens + 1)
+        first = branches.take(evens)
+        second = branches.take(evens + 1)
         return Trees.compose(first, op.LOGISTIC, second, op.LOGISTIC, op.SUB)
 
     def _neighbours(self, terms: Trees) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rows, parent = self.objective.rows, self.position.outputs
+        rows = self.objective.rows
+        parent = self.position.outputs
         outputs = self.engine.outputs(terms, rows, self.budget.check_time)
-        fixed, loss = self.anchor * self.initial_outputs, self.objective.loss
-        weights, target = rows.weights, rows.y
+        fixed = self.anchor * self.initial_outputs
+        loss = self.objective.loss
+        weights = rows.weights
+        target = rows.y
         if not loss.scales_by_squares:
             weights, target = loss.working(rows.y, fixed + self.gain * parent, weights)
         # Where B would make the model exact.
@@ -276,7 +289,8 @@ class HillClimber(PaperStrategy):
         return Tree.joined(*parts)
 
     def _report(self, update: Tree | None, carry: float = 0.0) -> Report:
-        size, scores = self.position.size, self.position.scores
+        size = self.position.size
+        scores = self.position.scores
         return Report(
             sizes=np.array([size]),
             losses=scores[[LOSS]],
