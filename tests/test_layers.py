@@ -14,6 +14,7 @@ LAYERS = [
     {"_losses"},
     {"expression", "measures"},
     {"_engine"},
+    {"_inference"},
     {"_search"},
     {"_estimators"},
     {"callbacks", "scorers", "datasets"},
@@ -93,4 +94,9 @@ def test_the_experimental_callback_api_is_not_used():
 
 
 def test_the_engine_does_not_import_scikit_learn():
-    assert not {file.parts[0] for file in importers("sklearn")} & {"_kernels", "_engine", "_search"}
+    assert not {file.parts[0] for file in importers("sklearn")} & {
+        "_kernels",
+        "_engine",
+        "_inference",
+        "_search",
+    }

@@ -36,17 +36,6 @@ class Blocks(NamedTuple):
         border = np.linalg.solve(self.triangle[:, :-1, :-1], self.triangle[:, :-1, -1:])
         return self.fitted[..., -1] - (self.fitted[..., :-1] @ border)[..., 0], border[..., 0]
 
-    def log_determinant(self) -> np.ndarray:
-        diagonal = np.abs(np.einsum("tii->ti", self.triangle[:, :-1, :-1]))
-        return np.linalg.slogdet(self.normal)[1].sum(axis=0) + 2 * np.log(diagonal).sum(axis=1)
-
-    def leverages(self, labels: np.ndarray, own: np.ndarray, border: np.ndarray) -> np.ndarray:
-        """Of rows with these labels and slopes."""
-        inner = np.einsum("ntp,ntpq,ntq->nt", own, np.linalg.inv(self.normal)[labels], own)
-        left = border - _through(own, self.fitted[..., :-1], labels)
-        whitened = left.swapaxes(0, 1) @ np.linalg.inv(self.triangle[:, :-1, :-1])
-        return inner + (whitened**2).sum(axis=2).T
-
 
 def factorised(
     labelling: Labelling,

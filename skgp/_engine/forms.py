@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
 
 from .. import _operators as op
 from ..expression._categories import Label, lookup, lookup_spans, reader_of
@@ -50,8 +49,8 @@ class Form:
     ``names`` and ``values`` are flat: ``k``, ``a[S1]``, ``a[S2]``. Methods take flat values, with a
     row for each trial. After them may come a typical value for each symbol of ``by_label``.
 
-    A row of data reads one value of each symbol, so slopes go by symbol, and ``places`` says which
-    value each belongs to. ``jacobian`` joins the two.
+    A row of data reads one value of each symbol, so derivatives go by symbol, and ``places`` says
+    which value each belongs to.
     """
 
     formula: Formula
@@ -192,15 +191,6 @@ class Form:
         typical = len(self.symbol_of) + list(self.by_label).index(symbol)
         is_seen = (span.start <= places) & (places < span.stop)
         return np.where(is_seen, places, typical).astype(np.intp)
-
-    def jacobian(self, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, sparse.csr_matrix]:
-        """For one row of values: the outputs, and their slopes as (rows, len(values))."""
-        symbols = range(len(self.symbols))
-        (outputs,), (slopes,) = self.linearised(X, values[None], symbols)
-        places = np.array([self.places(X, symbol) for symbol in symbols], np.intp)
-        symbol, row = np.nonzero(places.reshape(slopes.shape) < len(values))
-        entries = slopes[symbol, row], (row, places.reshape(slopes.shape)[symbol, row])
-        return outputs, sparse.csr_matrix(entries, shape=(len(X), len(values)))
 
     def outputs(self, X: np.ndarray, values: np.ndarray) -> np.ndarray:
         return self.linearised(X, values, ())[0]

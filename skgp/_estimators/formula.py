@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,25 +12,25 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._engine.deferred import settled
 from .._engine.forms import Form
+from .._inference.equivalents import equivalents_of
+from .._inference.last_fit import fitted_model
 from .._losses import LINKED_LOSSES, LOSSES, Loss, LossFunction, make_loss
 from .._search.formula.fit import fit_form
 from ..expression import Expression, Primitive
 from ..expression._categories import Label
 from ..expression._names import spell
 from ..expression._table import Table
-from .core.deferred import settled
 from .core.fitting import _all_or_nothing, _draw_seed
 from .core.idle_settings import warn_of_idle_settings
 from .core.parameters import FUNCTION, NONE, RULES, Rule, check_parameters, instance, one_of
 from .core.storage import StorageMixin
+from .core.uncertainty import UncertaintyMixin
 from .inputs import data
 from .inputs.columns import table_of
 from .inputs.given_formula import checked_bounds, checked_initial, fitted_expression, read_form
 from .inputs.given_rows import check_gaps, check_limits, check_origins, through_zeros, undefined_row
-from .uncertainty.describe import describe
-from .uncertainty.mixin import UncertaintyMixin
-from .uncertainty.twins import describe_twins
 
 _BY_NAME = instance(Mapping, "a dict by the names of constants") | NONE
 _RULES = {
@@ -167,27 +167,35 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
             bounds = checked_bounds(self.bounds, form)
             initial = checked_initial(self.initial, form, bounds)
             rng = np.random.default_rng(_draw_seed(self.random_state))
+            text = str(form)
             form = through_zeros(form, rows.X)
             if (fit := fit_form(form, rows, loss, noise, initial, bounds, rng)) is None:
                 raise _undefined(form, rows.X, kept)
             form = fit.form
             check_limits(form, rows.X, np.abs(rows.y).max() or 1.0, kept)
             check_origins(form, rows.X)
-            self.noise_ = str(self.loss) if self.loss in tuple(LINKED_LOSSES) else fit.scatter.kind
-            found = describe(
+            model = fitted_model(
                 form,
                 rows,
                 loss,
-                fit.scatter,
-                is_found=False,
+                fit.noise,
+                row_numbers=kept,
                 follows_residuals=self.noise == "auto",
                 bounds=bounds,
-                row_numbers=kept,
             )
-            self._uncertainty_ = settled(found) | describe_twins(form, fit.twins)
+            assert model.form is not None
+            parameters = replace(
+                model.parameters,
+                profiles=settled(model.parameters.profiles),
+                equivalents=equivalents_of(form, fit.equivalents),
+            )
+            # The summary has the user's formula, without what takes it through zeros.
+            stored_form = model.form._replace(text=text)
+            self._fitted_ = replace(model, parameters=parameters, form=stored_form)
+            self.noise_ = model.weighting
             named = hasattr(self, "feature_names_in_")
             self.expression_ = fitted_expression(form, rows.X, rows.mean, named)
-        if not found["has_converged"]:
+        if not model.diagnostics.has_converged:
             message = (
                 "The fit did not reach a minimum, so its constants are unreliable. The "
                 "formula may have more constants than the data can determine; bounds may help."

@@ -1,4 +1,15 @@
-"""The description length that ranks models: minus twice the logarithm of their evidence."""
+"""The score that ranks models: a description length, or minus twice the log of their evidence.
+
+With n rows, k parameters of which f are fitted, a mean squared error E, its leave-one-out growth g
+and the wildness w, ``docs/architecture.md`` derives
+
+    score = level + law - discount * max(law - approximation, 0)
+    law = misfit(E * sqrt(g) * n/(n - k) * (1 + w')) + (f - 1) * log(precision) + 2 * nats as a law
+    approximation = misfit(E * g * (1 + w)) + 2 * (entry fee + nats as an approximation)
+
+The code for laws is Hansen and Yu's gMDL, from "Model Selection and the Principle of Minimum
+Description Length".
+"""
 
 from math import inf, isfinite, log, log1p, log10, sqrt
 from typing import NamedTuple
@@ -6,22 +17,23 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import inlined, kernel
-from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED
+from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, PARAMETERS
 from .prior import PRIOR
 from .regression import BULK, EXCESS, LEAD, LEFT_OUT, TRAINING
 
-# Rows beyond the fitted numbers: for a formula to be considered, and to be called exact.
-SPARE_ROWS, SPARE_CELLS_IF_EXACT = 2, 3
+# Rows beyond the parameters, for a formula to be considered; and distinct ones, to be called exact.
+SPARE_ROWS = 2
+SPARE_IF_EXACT = 3
 
 
 class Facts(NamedTuple):
     """What the score knows of the data. Errors are mean squares, in the rows' unit."""
 
-    # The observations, and the cells of those with equal features.
+    # The observations, and their replicate groups.
     n_rows: float
-    n_cells: float
-    # The share of them that does not merely repeat its neighbours.
-    share: float
+    n_groups: float
+    # The effective sample size under autocorrelation, as a share of the rows.
+    effective_share: float
     # The error of the best constant, and that constant's square.
     variance: float
     level: float
@@ -34,10 +46,11 @@ class Facts(NamedTuple):
     # Where only rounding is left; and where the target's own last digit makes a hit cheap.
     floor: float
     resolution: float
-    # The error within cells; that which error bars imply; and that which uneven weights hide.
-    pure: float
-    known: float
-    hidden: float
+    # The error within replicate groups; that which error bars imply; and that which no formula
+    # gets credit for shrinking.
+    pure_error: float
+    known_variance: float
+    extra_variance: float
 
 
 @inlined
@@ -47,22 +60,24 @@ def _between(value: float, low: float, high: float) -> float:
 
 @inlined
 def _misfit(facts: Facts, error: float, inflation: float, k: float) -> float:
-    """Of a training error that new rows would inflate by so much."""
-    n, m = facts.n_rows, facts.n_cells
-    whole = error * inflation + facts.hidden
-    if facts.known:
+    """``n * log(error * inflation)``: the Gaussian deviance, with the variance profiled out."""
+    n = facts.n_rows
+    m = facts.n_groups
+    whole = error * inflation + facts.extra_variance
+    if facts.known_variance:
         # Chi-squared, but only while the error bars can be believed.
-        ratio = whole / facts.known
-        return facts.share * n * (ratio if ratio < 1 else 1 + log(ratio))
+        ratio = whole / facts.known_variance
+        return facts.effective_share * n * (ratio if ratio < 1 else 1 + log(ratio))
     misfit = n * log(whole)
     if n > m > k:
-        # The cells' means may scatter more than their rows imply. Then only they test the formula.
-        within = max(facts.pure * n / (n - m), facts.resolution)
-        between = ((error - facts.pure) * inflation + facts.hidden) * (n - k) / (m - k)
+        # A random effect of the replicate groups. Then only their means test the formula.
+        within = max(facts.pure_error * n / (n - m), facts.resolution)
+        lack_of_fit = (error - facts.pure_error) * inflation + facts.extra_variance
+        between = lack_of_fit * (n - k) / (m - k)
         if between > within:
             apart = m * log(between) + (n - m) * log(within) + 2 * PRIOR.shared_error
             misfit = min(misfit, apart)
-    return facts.share * misfit
+    return facts.effective_share * misfit
 
 
 @kernel
@@ -75,38 +90,48 @@ def score_models(
     are_laws: np.ndarray,
 ) -> None:
     """``are_laws`` gets whether the code for laws is the shorter."""
-    n, variance = facts.n_rows, facts.variance
-    discount = (facts.n_cells * facts.share - PRIOR.few_rows) / (PRIOR.many_rows - PRIOR.few_rows)
+    n = facts.n_rows
+    variance = facts.variance
+    n_effective = facts.n_groups * facts.effective_share
+    discount = (n_effective - PRIOR.few_rows) / (PRIOR.many_rows - PRIOR.few_rows)
     for model in range(len(scores)):
-        error, cost, k = errors[model], costs[model], costs[model, FITTED]
-        is_exact, scores[model], are_laws[model] = error[LEFT_OUT] <= facts.floor, inf, True
-        is_tested = n - k >= (1 if is_exact else SPARE_ROWS) and k <= facts.n_cells
+        error = errors[model]
+        cost = costs[model]
+        k = cost[PARAMETERS]
+        n_fitted = cost[FITTED]
+        scores[model] = inf
+        are_laws[model] = True
+        is_exact = error[LEFT_OUT] <= facts.floor
+        is_tested = n - k >= (1 if is_exact else SPARE_ROWS) and k <= facts.n_groups
         is_sound = isfinite(error[TRAINING] + error[LEFT_OUT] + error[BULK] + error[LEAD])
         is_constant = cost[AS_APPROXIMATION] == 0
         if not (is_sound and (is_tested or is_constant)):
             continue
         training = max(error[TRAINING], facts.resolution)
-        growth, unexplained = max(error[LEFT_OUT], facts.resolution) / training, training / variance
+        growth = max(error[LEFT_OUT], facts.resolution) / training
+        unexplained = training / variance
         inflation = sqrt(growth) * n / max(n - k, 0.5)
         wildness = 0.0 if is_exact else PRIOR.wildness * error[EXCESS] / facts.extent / sqrt(n)
         wildness = wildness if wildness < 1 else 1.0
 
-        # The noise against which a number is measured, of a row or else of a cell.
-        scale = (training - facts.pure) * n / max(facts.n_cells - k, 1.0)
-        scale = max(max(training, scale) * sqrt(growth) + facts.hidden, facts.known) / facts.share
-        explained = n * max(variance - training, 0.0) / max(k - 1, 1.0)
-        # One number sets the level. Terms that cancel each other need digits beyond the rest's.
-        first = log1p(n * facts.level / scale + n * variance / scale)
+        # The variance against which a number is measured, of a row or else of a replicate group.
+        noise = (training - facts.pure_error) * n / max(facts.n_groups - k, 1.0)
+        noise = max(training, noise) * sqrt(growth) + facts.extra_variance
+        noise = max(noise, facts.known_variance) / facts.effective_share
+        # One number sets the level, under either code. Each other costs the log of the F ratio.
+        level = log1p(n * facts.level / noise + n * variance / noise)
+        if n_fitted > 0 and not has_intercept[model]:
+            level += 2 * PRIOR.weak_origin * _between(4 * unexplained - 1, 0.0, 1.0)
+        f_ratio = n * max(variance - training, 0.0) / max(n_fitted - 1, 1.0) / noise
+        digits = (n_fitted - 1) * log(max(f_ratio, PRIOR.least_precision))
+        # Terms that cancel each other need digits beyond the rest's.
         cancelling = (error[BULK] + error[LEAD] / facts.remoteness) / (4 * (variance + facts.level))
-        numbers = (k - 1) * log(max(explained / scale, PRIOR.least_precision))
-        numbers += log(max(cancelling, 1.0))
-        if k > 0 and not has_intercept[model]:
-            first += 2 * PRIOR.weak_origin * _between(4 * unexplained - 1, 0.0, 1.0)
-        # A law is free to leave the target's range.
+        digits += log(max(cancelling, 1.0))
+        # A close law is free to leave the target's range.
         doubt = 1 + wildness * min(unexplained / PRIOR.loose_fit, 1.0)
         nats = cost[AS_LAW] + PRIOR.dimension * (cost[DIMENSIONAL] + 2 * min(cost[DIMENSIONAL], 1))
         nats += PRIOR.no_relation * is_constant
-        length = _misfit(facts, training, inflation * doubt, k) + numbers + 2 * nats
+        length = _misfit(facts, training, inflation * doubt, k) + digits + 2 * nats
 
         if discount > 0:
             decades = _between(-log10(unexplained), 0.0, PRIOR.max_decades)
@@ -115,5 +140,5 @@ def score_models(
             saved = length - _misfit(facts, training, growth * (1 + wildness), k) - 2 * nats
             length -= min(discount, 1.0) * max(saved, 0.0)
             are_laws[model] = is_exact or not saved > 0
-        if isfinite(first + length):
-            scores[model] = first + length
+        if isfinite(level + length):
+            scores[model] = level + length

@@ -11,9 +11,9 @@ from .operators import arity
 from .prior import PRIOR
 from .trees import subtree_start
 
-# Nats under the code for laws and under that for approximations; the fitted numbers; and the
-# constants that need a dimension.
-AS_LAW, AS_APPROXIMATION, FITTED, DIMENSIONAL, N_COSTS = range(5)
+# Nats under the code for laws and under that for approximations; the parameters; those of them
+# that are fitted to many digits; and the constants that need a dimension.
+AS_LAW, AS_APPROXIMATION, PARAMETERS, FITTED, DIMENSIONAL, N_COSTS = range(6)
 # What a subtree is: a simple number, a fitted one, a quantity with a unit, or a pure number.
 _SIMPLE, _FREE, _QUANTITY, _PURE = range(4)
 _NEEDS_PURE = op.by_code("unit", "") == "1"
@@ -28,6 +28,12 @@ _IS_CLAMPED = op.by_code("domain", "") == "clamp"
 def is_simple(value: float) -> bool:
     """A small multiple of a half is written, and not fitted."""
     return abs(value) <= 4 and 2 * value == np.floor(2 * value)
+
+
+@inlined
+def is_parameter(value: float, is_exponent: bool) -> bool:
+    """Every number is one, but for 0, 1, -1 and a simple exponent, which are part of the form."""
+    return not (value == 0 or abs(value) == 1 or (is_exponent and is_simple(value)))
 
 
 @inlined
@@ -71,11 +77,13 @@ def price_terms(
     stack: np.ndarray,
     costs: np.ndarray,
     owners: np.ndarray,
+    holders: np.ndarray,
 ) -> None:
     """``prices`` has a row for each operator, one for all primitives, and one for each feature.
 
-    Constants in equal subtrees of a term are one number. ``owners`` gets, for each node that holds
-    a fitted number, the first node that holds it; and -1 for the others.
+    Constants in equal subtrees of a term are one number. ``holders`` gets, for each node that holds
+    a parameter, the first node that holds it; and -1 for the others. ``owners`` gets the same for
+    the fitted ones alone.
     """
     for term in range(len(offsets) - 1):
         top, cycles, last_read = 0, 0.0, 0
@@ -89,23 +97,30 @@ def price_terms(
             row = op.FIRST_PRIMITIVE - code if code < 0 else min(code, op.FIRST_PRIMITIVE)
             costs[term, AS_LAW] += prices[row, AS_LAW]
             costs[term, AS_APPROXIMATION] += prices[row, AS_APPROXIMATION]
-            owners[node], low, high = -1, value, value
+            owners[node] = -1
+            holders[node] = -1
+            low = value
+            high = value
             kind, functions = _FREE, 0.0
             if code < 0:
                 kind = _QUANTITY
                 low, high = box[~code, 0], box[~code, 1]
-            elif code == op.CONST and is_simple(value):
-                kind = _SIMPLE
-                costs[term, AS_LAW] += PRIOR.simple_number * (abs(value) != 1 and value != 0)
             elif code == op.CONST:
-                first = offsets[term]
-                while first < node and not (
-                    consts[first] == value
-                    and _are_copies(codes, consts, first, node, offsets[term + 1])
-                ):
-                    first += 1
-                owners[node] = first
-                costs[term, FITTED] += first == node
+                if is_parameter(value, node + 1 < offsets[term + 1] and codes[node + 1] == op.POW):
+                    first = offsets[term]
+                    while first < node and not (
+                        consts[first] == value
+                        and _are_copies(codes, consts, first, node, offsets[term + 1])
+                    ):
+                        first += 1
+                    holders[node] = first
+                    costs[term, PARAMETERS] += first == node
+                if is_simple(value):
+                    kind = _SIMPLE
+                    costs[term, AS_LAW] += PRIOR.simple_number * (abs(value) != 1 and value != 0)
+                else:
+                    owners[node] = holders[node]
+                    costs[term, FITTED] += holders[node] == node
             else:
                 last, top = top - 1, top - arity(code)
                 a0, a1 = stack[top, 0], stack[top, 1]

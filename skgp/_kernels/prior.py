@@ -56,15 +56,13 @@ class Prior(NamedTuple):
     free_cancelling: float = 1e3
     # How far wild predictions just outside the data inflate the error, which they at most double.
     wildness: float = 0.05
-    # Beyond a mean square of so many variances, they cost their digits.
-    runaway: float = 10.0
 
     # A linear part in many features is long to read, so it pays for each row.
     reading: float = 0.01
     # The claim that replicates share an error of their own, beside that of each row.
     shared_error: float = 12.0
-    # The claim that each error follows from the one before.
-    serial_error: float = 6.0
+    # The claim that the errors are autocorrelated.
+    autocorrelation: float = 6.0
 
 
 PRIOR = Prior()

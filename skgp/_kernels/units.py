@@ -11,7 +11,7 @@ import numpy as np
 from .. import _operators as op
 from .jit import inlined, kernel, routine
 from .operators import arity
-from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, is_simple
+from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, PARAMETERS, is_simple
 from .prior import PRIOR
 
 TOLERANCE = 1e-7
@@ -35,7 +35,12 @@ def _has_dimension_of(a: np.ndarray, b: np.ndarray, n: int) -> bool:
 
 @routine
 def _suit(
-    own: np.ndarray, wanted: np.ndarray, consts: np.ndarray, costs: np.ndarray, owners: np.ndarray
+    own: np.ndarray,
+    wanted: np.ndarray,
+    consts: np.ndarray,
+    costs: np.ndarray,
+    owners: np.ndarray,
+    holders: np.ndarray,
 ) -> bool:
     """Give a subtree the wanted unit through its constant, and say whether that can be done."""
     n, node = len(own) - 2, int(own[_NODE])
@@ -55,6 +60,9 @@ def _suit(
         costs[DIMENSIONAL] += not is_alike
         # In other units it would not be simple.
         costs[FITTED] += is_simple(consts[node])
+        if holders[node] < 0:
+            costs[PARAMETERS] += 1
+            holders[node] = node
     for i in range(n):
         own[i] = wanted[i]
     return True
@@ -79,6 +87,7 @@ def price_units(
     stack: np.ndarray,
     costs: np.ndarray,
     owners: np.ndarray,
+    holders: np.ndarray,
 ) -> None:
     """Add to what ``price_terms`` gave. A term whose units cannot agree costs infinitely much.
 
@@ -104,14 +113,14 @@ def price_units(
                 p, q = POWERS[code, 0], POWERS[code, 1]
             if code < op.FIRST_PRIMITIVE and _IS_ALIKE[code]:
                 if _readiness(a, pure, consts) > _readiness(b, pure, consts):
-                    is_sound &= _suit(a, b, consts, cost, owners)
+                    is_sound &= _suit(a, b, consts, cost, owners, holders)
                 else:
-                    is_sound &= _suit(b, a, consts, cost, owners)
+                    is_sound &= _suit(b, a, consts, cost, owners, holders)
                 a[_NODE], a[_POWER] = min(a[_NODE], b[_NODE]), math.nan
                 p = 0.0 if _IS_TEST[code] else 1.0
             elif not p:
                 for at in range(top - 1, last + 1):
-                    is_suited = _suit(stack[at], pure, consts, cost, owners)
+                    is_suited = _suit(stack[at], pure, consts, cost, owners, holders)
                     is_sound &= is_suited or code in op.LOGARITHMS
                     # The logarithm of a quantity is in fact that of its ratio to some other.
                     cost[AS_LAW] += _ONE_FACTOR * (not is_suited)

@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
 from skgp._estimators.inputs.data import checked_features, checked_sigma, checked_target
+from skgp._inference.noise.replicates import replicate_groups
 from skgp._optional import require
-from skgp._search.noise import cells_of
 from skgp.plotting._axes import add_legend
 
 # The points of a lone curve, the fewest of each among many, and the most curves in a legend.
@@ -124,7 +124,7 @@ class FitDisplay:
         rows, formula = checked_features(estimator, X, reset=False), estimator.expression_._formula
         numeric = formula.numeric_columns() if rows.shape[1] > 1 or formula.categories else [0]
         categories = [j for j in formula.columns() if j not in numeric and j in formula.categories]
-        groups = cells_of(rows[:, categories])
+        groups = replicate_groups(rows[:, categories])
         firsts = np.unique(groups, return_index=True)[1]
         others = [j for j in sorted({*formula.columns(), *numeric}) if j not in categories]
         varying = [j for j in others if (rows[:, j] != rows[firsts[groups], j]).any()] or others

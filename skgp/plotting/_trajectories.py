@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skgp._estimators.dynamics import forecast, inference, measurements
+from skgp._estimators.dynamics import forecast, measurements
 from skgp._estimators.dynamics.regressor import DynamicsRegressor
 from skgp.plotting._axes import add_legend, axes_or_new, label_axes
 
@@ -79,12 +79,12 @@ class TrajectoryDisplay:
         -------
         TrajectoryDisplay
         """
-        record = estimator._fitted()
+        record = estimator._record()
         layout, n = measurements.Layout(**record["layout"]), record["n_measured"]
         table = measurements.table_of(estimator, X, reset=False)
         run_of, inputs = measurements.runs_and_inputs(table, layout)
         values = measurements.like_fitted(y, table.n_rows, record["states"][:n])
-        reach, runs = inference.quantile(record, coverage), []
+        reach, runs = estimator._quantile(coverage), []
         for run in np.unique(run_of):
             own, rows = record["runs"][run], run_of == run
             course, end = measurements.by_time(inputs[rows])[0], own["end"]["time"]

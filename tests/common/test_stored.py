@@ -15,6 +15,7 @@ from sklearn.base import clone
 from skgp import Expression, Primitive, StandardGPRegressor, callbacks
 from skgp._estimators.core import formats, storage
 from tests.common.estimators import every_estimator, make_data, small
+from tests.fixtures import inference
 from tests.fixtures.make import answers, labelled, outputs, special_models
 from tests.test_documents import ROOT, script_of
 
@@ -120,6 +121,20 @@ def test_the_other_stored_models_answer_as_they_did_and_go_on(stored):
         if hasattr(model, "warm_start"):
             model.set_params(warm_start=True, generations=4).fit(*fresh[name][1:])
             assert model.n_generations_ == 4, name
+
+
+def test_stored_models_keep_their_verdicts_intervals_and_explanations(stored):
+    if not (path := stored[0] / "inference.pickle").exists():
+        pytest.skip("This format has no such file.")
+    cases = inference.cases()
+    for name, (model, expected) in pickle.loads(path.read_bytes()).items():
+        for again in model, pickle.loads(pickle.dumps(model)):
+            found = inference.answers(again, cases[name][1])
+            for key in "verdict", "noise", "constants":
+                assert found.pop(key) == expected[key], name
+            for key, values in found.items():
+                assert_allclose(values, expected[key], rtol=1e-7, err_msg=f"{name}: {key}")
+            assert all(constant in again.summary() for constant in again.constants_)
 
 
 def test_stored_models_still_call_their_own_primitives_and_go_on(stored):

@@ -95,4 +95,4 @@ def test_the_choice_drops_adds_and_ties_terms(seed):
     with np.errstate(all="ignore"):
         outcome = find(*prepared(*epidemic(seed=seed)), lambda _: offers.pop(0), *settings)
     assert_allclose(sorted(outcome.reported.parameters), [0.002, 0.45], rtol=0.03)
-    assert outcome.verdict == "law"
+    assert outcome.model.verdict.word == "law"

@@ -59,7 +59,7 @@ def test_every_formula_follows_a_change_of_units_with_its_constants():
         assert units.keys() == model.constants_.keys()
         columns = {name: X[name] * factor(UNITS[name]) for name in X}
         columns |= {name: model.constants_[name] * factor(units[name]) for name in units}
-        text = model._uncertainty_["text"]
+        text = model._fitted_.form.text
         changed = type(model.expression_).parse(text, list(columns)).predict(pd.DataFrame(columns))
         assert_allclose(changed, model.predict(X) * factor("V"), rtol=1e-5, err_msg=text)
 

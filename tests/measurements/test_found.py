@@ -9,12 +9,13 @@ from scipy.optimize import curve_fit
 
 from skgp import Expression, FormulaRegressor, SymbolicRegressor
 from skgp._engine.rows import Rows
-from skgp._estimators.uncertainty.describe import describe
-from skgp._estimators.uncertainty.linear import standard_errors
-from skgp._estimators.uncertainty.numbers import found_form
+from skgp._engine.trees import Tree
+from skgp._inference.last_fit import Provenance, fitted_model
+from skgp._inference.naming import named_form
+from skgp._inference.noise.model import NoiseModel
 from skgp._losses import Squared
-from skgp._search.noise import Scatter
 from tests.common.test_stored import FIXTURES
+from tests.methods.test_sums import problem
 
 x = np.linspace(1, 10, 40)
 X, noise = x[:, None], np.random.default_rng(0).normal(size=len(x))
@@ -35,13 +36,19 @@ def model():
     return search()
 
 
-def described(text, X=X, **options):
+def described(text, X=X, parameters=None):
+    """As if a search had found it. By default, its parameters are those that the score counts."""
     expression = Expression.parse(text, ["x", "kind"][: X.shape[1]])
+    formula = expression._formula
     rows = Rows(X, expression._predict(X) + 0.01 * noise)
-    form = found_form(expression._formula, rows.X, rows.weights, options.pop("is_clipped", False))
-    return describe(
-        form, rows, Squared(), Scatter(), row_numbers=np.arange(len(X)), is_found=True, **options
-    )
+    if parameters is None:
+        tree = Tree(np.array(formula.codes, np.int32), np.array(formula.consts))
+        keys = problem(Rows(np.tile(X, 3), rows.y)).score.parameters(tree).tolist()
+    else:
+        keys = [node if value in parameters else -1 for node, value in enumerate(formula.consts)]
+    form = named_form(formula, keys)
+    settings = {"row_numbers": np.arange(len(X)), "provenance": Provenance(form.values, 0)}
+    return fitted_model(form, rows, Squared(), NoiseModel(), **settings)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +58,8 @@ def described(text, X=X, **options):
         ("365.2*x**1.5", "c0*x**1.5", [365.2]),
         ("3.4*x**0.75", "c0*x**c1", [3.4, 0.75]),
         ("2.1*x/(1 + 0.3*x)", "c0*x/(1 + c1*x)", [2.1, 0.3]),
+        ("2.1*x/(2 + 0.3*x)", "c0*x/(2 + c1*x)", [2.1, 0.3]),
+        ("3*(1 - exp(-0.5*x))", "c0*(1 - exp(c1*x))", [3, -0.5]),
         ("2*sin(2*x)", "c0*sin(c1*x)", [2, 2]),
         ("1.7*(x - 3)**3", "c0*(x - c1)**3", [1.7, 3]),
         ("exp(-0.6123*x)/(x + 4.217)*4.217 + 4.217", "exp(c0*x)/(x + c1)*c2 + c3", None),
@@ -59,22 +68,25 @@ def described(text, X=X, **options):
 )
 def test_which_numbers_are_constants(text, named, values):
     found = described(text)
-    assert found["text"] == named and not found["undetermined"].any()
-    assert values is None or found["values"].tolist() == values
+    assert found.form.text == named and not found.parameters.covariance.undetermined.any()
+    assert values is None or found.parameters.values.tolist() == values
 
 
 def test_the_limits_of_clipping_are_no_constants():
-    assert described("min(max(1.31*x, 2.2), 9.9)", is_clipped=True)["names"] == ["c0"]
+    model = search(y=1.31 * x + 0.01 * noise, clip=True, max_size=7)
+    assert model.expression_.size == 7 and list(model.constants_) == ["c0"]
 
 
 def test_categories_and_filled_gaps_have_the_errors_of_least_squares():
     is_gap, kind = noise > 1, np.arange(len(x)) % 2
     table = np.column_stack([np.where(is_gap, np.nan, x), kind])
-    found = described('1.31*fill(x, 4.27) + 0.43*(kind == "a")', table)
-    slopes = np.column_stack([np.where(is_gap, 4.27, x), 1.31 * is_gap, kind == 0])
+    found = described(
+        '1.31*fill(x, 4.27) + 5.6*is_missing(x) + 0.43*(kind == "a")', table, [1.31, 5.6, 0.43]
+    )
+    slopes = np.column_stack([np.where(is_gap, 4.27, x), is_gap, kind == 0])
     squares = np.linalg.lstsq(slopes, 0.01 * noise, rcond=None)[1][0]
     variances = np.linalg.inv(slopes.T @ slopes).diagonal() * squares / (len(x) - 3)
-    assert_allclose(standard_errors(found["factor"], found["undetermined"]) ** 2, variances, 0.01)
+    assert_allclose(found.parameters.covariance.standard_errors**2, variances, 0.01)
 
 
 @pytest.mark.parametrize("sigma", [None, 1 + x / 10])

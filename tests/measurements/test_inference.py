@@ -8,18 +8,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
-from sklearn.utils import Bunch
 
-from skgp import FormulaRegressor, SymbolicClassifier, SymbolicRegressor
+from skgp import FormulaRegressor, SymbolicClassifier
 from skgp._engine.rows import Rows
 from skgp._estimators.inputs.given_formula import read_form
-from skgp._estimators.uncertainty import errors
-from skgp._estimators.uncertainty.derived import confidence_ends
-from skgp._estimators.uncertainty.describe import describe
-from skgp._estimators.uncertainty.linear import norms
-from skgp._estimators.uncertainty.summary import VERDICTS
+from skgp._inference import jacobian
+from skgp._inference.last_fit import Provenance, fitted_model
+from skgp._inference.noise.model import NoiseModel
 from skgp._losses import Squared
-from skgp._search.noise import Scatter
 from skgp.plotting import FitDisplay
 from tests.common.test_stored import FIXTURES
 
@@ -42,7 +38,12 @@ def words(model):
 def line(x, y, weights=None, counts=None):
     """Described as a search would, from printed numbers that are off."""
     form, rows = LINE.with_values(np.ones(2)), Rows(x[:, None], y, weights, None, counts)
-    return describe(form, rows, Squared(), Scatter(), row_numbers=np.arange(len(x)), is_found=True)
+    settings = {"row_numbers": np.arange(len(x)), "provenance": Provenance(form.values, 2)}
+    return fitted_model(form, rows, Squared(), NoiseModel(), **settings)
+
+
+def errors(model):
+    return model.parameters.covariance.standard_errors
 
 
 @pytest.fixture(scope="module")
@@ -188,9 +189,9 @@ def subjects(n):
 def test_blocks_by_label_answer_as_the_whole_matrix_does(monkeypatch):
     table, y = subjects(5)
     whole = fit("a[who]*exp(-k*t) + c[who]", table, y)
-    monkeypatch.setattr(errors, "_DENSE_LABELS", 0)
+    monkeypatch.setattr(jacobian, "_DENSE_LABELS", 0)
     blocks = pickle.loads(pickle.dumps(fit("a[who]*exp(-k*t) + c[who]", table, y)))
-    assert blocks._uncertainty_["factor"].shape == (11, 3)
+    assert blocks._fitted_.parameters.covariance.factor.shape == (11, 3)
     assert_allclose(blocks.covariance_, whole.covariance_, rtol=1e-6, atol=1e-12)
     ends = [list(model.confidence_intervals().values()) for model in (blocks, whole)]
     assert_allclose(*ends, rtol=5e-3)
@@ -222,10 +223,12 @@ def test_counts_repeat_rows_and_copies_add_nothing():
         np.array([90, 10, 80, 20, 70, 30]),
     )
     short, long = line(x, y, counts * 1.0, counts * 1.0), line(x.repeat(counts), y.repeat(counts))
-    assert_allclose(norms(short["factor"]), long.get("independent_errors", norms(long["factor"])))
-    assert_allclose(short["likelihood"], long["likelihood"])
+    covariance = long.parameters.covariance
+    independent = covariance.other_errors if covariance.allows_for_correlation else errors(long)
+    assert_allclose(errors(short), independent)
+    assert short.diagnostics.aic == pytest.approx(long.diagnostics.aic)
     x = X[:, 0]
-    assert_allclose(line(x.repeat(50), noise.repeat(50))["factor"], line(x, noise)["factor"])
+    assert_allclose(errors(line(x.repeat(50), noise.repeat(50))), errors(line(x, noise)))
 
 
 def test_lack_of_fit_is_the_f_test_against_the_replicates():
@@ -271,10 +274,10 @@ def simulated(kind, rng, n=100):
 def test_intervals_cover_and_tests_of_fit_keep_their_level(kind):
     rng = np.random.default_rng(5)
     fits = [simulated(kind, rng) for _ in range(200)]
-    low, high = np.transpose([confidence_ends(found, 0.95)[0] for found in fits])
+    low, high = np.transpose([found.parameters.intervals(0.95, [0])[0] for found in fits])
     # A short series cannot rule out a long memory, so its intervals err on the wide side.
     assert 0.9 < np.mean((low < 2) & (high > 2)) < (1 if kind == "serial" else 0.99)
-    objected = np.mean([found["leaves_structure"] for found in fits])
+    objected = np.mean([found.diagnostics.leaves_structure for found in fits])
     assert objected > 0.95 if kind in ("replicates", "serial") else objected < 0.06
 
 
@@ -287,27 +290,6 @@ def test_intervals_follow_a_scatter_that_the_fit_did_not_weigh_by():
     assert low.min() > 0
     for part in np.array_split(np.argsort(X[:, 0]), 4):
         assert np.mean(((low < y) & (y < high))[part]) == pytest.approx(0.9, abs=0.05)
-
-
-def test_the_summary_shows_the_best_fit_the_verdict_the_rivals_and_the_notes(monkeypatch):
-    model = SymbolicRegressor(
-        generations=1, max_size=3, function_set=("add", "mul"), random_state=0
-    )
-    model.fit(X, 11.18 * x + noise)
-    own, other = model.pareto_front_[-1], model.pareto_front_[0]
-    model._uncertainty_["values"] = np.array([11.0])
-    model.rivals_ = [Bunch(**own | {"probability": 0.6}), Bunch(**other | {"probability": 0.4})]
-    model.verdict_, model._notes_, select = "law", ["A note."], SymbolicRegressor.select
-    narrow = model.predict_interval(X)
-    model.verdict_ = "undecided"
-    text = words(model)
-    assert text.startswith(VERDICTS["undecided"]) and text.endswith("A note.")
-    assert (
-        f"c0 11 {model.estimate('c0').value:.3f} " in text and "%" not in text.split("rule out")[1]
-    )
-    monkeypatch.setattr(SymbolicRegressor, "select", lambda self, rival: select(self, 0))
-    wide, theirs = model.predict_interval(X), select(model, 0).predict_interval(X)
-    assert_allclose(wide.T, [np.fmin(narrow, theirs)[:, 0], np.fmax(narrow, theirs)[:, 1]])
 
 
 def test_a_released_model_answers_what_it_can_and_says_what_it_cannot():

@@ -121,27 +121,27 @@ def absorbed(volume, ke, ka):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_a_twin_that_is_no_swap_is_shown_with_the_bound_that_picks_it(seed):
+def test_an_equivalent_solution_that_is_no_swap_is_shown_with_the_bound_that_picks_it(seed):
     formula, y = "100*ka/(V*(ka - ke))*(exp(-ke*t) - exp(-ka*t))", absorbed(20, 0.1, 1.5) + noise
     model = fit(formula, X, y, random_state=seed)
     assert_allclose(values(model), [1.5, 20, 0.1], 0.02)
-    (twin,), (bounds,) = model._uncertainty_["twins"], model._uncertainty_["twin_bounds"]
-    assert_allclose(list(twin.values()), [0.1, 20 / 15, 1.5], 0.02)
+    ((other, bounds),) = model._fitted_.parameters.equivalents
+    assert_allclose(other, [0.1, 20 / 15, 1.5], 0.02)
     assert f"bounds={bounds}" in model.summary()
     choice = {"bounds": bounds} if seed else {"initial": {"ke": 2}}
-    assert fit(formula, X, y, **choice).constants_ == pytest.approx(twin)
+    assert values(fit(formula, X, y, **choice)) == pytest.approx(other)
 
 
 @pytest.mark.slow
-def test_every_label_takes_the_same_twin():
+def test_every_label_takes_the_same_solution():
     truth = np.array([[1.5, 0.4, 3, 0.9], [20, 30, 10, 25], [0.1, 0.05, 0.5, 0.2]])
     formula = "100*ka[s]/(V[s]*(ka[s] - ke[s]))*(exp(-ke[s]*t) - exp(-ka[s]*t))"
     model = fit(formula, X, absorbed(*truth[[1, 2, 0]][:, codes]))
     assert_allclose(values(model), truth.ravel(), 1e-6)
-    (twin,) = model._uncertainty_["twins"]
-    assert_allclose(list(twin.values())[:4], truth[2], 1e-6)
+    ((other, _),) = model._fitted_.parameters.equivalents
+    assert_allclose(other[:4], truth[2], 1e-6)
 
 
-def test_signs_and_redundant_constants_make_no_twins():
+def test_signs_and_redundant_constants_make_no_equivalent_solutions():
     for formula in "a*exp(-(t/b)**2)", "a*b*exp(-c*t)":
-        assert fit(formula, X, exp(-t) + noise)._uncertainty_["twins"] == []
+        assert fit(formula, X, exp(-t) + noise)._fitted_.parameters.equivalents == []

@@ -1,6 +1,7 @@
 """Errors, intervals, the summary and the display of a given formula."""
 
 import pickle
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
@@ -14,7 +15,7 @@ from sklearn.linear_model import Ridge
 
 from skgp import Expression, FormulaRegressor
 from skgp import _operators as op
-from skgp._estimators.uncertainty.numbers import numbered_form
+from skgp._estimators.inputs.given_numbers import numbers_as_constants
 from skgp.plotting import FitDisplay
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -44,7 +45,10 @@ def words(model):
 @pytest.mark.parametrize("name", sorted(set(op.CODES) - {"lt", "gt"}))
 def test_slopes_are_those_of_finite_differences(name):
     arguments = ["0.31*x - 0.52", "x*0.43"][: op.arity(op.CODES[name])]
-    form = numbered_form(Expression.parse(f"1.7*{name}({', '.join(arguments)})", ["x"])._formula)
+    form = numbers_as_constants(
+        Expression.parse(f"1.7*{name}({', '.join(arguments)})", ["x"])._formula
+    )
+    form = replace(form, is_strict=False)
     nudges = 1e-7 * np.eye(len(form.names))
     up, down = form.outputs(X, form.values + nudges), form.outputs(X, form.values - nudges)
     slopes = form.linearised(X, form.values[None], range(len(form.names)))[1][0]

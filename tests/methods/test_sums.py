@@ -16,12 +16,13 @@ from skgp._engine.objective import Objective
 from skgp._engine.programs import Engine
 from skgp._engine.rows import Rows
 from skgp._engine.trees import Tree
+from skgp._inference.noise.model import NoiseModel
+from skgp._inference.noise.variance import VarianceFunction, fit_variance_function
 from skgp._kernels.knots import best_cuts
 from skgp._kernels.members import N_RIVALS
 from skgp._kernels.pricing import AS_LAW, FITTED
 from skgp._kernels.regression import EXCESS, LEFT_OUT, TRAINING, solve_damped
 from skgp._losses import make_loss
-from skgp._search.noise import Scatter, likeliest_scatter
 from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
 from skgp._search.sums.constraints.rules import Rules
@@ -32,7 +33,6 @@ from skgp._search.sums.probes import make_probes
 from skgp._search.sums.problem import Problem
 from skgp._search.sums.proposers.mutation import Effort, Mutation
 from skgp._search.sums.report.finishing import Finisher
-from skgp._search.sums.report.runaways import without_runaways
 from skgp._search.sums.report.weighing import refitted
 from skgp._search.sums.sampling import telling_sample
 from skgp._search.sums.schedule import Proposer, Schedule, Turn
@@ -115,30 +115,19 @@ def test_noise_that_follows_the_prediction_cannot_vanish_on_zeros():
     deviances = []
     for dust in 1e-4, 1e-12:
         predictions = np.where(y == 0, dust, y)
-        scatter = likeliest_scatter("auto", y, predictions, errors * predictions)
-        deviances.append(scatter.deviance(predictions, errors * predictions))
+        variance = fit_variance_function("auto", y, predictions, errors * predictions)
+        deviances.append(variance.deviance(predictions, errors * predictions))
     assert deviances[0] == pytest.approx(deviances[1], abs=1)
 
 
 def test_a_model_is_not_excused_by_the_noise_that_another_foresees():
     x = np.geomspace(1e-3, 1, 40)
     rows = Rows(np.column_stack([x] * 3), x * np.random.default_rng(0).lognormal(0, 1, 40))
-    likelihood = problem(rows).under(near=x, scatter=Scatter(1.0)).likelihood
+    likelihood = (
+        problem(rows).under(near=x, noise=NoiseModel(variance=VarianceFunction(1.0))).likelihood
+    )
     of_itself, of_a_constant = likelihood.inflation(np.array([x, 0 * x + 1e-3]))
     assert of_itself == pytest.approx(1) and of_a_constant > 10
-
-
-def test_a_formula_that_explodes_where_the_features_cross_is_charged():
-    rng = np.random.default_rng(0)
-    X = rng.uniform(0.1, 1, (60, 3))
-    X[:30, 0] *= 30
-    X[30:, 1] *= 30
-    y = np.exp(0.2 * X[:, 0] * X[:, 1]) + rng.normal(0, 30, 60)
-    searched = problem(Rows(X, y), probes=make_probes(X))
-    archive = Archive.of(searched, list(sums(["exp(0.2*x0*x1)"], ["x2"])))
-    charges = without_runaways(archive, np.inf).results.score - archive.results.score
-    is_wild = archive.results.sizes == archive.results.sizes.max()
-    assert charges[is_wild].min() > 50 and not charges[~is_wild].any()
 
 
 def test_a_sum_with_a_redundant_term_ranks_last():
@@ -415,8 +404,10 @@ def test_finishing_never_trades_the_fit_for_a_shorter_spelling(term):
     rows = Rows(X, design([term], X, False)[:, 0])
     whole = problem(rows, source=breeder((*ARITHMETIC, "sqrt", "square")))
     model = Archive.of(whole, sums([term], intercept=False)).model(1)
-    found = Finisher(whole, Tidier(whole.rules.codes, X, ()), rows, Budget()).finish(model, True)
-    assert found.standing == "exact"
+    found = Finisher(whole, Tidier(whole.rules.codes, X, ()), rows, Budget(), "constant").finish(
+        model, True
+    )
+    assert found.is_exact
     assert_allclose(expression(found.tree).predict(X), rows.y, rtol=1e-9)
 
 

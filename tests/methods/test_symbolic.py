@@ -162,7 +162,7 @@ def test_a_jump_is_written_with_a_threshold():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"age": rng.integers(18, 80, 300), "x": rng.uniform(0, 5, 300)})
     y = 2 * (X.age < 25) + X.x + rng.normal(0, 0.05, 300)
-    jump = SymbolicRegressor(generations=6, random_state=0).fit(X, y)
+    jump = SymbolicRegressor(random_state=0).fit(X, y)
     assert "(age < 24.5)" in str(jump.expression_) and jump.expression_.size <= 9
 
 

@@ -1,25 +1,9 @@
-"""Parts of a fitted model that are worked out when they are first asked for."""
+"""Fitted attributes that are worked out when they are first asked for."""
 
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 # The attribute of an estimator that holds the rest of its fit, which gives more attributes.
 WAITING = "_waiting_"
-
-
-class Deferred:
-    """Its work may hold training rows, so it is never stored: see ``settled``."""
-
-    def __init__(self, work: Callable[[], Any]) -> None:
-        self._work = work
-
-    def __call__(self) -> Any:
-        with np.errstate(all="ignore"):
-            value = self._work()
-        self._work = lambda: value
-        return value
 
 
 class Late:
@@ -42,12 +26,3 @@ def catch_up(estimator: Any) -> None:
     if (work := attributes.get(WAITING)) is not None:
         attributes.update(work())
         attributes.pop(WAITING, None)
-
-
-def settled(held: Any) -> Any:
-    """Plain data, with all that was deferred in it worked out."""
-    if isinstance(held, Deferred):
-        return settled(held())
-    if type(held) is dict:
-        return {key: settled(value) for key, value in held.items()}
-    return [settled(item) for item in held] if type(held) is list else held

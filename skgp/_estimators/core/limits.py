@@ -42,7 +42,7 @@ _SINGULAR: dict[int, Callable[..., np.ndarray]] = {
 def held(expression: Expression, model: Any, y_pred: np.ndarray, rows: Rows) -> Expression:
     """Give a model's expression its limits, unless it is meant to extrapolate."""
     formula = expression._formula
-    is_law = getattr(model, "standing", None) in ("exact", "law")
+    is_law = getattr(model, "is_concise", False)
     if is_law or _is_very_close(formula, y_pred, rows) or _is_short_and_smooth(formula, rows.X):
         return expression
     return expression._with_limits(_limits(np.append(y_pred, formula.fallback), rows))

@@ -4,12 +4,14 @@ from typing import Any, Self
 
 from sklearn.utils import Bunch
 
-from .deferred import catch_up, settled
+from ..._inference.stored import plain, restored
+from .deferred import catch_up
 from .formats import FORMAT, added_parameters, renumbered
+from .migration import with_fitted_models
 from .stored_callbacks import with_callbacks_parameter
 
 _RECORDS = "pareto_front_", "rivals_"
-_WITH_DEFERRED = "_checkpoint", "_uncertainty_", "_record_"
+_WITH_MODELS = "_checkpoint", "_fitted_"
 
 
 class StorageMixin:
@@ -24,7 +26,7 @@ class StorageMixin:
     def __getstate__(self) -> dict[str, Any]:
         catch_up(self)
         state = self._without_run()
-        state |= {name: settled(state[name]) for name in state.keys() & _WITH_DEFERRED}
+        state |= {name: plain(state[name]) for name in state.keys() & _WITH_MODELS}
         for name in state.keys() & _RECORDS:
             state[name] = [dict(record) for record in state[name]]
         return state | {"_format": FORMAT}
@@ -38,7 +40,9 @@ class StorageMixin:
             )
         if found < 3:
             state |= renumbered({name: v for name, v in state.items() if name.startswith("_")})
+        state |= {name: restored(state[name]) for name in state.keys() & _WITH_MODELS}
         if found < 4:
+            state = with_fitted_models(state)
             state = with_callbacks_parameter(state)
         for name in state.keys() & _RECORDS:
             state[name] = [Bunch(**record) for record in state[name]]

@@ -1,35 +1,55 @@
-"""What a fitted model keeps, as plain data: its system, its runs' anchors, and its errors."""
+"""What a fitted system keeps: its rates and its runs' anchors, and its ``FittedModel``."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ... import _operators as op
 from ..._engine.trees import Tree
+from ..._inference.model import FittedModel
+from ..._inference.naming import constant_names
+from ..._inference.summary import Listed
 from ..._search.dynamics.fitting import Fit
-from ..._search.dynamics.profiles import profiles
+from ..._search.dynamics.inference import covariance_factor, narrowed, parameter_places
 from ..._search.dynamics.search import Outcome
-from ..._search.noise import Scatter
 from ...expression import Expression
 from ...expression._categories import lookup
-from ..core.deferred import Deferred
-from ..uncertainty.numbers import constant_names
 from .forecast import Anchor, Record
 from .given_equations import Given
 from .measurements import Layout
 
-# More values than this get intervals from their standard errors.
-_MAX_PROFILED = 30
-
 
 def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> Record:
+    """As plain data."""
     fit = outcome.fit
-    shooting = outcome.fit.shooting
-    runs = shooting.runs
+    shooting = fit.shooting
     system = shooting.system
-    spread = outcome.fit.spread
-    n_states = runs.n_states
-    n_parameters = shooting.n_parameters
+    rivals = [
+        _listed(probability, rival, rival is outcome.reported, given, layout)
+        for probability, rival in outcome.rivals
+    ]
+    return {
+        "layout": layout._asdict(),
+        "states": given.states,
+        "n_measured": int(np.count_nonzero(shooting.runs.counts)),
+        "rates": [tuple(rate) for rate in system.rates],
+        "n_variables": system.n_variables,
+        "is_by_run": system.is_by_run,
+        "sizes": shooting.sizes,
+        "magnitudes": np.append(shooting.sizes, 0.02 * shooting.magnitudes),
+        "runs": _runs(outcome.reported, covariance_factor(fit), has_time),
+        "n_parameters": shooting.n_parameters,
+        "open_states": _open_states(fit),
+        "is_in_pieces": not shooting.is_opening.all(),
+        "rivals": sorted(map(tuple, rivals), reverse=True),
+    }
+
+
+def named(outcome: Outcome, given: Given, layout: Layout) -> FittedModel:
+    """With the user's names, and the constants as they are printed."""
+    model = outcome.model
+    system = outcome.fit.shooting.system
     taken = (*given.states, *layout.names, *given.constants)
     symbols = given.constants + constant_names(system.n_constants - len(given.constants), taken)
     names = [
@@ -37,57 +57,27 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
         for symbol, is_by_run in zip(symbols, system.is_by_run, strict=True)
         for label in (layout.labels if is_by_run else [None])
     ]
-    openings = np.flatnonzero(shooting.is_opening)
-    starts = n_parameters + (n_states * openings[:, None] + np.arange(n_states)).ravel()
     suffixes = [""] if layout.run is None else [f"[{label}]" for label in layout.labels]
     names += [f"start[{state}]{suffix}" for suffix in suffixes for state in given.states]
-    kept = np.append(np.arange(n_parameters), starts)
-    is_known = shooting.is_known[kept]
-    undetermined = spread.undetermined[kept]
-    n_fitted = int(np.sum(~is_known)) - spread.flat.shape[1]
-    n_spare = int(runs.counts.sum()) - n_fitted
-    share = np.float64(runs.counts.sum()) / max(n_spare, 0)
-    factor = spread.factor * (1.0 if runs.is_noise_known else np.sqrt(share))
-    is_traced = shooting.is_opening.all() and n_spare > 0 and not fit.is_exact
-    # The constants of a found approximation are many, and their intervals mean little.
-    is_traced &= outcome.verdict != "approximation" or not given.equations.holes
-    traced = np.flatnonzero(~is_known & ~undetermined & is_traced)[:_MAX_PROFILED]
+    values = outcome.reported.trial[parameter_places(outcome.fit)]
+    parameters = replace(model.parameters, names=names, values=values)
+    # The constants of a found approximation are many, and their profiles mean little.
+    if model.is_found and model.verdict and model.verdict.word == "approximation":
+        parameters = replace(parameters, profiles=None)
+    return replace(
+        model,
+        parameters=parameters,
+        noises={given.states[int(j)]: noise for j, noise in model.noises.items()},
+        weightings={given.states[int(j)]: kind for j, kind in model.weightings.items()},
+    )
 
-    def followed() -> dict[int, list[np.ndarray]]:
-        traces = profiles(fit, kept[traced], n_spare) if len(traced) else []
-        return dict(zip(traced.tolist(), traces, strict=True))
 
-    scatters = fit.scatters or (Scatter(),) * n_states
-    return {
-        "layout": layout._asdict(),
-        "states": given.states,
-        "n_measured": int(np.count_nonzero(runs.counts)),
-        "rates": [tuple(rate) for rate in system.rates],
-        "n_variables": system.n_variables,
-        "is_by_run": system.is_by_run,
-        "symbols": symbols,
-        "sizes": shooting.sizes,
-        "magnitudes": np.append(shooting.sizes, 0.02 * shooting.magnitudes),
-        "runs": _runs(outcome.reported, factor, has_time),
-        "names": names,
-        "n_parameters": n_parameters,
-        "values": outcome.reported.trial[kept],
-        "optimum": fit.trial[kept],
-        "is_known": is_known,
-        "factor": _narrowed(factor[kept]),
-        "undetermined": undetermined,
-        "open_states": _open_states(fit),
-        "profiles": Deferred(followed),
-        "n_values": int(runs.counts.sum()),
-        "n_fitted": n_fitted,
-        "is_noise_known": runs.is_noise_known,
-        "deviations": np.sqrt(fit.squares * share / np.maximum(runs.counts, 1)),
-        "scatters": [tuple(scatter) for scatter in scatters],
-        "log_likelihood": _log_likelihood(fit),
-        "is_in_pieces": not shooting.is_opening.all(),
-        "has_converged": fit.is_exact or n_spare <= 0 or fit.fall < 1,
-        "is_found": bool(given.equations.holes),
-    }
+def _listed(probability: float, fit: Fit, is_chosen: bool, given: Given, layout: Layout) -> Listed:
+    runs = fit.shooting.runs
+    rates = written(fit, given, layout).values()
+    rmse = float(np.sqrt(np.nanmean((runs.y - fit.path[runs.knot_of]) ** 2)))
+    size = sum(rate.size for rate in rates)
+    return Listed(float(probability), size, rmse, "; ".join(map(str, rates)), is_chosen)
 
 
 def written(fit: Fit, given: Given, layout: Layout) -> dict[str, Expression]:
@@ -132,7 +122,7 @@ def _runs(fit: Fit, factor: np.ndarray, has_time: bool) -> list[Record]:
         for piece in np.flatnonzero(runs.run_of[shooting.firsts] == run):
             places = shooting.places[piece]
             time = float(runs.times[shooting.firsts[piece]])
-            anchors.append(Anchor(time, fit.trial[places], _narrowed(factor[places])))
+            anchors.append(Anchor(time, fit.trial[places], narrowed(factor[places])))
         ends = shot.ends[0, piece]
         last = anchors[-1]
         slopes = (ends[:, 1:] - ends[:, :1]) / shot.nudges[0, piece]
@@ -153,15 +143,10 @@ def _runs(fit: Fit, factor: np.ndarray, has_time: bool) -> list[Record]:
     return found
 
 
-def _narrowed(factor: np.ndarray) -> np.ndarray:
-    """Of the same covariance, and no wider than it is tall."""
-    return np.linalg.qr(factor.T)[1].T if factor.shape[1] > len(factor) else factor
-
-
 def _open_states(fit: Fit) -> np.ndarray:
     """Whether each state can be moved without moving anything that was measured."""
     shooting = fit.shooting
-    flat = fit.spread.flat.T
+    flat = fit.span.null_space.T / fit.span.lengths
     n_runs = shooting.runs.n_runs
     n_pieces = len(shooting.firsts)
     constants = shooting.magnitudes[shooting.system.constant_of(n_runs)]
@@ -170,13 +155,3 @@ def _open_states(fit: Fit) -> np.ndarray:
     moves = np.abs(shooting.shoot(fit.trial + steps).paths - fit.path).max(axis=(0, 1), initial=0.0)
     sizes = np.abs(fit.path).max(axis=0)
     return (moves > 1e-7 * sizes) & (shooting.runs.counts == 0)
-
-
-def _log_likelihood(fit: Fit) -> float:
-    runs = fit.shooting.runs
-    n = runs.counts.sum()
-    seen = runs.counts > 0
-    total = n * np.log(2 * np.pi) + 2 * np.log(runs.deviations[np.isfinite(runs.y)]).sum()
-    if runs.is_noise_known:
-        return float(-(total + fit.error) / 2)
-    return float(-(total + n + runs.counts[seen] @ np.log(fit.squares / runs.counts)[seen]) / 2)

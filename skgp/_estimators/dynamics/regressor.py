@@ -9,31 +9,32 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import Bunch, Tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ..._engine.budget import Budget
 from ..._engine.variation import Breeder
+from ..._inference.page import Summary
+from ..._inference.summary import Listed, summarise
 from ..._kernels.jit import watching
 from ..._operators import CODES
 from ..._search.dynamics.equations import Equations
 from ..._search.dynamics.finalists import finalists
 from ..._search.dynamics.holes import Propose, Sum, WeakProblem
 from ..._search.dynamics.search import find, n_rounds
-from ..._search.noise import Scatter
 from ..._search.sums.schedule import Turn
-from ...expression._names import brief
+from ...expression._names import brief, spell
 from ..core.alphabet import make_alphabet
+from ..core.constants import ConstantsMixin, checked_coverage
 from ..core.fitting import _all_or_nothing, _draw_seed
 from ..core.hooks import announce_compilation
 from ..core.parameters import NONE, RULES, Rule, check_parameters, instance, one_of, several, whole
 from ..core.storage import StorageMixin
-from ..uncertainty.page import Summary
-from . import forecast, inference, measurements
+from . import forecast, measurements
 from .given_equations import read_equations
 from .measurements import Layout
-from .record import recorded, written
+from .record import named, recorded, written
 
 _COLUMN = instance(str | int | np.integer, "a column's name or position")
 _TEXTS = Rule(
@@ -55,7 +56,7 @@ _CHOOSING = 0.85
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
+class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstimator):
     """Find or fit first-order differential equations, from noisy trajectories.
 
     Terms are found in the weak form, which differentiates no noise. The choice among them, and all
@@ -196,9 +197,17 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
             record = recorded(outcome, given, layout, start[1] is not None)
             self._record_: forecast.Record = record | {"is_vector": is_vector}
             self.equations_ = written(outcome.reported, given, layout)
-            self.verdict_ = outcome.verdict
-        for doubt in inference.doubts(record):
-            warnings.warn(doubt, stacklevel=2)
+            self._fitted_ = named(outcome, given, layout)
+            assert self._fitted_.verdict is not None
+            self.verdict_ = self._fitted_.verdict.word
+        if not self._fitted_.diagnostics.has_converged:
+            message = (
+                "The fit did not reach a minimum, so its constants are unreliable. The equations "
+                "may have more constants than the data can determine."
+            )
+            warnings.warn(message, stacklevel=2)
+        for message in self._open_states():
+            warnings.warn(message, stacklevel=2)
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -265,15 +274,17 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         ndarray of the shape of y, with a last axis of 2
             The lower and the upper end.
         """
-        record = self._fitted()
+        record = self._record()
         if of not in ("observation", "curve"):
             raise ValueError(f"of must be 'observation' or 'curve', not {of!r:.80}.")
-        if of == "observation" and sigma is None and record["is_noise_known"]:
+        noises = list(self._fitted_.noises.values())
+        if of == "observation" and sigma is None and noises[0].has_sigma:
             raise ValueError("fit was given sigma, so the new measurements need theirs too.")
-        reach = inference.quantile(record, coverage)
+        reach = self._quantile(coverage)
         states, variances = self._states(X, True)
         if of == "observation" and sigma is None:
-            variances += inference.noise_at(record, states) ** 2
+            for state, noise in enumerate(noises):
+                variances[:, state] += (noise.scale * noise.deviations(states[:, state])) ** 2
         elif of == "observation":
             names = record["states"][: record["n_measured"]]
             variances += measurements.checked_deviations(sigma, names, states) ** 2
@@ -295,7 +306,7 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         ndarray of shape (n_samples, n_states)
             In the order of ``equations_``.
         """
-        self._fitted()
+        self._record()
         return np.column_stack([rate.predict(states) for rate in self.equations_.values()])
 
     def simulate(self, start: Any, times: ArrayLike, inputs: Any = None) -> np.ndarray:
@@ -317,7 +328,7 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         ndarray of shape (n_times, n_states)
             All the states, in the order of ``equations_``.
         """
-        record = self._fitted()
+        record = self._record()
         layout = Layout(**record["layout"])
         states = record["states"]
         system = forecast.system_of(record)
@@ -343,39 +354,6 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         path = forecast.solved(system, copies, opening, course[:, -1], course, record["sizes"])
         return path[places, :, 0]
 
-    def confidence_intervals(self, coverage: float = 0.95) -> dict[str, tuple[float, float]]:
-        """Give an interval for each constant and each fitted start, from the profile likelihood.
-
-        Parameters
-        ----------
-        coverage : float, default=0.95
-            Between 0 and 1.
-
-        Returns
-        -------
-        dict of str to (low, high)
-            Starts are ``"start[state]"``, or ``"start[state][label]"`` with ``run``. An end that
-            the data does not bound is infinite.
-        """
-        return inference.intervals(self._fitted(), coverage)
-
-    def estimate(self, formula: str, coverage: float = 0.95) -> Bunch:
-        """Give a formula of the constants and starts with its error, to first order.
-
-        Parameters
-        ----------
-        formula : str
-            In the names of ``confidence_intervals``, such as ``"b*start[S]/g"``.
-        coverage : float, default=0.95
-            Between 0 and 1.
-
-        Returns
-        -------
-        Bunch
-            ``value``, ``standard_error``, ``low`` and ``high``.
-        """
-        return inference.estimated(self._fitted(), formula, coverage)
-
     def summary(self) -> Summary:
         """Report the verdict, the equations, the constants with their errors, and the noise.
 
@@ -384,67 +362,35 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         str
             Text, which a notebook shows as HTML.
         """
-        return inference.summarised(self._fitted(), self.equations_, self.verdict_)
-
-    @property
-    def constants_(self) -> dict[str, float]:
-        """The fitted constants, by name."""
-        return self._by_constant(self._fitted()["values"])
-
-    @property
-    def standard_errors_(self) -> dict[str, float]:
-        """The standard error of each constant; ``inf`` if the data does not determine it."""
-        return self._by_constant(inference.standard_errors(self._fitted()))
-
-    @property
-    def covariance_(self) -> np.ndarray:
-        """The covariance of the constants. An undetermined one has ``inf``, and NaN with others."""
-        record = self._fitted()
-        factor, is_open = (
-            record[key][: record["n_parameters"]] for key in ("factor", "undetermined")
-        )
-        covariance = factor @ factor.T
-        covariance[is_open] = covariance[:, is_open] = np.nan
-        covariance[is_open, is_open] = np.inf
-        return covariance
+        record = self._record()
+        time = spell(record["layout"]["names"][record["layout"]["time"]])
+        lines = [f"d({spell(state)})/d({time}) = {rate}" for state, rate in self.equations_.items()]
+        remarks = self._open_states()
+        if record["is_in_pieces"]:
+            remarks.append(
+                "The system magnifies a change of its start over 10,000 times, so each run is "
+                "followed in pieces that join. A forecast goes on from the last."
+            )
+        rivals = [Listed(*rival) for rival in record["rivals"]]
+        return summarise(self._fitted_, lines, (), rivals, remarks)
 
     @property
     def starts_(self) -> dict[Any, Any]:
         """The time and the states at the start; with ``run``, by label."""
-        record = self._fitted()
-        return self._by_start(
-            record["values"], [run["anchors"][0]["time"] for run in record["runs"]]
-        )
+        record = self._record()
+        times = [run["anchors"][0]["time"] for run in record["runs"]]
+        return self._by_start(self._fitted_.parameters.values, times)
 
     @property
     def start_errors_(self) -> dict[Any, Any]:
         """The standard errors of ``starts_``."""
-        record = self._fitted()
-        return self._by_start(inference.standard_errors(record), [0.0] * len(record["runs"]))
+        errors = self._covariance("start_errors_").standard_errors
+        return self._by_start(errors, [0.0] * len(self._record_["runs"]))
 
     @property
     def noise_(self) -> dict[str, str]:
         """The kind of noise of each measured state."""
-        record = self._fitted()
-        pairs = zip(record["states"][: record["n_measured"]], record["scatters"], strict=False)
-        return {state: Scatter(*scatter).kind for state, scatter in pairs}
-
-    @property
-    def log_likelihood_(self) -> float:
-        """Of the measurements, under Gaussian noise."""
-        return float(self._fitted()["log_likelihood"])
-
-    @property
-    def aic_(self) -> float:
-        """Akaike's criterion. Starts and levels of noise count as constants."""
-        return 2 * self._n_numbers() - 2 * self.log_likelihood_
-
-    @property
-    def bic_(self) -> float:
-        """Schwarz's criterion."""
-        return float(
-            np.log(self._fitted()["n_values"]) * self._n_numbers() - 2 * self.log_likelihood_
-        )
+        return dict(self._fitted("noise_").weightings)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "equations_")
@@ -481,13 +427,19 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
 
         return propose
 
-    def _fitted(self) -> forecast.Record:
+    def _record(self) -> forecast.Record:
         check_is_fitted(self)
         return self._record_
 
+    def _quantile(self, coverage: float) -> float:
+        """The half-width of a band, in standard errors."""
+        covariance = self._covariance("predict_interval")
+        quantile = covariance.quantile(checked_coverage(coverage))
+        return quantile if covariance.df > 0 else np.inf
+
     def _states(self, X: ArrayLike, with_variances: bool) -> np.ndarray:
         """The measured states, and their variances."""
-        record = self._fitted()
+        record = self._record()
         table = measurements.table_of(self, X, reset=False)
         run_of, inputs = measurements.runs_and_inputs(table, Layout(**record["layout"]))
         found = np.empty((2, len(inputs), len(record["states"])))
@@ -496,9 +448,9 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
             found[:, run_of == run] = forecast.of_run(record, *own)
         return found[..., : record["n_measured"]]
 
-    def _by_constant(self, values: np.ndarray) -> dict[str, float]:
-        names = self._record_["names"][: self._record_["n_parameters"]]
-        return dict(zip(names, values.tolist(), strict=False))
+    @property
+    def _n_constants(self) -> int:
+        return int(self._record_["n_parameters"])
 
     def _by_start(self, values: np.ndarray, times: list[float]) -> dict[Any, Any]:
         record = self._record_
@@ -508,9 +460,11 @@ class DynamicsRegressor(RegressorMixin, StorageMixin, BaseEstimator):
         starts = [dict(zip(names, row, strict=True)) for row in rows.tolist()]
         return starts[0] if layout.run is None else dict(zip(layout.labels, starts, strict=True))
 
-    def _n_numbers(self) -> int:
-        record = self._fitted()
-        scatters = record["scatters"][: record["n_measured"] * (not record["is_noise_known"])]
-        return int(
-            record["n_fitted"] + sum(max(1, 1 + 2 * (Scatter(*s).n_numbers - 1)) for s in scatters)
-        )
+    def _open_states(self) -> list[str]:
+        pairs = zip(self._record_["states"], self._record_["open_states"], strict=True)
+        return [
+            f"The data does not determine the hidden state {state!r}: other values of it fit as "
+            "well. Give its value in start, or fix a constant that trades against it."
+            for state, is_open in pairs
+            if is_open
+        ]

@@ -14,11 +14,12 @@ import numpy as np
 
 from ... import _operators as op
 from ..._engine.forms import ByLabel, Form
+from ..._inference.naming import compared_nodes, constant_names
 from ...expression import Expression, Primitive
 from ...expression._categories import Label
 from ...expression._names import brief, spell
 from ...expression._parse import _TOKEN
-from ..uncertainty.numbers import compared_nodes, constant_names, numbered_form
+from .given_numbers import numbers_as_constants
 
 # The labels of a column in the order of their indices, with the number of rows of each.
 LabelsOf = Callable[[int], Mapping[Label, int]]
@@ -200,8 +201,7 @@ def _of_expression(expression: Expression, features: tuple[str, ...]) -> Form:
         digits={},
         limits=None,
     )
-    form = numbered_form(moved, is_given=True)
-    return form if form.by_label else Form.of(form.formula, form.groups, form.symbols, True)
+    return numbers_as_constants(moved)
 
 
 def _with_labels(form: Form, labels_of: LabelsOf | None, is_typed: bool) -> Form:

@@ -11,15 +11,15 @@ from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted
 
+from ..._inference.model import FittedModel
+from ..._inference.page import Summary
+from ..._inference.summary import summarise
 from ..core.docstrings import estimator
 from ..core.parameters import NONE, NOT_NEGATIVE, Rule, one_of
 from ..core.results import predictions_of
 from ..core.run import Run
+from ..core.uncertainty import UncertaintyMixin
 from ..inputs.data import checked_features
-from ..uncertainty.mixin import UncertaintyMixin
-from ..uncertainty.page import Summary
-from ..uncertainty.stored import Description
-from ..uncertainty.summary import summarise_classes
 from .classification import BaseClassSums
 from .knowledge import InformedSums
 from .terms import TermsMixin
@@ -157,7 +157,16 @@ class SymbolicClassifier(
             Text, which a notebook shows as HTML.
         """
         check_is_fitted(self)
-        return summarise_classes(self) if self._n_classes > 2 else super().summary()
+        if self._n_classes <= 2:
+            return super().summary()
+        pairs = zip(self.classes_.tolist(), self._model, strict=True)
+        formulas = [f"{label!r}: {expression}" for label, expression in pairs]
+        remark = (
+            "The probabilities are the softmax of these formulas. Their numbers have no errors: "
+            "for those, fit one class against the rest."
+        )
+        rivals = self._listed_rivals(self._model)
+        return summarise(None, formulas, (), rivals, [remark], getattr(self, "_notes_", []))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Give the most probable class.
@@ -195,17 +204,20 @@ class SymbolicClassifier(
         tags.input_tags.categorical = tags.input_tags.string = True
         return tags
 
-    def _description(self, user: str, error: type[Exception] = AttributeError) -> Description:
+    def _fitted(self, user: str, error: type[Exception] = AttributeError) -> FittedModel:
         if self._n_classes > 2:
             raise error(
                 f"{user} needs two classes, but y had {self._n_classes}. Fit one class against "
                 "the rest."
             )
-        return super()._description(user, error)
+        return super()._fitted(user, error)
 
     def _describe(self, model: Any, expression: Any, run: Run) -> dict[str, Any]:
-        own = super()._describe(model, expression, run)
-        return own if self._n_classes > 2 else own | self._with_errors_of(model, expression, run)
+        found = super()._describe(model, expression, run)
+        if self._n_classes > 2:
+            return found
+        is_chosen = expression is vars(self)["expression_"]
+        return found | self._inferred(self._finding(model, run), run, is_chosen)
 
     def _target(self, y: Any, weights: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
         numbers = self._class_numbers(y, len(weights), name)

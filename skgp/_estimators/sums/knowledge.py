@@ -7,8 +7,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._engine.forms import Form
-from ..._search.noise import Scatter
+from ..._engine.trees import Tree
+from ..._inference.last_fit import Provenance, fitted_model
+from ..._inference.layout import layout_of
+from ..._inference.naming import named_form
+from ..._inference.noise.families import family_of
+from ..._inference.noise.model import NoiseModel
 from ..._search.sums.constraints.rules import Rules
+from ..._search.sums.report.finding import Finding, as_finding
+from ..._search.sums.score import Score
 from ..._search.sums.search import SumSearch
 from ..._search.sums.template_search import TemplateSearch
 from ...expression import Expression
@@ -21,12 +28,9 @@ from ..inputs.encoding import Encoding
 from ..inputs.given_template import check_template, read_template
 from ..inputs.given_units import FeatureUnits, NamedUnits, read_units, unit_notes
 from ..inputs.seeds import SeedReader, Seeds
-from ..uncertainty.describe import describe
-from ..uncertainty.layout import layout_of
-from ..uncertainty.numbers import found_form, template_form
 from .sums_base import BaseSums
 
-# Enough to tell which numbers of a formula are idle.
+# Enough to show which guards of a formula act.
 _ROWS = 2_000
 _SEED = instance(str | Expression, "a text or an Expression")
 _BY_HOLE = Rule(
@@ -107,50 +111,51 @@ class InformedSums(BaseSums):
         # Under the log link the sum is the logarithm of the target in its unit.
         return replace(named, units=replace(named.units, target=0 * named.units.target))
 
-    def _form_of(self, model: Any, expression: Expression, run: Run) -> Form:
-        """The table of an entry's constants."""
-        rows = layout_of(run.training).sample(run.training, _ROWS)[1]
-        vocabulary = run.vocabulary
-        if getattr(model, "numbered", None) is None:
-            return found_form(expression._formula, rows.X, rows.weights, bool(vocabulary.limits))
-        assert isinstance(run.strategy, TemplateSearch) and vocabulary.encoding is not None
-        tree, numbers = model.numbered
-        sizes = np.append(vocabulary.encoding.columns.sizes, 1)
-        numbers = numbers.repeat(sizes[np.maximum(~tree.codes, -1)])
-        formula = vocabulary.expression(tree, rows.X)._formula
-        return template_form(formula, numbers, run.strategy.structure.names, rows.X, rows.weights)
+    def _finding(self, model: Any, run: Run) -> Finding:
+        assert isinstance(run.strategy, SumSearch)
+        return as_finding(model, Score(run.strategy.rules), NoiseModel(family_of(run.loss)))
 
-    def _with_errors_of(
-        self,
-        model: Any,
-        expression: Expression,
-        run: Run,
-        scatter: Scatter | None = None,
-        follows_residuals: bool = False,
+    def _inferred(
+        self, finding: Finding, run: Run, is_chosen: bool, follows_residuals: bool = False
     ) -> dict[str, Any]:
-        """The description of an entry's constants, with their units and any template's parts."""
-        form = self._form_of(model, expression, run)
-        uncertainty = describe(
+        """The fitted model, with the units of its constants and any template's parts."""
+        structure = getattr(run.strategy, "structure", None)
+        # Ctrl-C before the first generation leaves a constant, which is no filled template.
+        given = structure.names if structure and finding.tree.size > 1 else ()
+        tree, keys = finding.numbered
+        form = unrounded = _form_of(tree, keys, given, run)
+        if finding.unrounded is not None:
+            unrounded = _form_of(Tree(tree.codes, finding.unrounded), keys, given, run)
+        start = unrounded.values if unrounded.groups == form.groups else form.values
+        fitted = fitted_model(
             form,
             run.training,
             run.loss,
-            scatter or Scatter(),
+            finding.noise,
             row_numbers=run.row_numbers,
-            is_found=True,
-            is_chosen=expression is vars(self)["expression_"],
+            provenance=Provenance(start, finding.n_parameters, len(given), is_chosen),
             follows_residuals=follows_residuals,
         )
-        found: dict[str, Any] = {"_uncertainty_": uncertainty}
-        if isinstance(run.strategy, TemplateSearch):
-            # Ctrl-C before the first generation leaves a constant, which has no parts.
+        fitted = replace(fitted, is_concise=finding.is_concise, is_confirmed=finding.is_confirmed)
+        found: dict[str, Any] = {"_fitted_": fitted}
+        if structure:
             unclipped = replace(run.vocabulary, limits=None)
-            names = run.strategy.structure.holes
-            parts = (
-                unclipped.expression(part, run.training.X) for part in getattr(model, "parts", ())
-            )
-            found["parts_"] = dict(zip(names, parts, strict=False))
+            parts = (unclipped.expression(part, run.training.X) for part in finding.parts)
+            found["parts_"] = dict(zip(structure.holes, parts, strict=False))
         if named := self._units(run.vocabulary.encoding):
-            units = named.of_constants(uncertainty["nodes"])
-            by_name = [units[symbol] for symbol in form.symbol_of] if units else []
-            found["constant_units_"] = dict(zip(form.names, by_name, strict=False))
+            assert fitted.form is not None
+            units = named.of_constants(fitted.form.nodes)
+            by_symbol = dict(zip(fitted.form.symbols, units or (), strict=False))
+            names = fitted.parameters.names if units else []
+            found["constant_units_"] = {n: by_symbol[n.partition("[")[0]] for n in names}
         return found
+
+
+def _form_of(tree: Tree, keys: np.ndarray, given: tuple[str, ...], run: Run) -> Form:
+    """Over the table's own columns, where a column of the search may take several nodes."""
+    vocabulary = run.vocabulary
+    assert vocabulary.encoding is not None
+    sizes = np.append(vocabulary.encoding.columns.sizes, 1)
+    _, rows = layout_of(run.training).sample(run.training, _ROWS)
+    keys = keys.repeat(sizes[np.maximum(~tree.codes, -1)])
+    return named_form(vocabulary.expression(tree, rows.X)._formula, keys.tolist(), given)

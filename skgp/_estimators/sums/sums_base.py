@@ -11,8 +11,10 @@ import numpy as np
 from sklearn.utils import Bunch, Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ..._engine.deferred import Deferred, settled
 from ..._engine.rows import Rows
 from ..._engine.trees import CLIPPING_NODES
+from ..._inference.stored import plain, restored
 from ..._losses import Loss, Squared
 from ..._search.islands import Islands
 from ..._search.strategy import Strategy, Trader
@@ -23,7 +25,7 @@ from ..._search.sums.sampling import telling_sample
 from ..._search.sums.search import SumSearch
 from ...expression import Expression, Primitive
 from ..core.base import BaseSearch
-from ..core.deferred import WAITING, Deferred, Late, settled
+from ..core.deferred import WAITING, Late
 from ..core.docstrings import estimator
 from ..core.outcome import Front
 from ..core.parameters import COLUMNS, FUNCTION, NONE, RULES, Rule, one_of, whole
@@ -107,7 +109,7 @@ class BaseSums(ExplainMixin, BaseSearch):
 
     # A grid search asks for none of these.
     pareto_front_, rivals_, verdict_, noise_, parts_, constant_units_ = (Late() for _ in range(6))
-    _uncertainty_ = Late()
+    _fitted_ = Late()
     _background_ = Late()
 
     _rules: ClassVar[dict[str, Rule]] = RULES | {
@@ -155,8 +157,7 @@ class BaseSums(ExplainMixin, BaseSearch):
             index = _checked_index(index, self.pareto_front_, "select must be given")
         self.__dict__.update(as_attribute(records[index].expression))
         if "entries" in self._checkpoint:
-            entry = self._checkpoint["entries"][index]
-            self.__dict__.update(entry() if isinstance(entry, Deferred) else entry)
+            self.__dict__.update(settled(self._checkpoint["entries"][index]))
         return self
 
     def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
@@ -273,7 +274,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         entries = run.front + run.rivals
         works = {id(m): Deferred(partial(self._describe, m, r.expression, run)) for m, r in entries}
         described = [works[id(model)] for model, _ in entries]
-        return described if run.training.is_small else settled(described)
+        return described if run.training.is_small else restored(plain(described))
 
 
 def _checked_index(index: Any, front: list[Bunch], demand: str) -> int:

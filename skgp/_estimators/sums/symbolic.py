@@ -1,5 +1,6 @@
 """SymbolicRegressor, the project's own method."""
 
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,19 +8,20 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from ..._inference.noise.variance import VarianceFunction
+from ..._inference.verdict import verdict
 from ..._losses import LINKED_LOSSES, LOSSES, Loss
-from ..._search.noise import Scatter
 from ...expression import Expression
 from ..core.docstrings import estimator
 from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
+from ..core.uncertainty import UncertaintyMixin
 from ..inputs.data import Given, Split
-from ..uncertainty.mixin import UncertaintyMixin
 from .knowledge import InformedSums
 from .noise_kind import noise_kind
+from .rivals import rivals_of
 from .terms import TermsMixin
-from .verdict import verdict_of
 
 
 @estimator(
@@ -153,10 +155,13 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         return super()._loss() if self.template is None else super()._loss().unlinked
 
     def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
-        # Rounding has no kind of noise.
-        is_moot = getattr(model, "standing", "") == "exact" and self.noise == "auto"
-        scatter = Scatter() if is_moot else getattr(model, "scatter", Scatter())
-        own = self._with_errors_of(model, expression, run, scatter, self.noise == "auto")
-        own["noise_"] = str(self.loss) if self.loss in tuple(LINKED_LOSSES) else scatter.kind
-        own["verdict_"] = verdict_of(model, own["_uncertainty_"], run)
-        return super()._describe(model, expression, run) | own
+        finding = self._finding(model, run)
+        if finding.is_exact and self.noise == "auto":
+            # Rounding has no kind of noise.
+            finding = replace(finding, noise=replace(finding.noise, variance=VarianceFunction()))
+        is_chosen = expression is vars(self)["expression_"]
+        found = self._inferred(finding, run, is_chosen, follows_residuals=self.noise == "auto")
+        judged = verdict(found["_fitted_"], rivals_of(finding, run))
+        fitted = replace(found["_fitted_"], verdict=judged)
+        found |= {"_fitted_": fitted, "noise_": fitted.weighting, "verdict_": judged.word}
+        return super()._describe(model, expression, run) | found

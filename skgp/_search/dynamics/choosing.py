@@ -6,8 +6,8 @@ from itertools import combinations, product
 import numpy as np
 
 from ..._engine.budget import Budget
+from ..._inference.jacobian import span_of_information
 from .equations import ONE, Filling, Shape, Term
-from .fitting import spread_of
 from .judging import Judge, Judged
 from .products import products
 
@@ -89,7 +89,7 @@ def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> li
     follows = ~fit.shooting.is_known
     follows[own] = False
     columns = np.append(own, -1)
-    shared = spread_of(normal[:, :-1], follows).factor.T @ normal[:, columns]
+    shared = span_of_information(normal[:, :-1], follows).to_basis.T @ normal[:, columns]
     reduced = normal[own][:, columns] - shared[:, :-1].T @ shared
     curvature = reduced[:, :-1]
     slope = reduced[:, -1]
@@ -126,7 +126,7 @@ def _savings(judge: Judge, best: Judged) -> Iterator[Filling]:
     """Tie a term that two equations share, or take its weight away, where the errors allow."""
     terms = best.filled.terms
     fit = best.fit
-    factor = fit.spread.factor[len(fit.parameters) - len(best.filled.values) :]
+    factor = fit.span.to_basis[len(fit.parameters) - len(best.filled.values) :]
     rows = [0.0 if t.is_bare else factor[j] for t, j in zip(terms, best.filled.places, strict=True)]
     reach = np.sqrt(2 * judge.price_of_constant(fit))
 

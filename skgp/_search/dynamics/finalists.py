@@ -25,7 +25,6 @@ from ..sums.proposers.mutation import FOR_LAWS, Mutation
 from ..sums.proposers.pruning import Pruning
 from ..sums.proposers.screening import promising
 from ..sums.proposers.shapes import Shapes
-from ..sums.report.conclusion import rivals_of
 from ..sums.schedule import Proposer, Schedule, Turn
 from ..sums.score import Score
 from .holes import Sum, WeakProblem
@@ -56,7 +55,7 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
         while generation < min(generations, 2 * last_gain + _PATIENCE) and not turn.budget.spent:
             generation += 1
             last_gain = generation if schedule.advance(archive, turn) > 2 else last_gain
-    rivals = rivals_of(archive, _N_FINALISTS, 3 * RULED_OUT)
+    rivals = archive.rivals(_N_FINALISTS, 3 * RULED_OUT)
     # The weak form has errors of its own, which longer sums fit. A law shows itself by a cliff.
     leaders = archive.leaders
     sums = []

@@ -86,8 +86,8 @@ class Judge:
     def score(self, filled: Filled, fit: Fit) -> float:
         if not np.isfinite(fit.error):
             return np.inf
-        # What one residual foretells of the next is no fresh evidence.
-        squares = fit.squares * (1 - np.maximum(fit.likeness, 0) ** 2)
+        # Under AR(1) errors, only the innovations are evidence.
+        squares = fit.squares * (1 - np.maximum(fit.autocorrelations, 0) ** 2)
         deviance = fit.shooting.deviance(fit.shooting.error_of(squares[None]))[0]
         return float(deviance / 2 + self.price(filled.terms, self.price_of_constant(fit)))
 

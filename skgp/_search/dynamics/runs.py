@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from ..._inference.noise.model import NoiseModel
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -23,6 +25,9 @@ class Runs:
     deviations: np.ndarray  # of each y; only their ratios within a state, unless is_noise_known
     is_noise_known: bool
     known_start: np.ndarray  # by state, or NaN
+    noises: tuple[
+        NoiseModel, ...
+    ] = ()  # by state, where the deviations came from, if not from sigma
 
     @property
     def n_states(self) -> int:

@@ -1,25 +1,28 @@
 """From equations with holes and their runs to a fitted system, with a verdict on it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import softmax
 
 from ... import _operators as op
 from ..._engine.budget import Budget
+from ..._inference.model import FittedModel
+from ..._inference.verdict import Rivals, verdict
 from .choosing import chosen
 from .equations import ONE, Equations, Filled, Shape, Term
-from .fitting import Fit, joined, with_noise
+from .fitting import Fit, joined
 from .holes import Propose, Sum, WeakProblem, proposals
+from .inference import fitted_model
 from .judging import Judge, Judged
+from .noise import reweighted, weighted_for_search
 from .runs import Runs
 from .starts import best_trial
 from .weak import weak_form
 
-# Nats. A system that is this little behind the best is a rival.
-_RIVAL = 3.0
 # The nodes of a found rate beyond which it is no law.
 _LONG = 40
 _SETTLED = "exact", "law", "undecided"
@@ -32,14 +35,43 @@ _VERY_ROUGH = 0.25
 class Outcome(NamedTuple):
     fit: Fit
     reported: Fit  # with the found constants rounded
-    verdict: str
+    model: FittedModel
+    rivals: list[tuple[float, Fit]]  # those that matter, with their probabilities
 
 
-class _Attempt(NamedTuple):
+@dataclass(frozen=True)
+class _Attempt:
     judge: Judge
     judged: Judged
     fit: Fit  # over whole runs
     score: float
+
+    @cached_property
+    def rivals(self) -> list[Judged]:
+        """Itself first."""
+        seen = self.judge.seen.values()
+        return [self.judged, *(other for other in seen if other.fit is not self.judged.fit)]
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        return softmax([-rival.score for rival in self.rivals])
+
+    @cached_property
+    def is_settled(self) -> bool:
+        judged = self.with_verdict(self.fit, is_confirmed=True).verdict
+        return judged is not None and judged.word in _SETTLED
+
+    def with_verdict(self, fit: Fit, is_confirmed: bool) -> FittedModel:
+        terms = self.judged.filled.terms
+        model = replace(
+            fitted_model(fit),
+            is_found=bool(self.judge.equations.holes),
+            is_constant=self.judge.equations.is_plain and not terms,
+            is_concise=not terms or max(rate.size for rate in fit.shooting.system.rates) <= _LONG,
+            is_confirmed=is_confirmed,
+        )
+        rivals = Rivals(self.probabilities, lambda j: _differ(self.judged.fit, self.rivals[j].fit))
+        return replace(model, verdict=verdict(model, rivals))
 
 
 def n_rounds(equations: Equations) -> int:
@@ -63,6 +95,7 @@ def find(
     to any smoother, so the next attempt passes through them. Shorter sums escape an approximation
     that has grown term by term.
     """
+    runs = weighted_for_search(runs, noise) if equations.holes else runs
     forms = [weak_form(runs)]
     found = list[_Attempt]()
     smoothed = forms[0].states[runs.knot_of]
@@ -75,20 +108,24 @@ def find(
     for proposer, weak in product([propose, shorter][: 1 + bool(equations.holes)], forms):
         judge = Judge(equations, runs, weak, max_size, codes)
         # What may be a law is not handed on, since it has to be found again.
-        hints = [own for own in found if _verdict(own, own.fit) not in _SETTLED]
+        hints = [attempt for attempt in found if not attempt.is_settled]
         if attempt := _attempted(judge, proposer, hints, budget, rng):
             found = sorted([*found, attempt], key=lambda own: own.score)
         # What the smoother leaves can pass for noise in the residuals too.
         is_open = weak is not forms[-1] and np.any(left > _VERY_ROUGH)
-        is_settled = found and not is_open and _verdict(found[0], found[0].fit) in _SETTLED
+        is_settled = found and not is_open and found[0].is_settled
         if found and ((is_settled and _is_confirmed(found)) or budget.out_of_time):
             break
     if not found:
         return None
-    fit = with_noise(found[0].fit, noise)
-    verdict = _verdict(found[0], fit)
-    verdict = "undecided" if verdict in ("law", "exact") and not _is_confirmed(found) else verdict
-    return Outcome(fit, _rounded(fit, len(found[0].judged.filled.values)), verdict)
+    best = found[0]
+    fit = reweighted(best.fit, noise)
+    model = best.with_verdict(fit, _is_confirmed(found))
+    assert model.verdict is not None
+    reported = _rounded(fit, len(best.judged.filled.values))
+    fits = [reported, *(rival.fit for rival in best.rivals[1:])]
+    places = sorted({0, *model.verdict.rivals}) if equations.holes else []
+    return Outcome(fit, reported, model, [(best.probabilities[j], fits[j]) for j in places])
 
 
 def _is_confirmed(found: list[_Attempt]) -> bool:
@@ -152,7 +189,7 @@ def _in_order(filled: Filled) -> tuple[Term, ...]:
 def _rounded(fit: Fit, n_found: int) -> Fit:
     """Each found constant keeps the digits that its error earns, and the others follow it."""
     trial = fit.trial.copy()
-    factor = fit.spread.factor
+    factor = fit.span.to_basis
     is_fixed = np.zeros(len(trial), bool)
     for j in range(len(fit.parameters) - n_found, len(fit.parameters)):
         row = factor[j]
@@ -170,29 +207,6 @@ def _rounded(fit: Fit, n_found: int) -> Fit:
     rounded = replace(fit, trial=trial).improved(10, 1e-9, is_fixed)
     before, after = fit.shooting.deviance(np.array([fit.error, rounded.error]))
     return rounded if after - before <= 1 + n_found / 2 else fit
-
-
-def _verdict(attempt: _Attempt, fit: Fit) -> str:
-    judge = attempt.judge
-    best = attempt.judged
-    runs = judge.runs
-    terms = best.filled.terms
-    n_spare = (
-        runs.counts.sum() - len(fit.parameters) - runs.n_runs * np.isnan(runs.known_start).sum()
-    )
-    if judge.equations.is_plain and not terms:
-        return "none"
-    if fit.is_exact and n_spare > 2:
-        return "exact"
-    # Neighbouring residuals are alike, or larger than the known noise, beyond one chance in 1,000.
-    is_patterned = (fit.likeness * np.sqrt(runs.counts) > 3.1).any()
-    is_wide = runs.is_noise_known and chi2.sf(fit.error, max(n_spare, 1)) < 1e-3
-    is_long = terms and max(rate.size for rate in fit.shooting.system.rates) > _LONG
-    if is_patterned or is_wide or is_long:
-        return "approximation"
-    rivals = [other for other in judge.seen.values() if other.score < best.score + _RIVAL]
-    is_open = n_spare <= 2 or any(_differ(best.fit, other.fit) for other in rivals)
-    return "undecided" if is_open else "law"
 
 
 def _differ(one: Fit, other: Fit) -> bool:

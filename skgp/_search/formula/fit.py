@@ -1,40 +1,40 @@
 """The whole fit of a given formula: global searches by least squares lead to any loss and noise."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._engine.forms import Form
 from ..._engine.rows import Rows
+from ..._inference.descent import Minima, converge
+from ..._inference.noise.families import family_of
+from ..._inference.noise.model import NoiseModel, irls
+from ..._inference.noise.variance import relative_to
 from ..._losses import Loss
-from ..noise import Scatter, likeliest_scatter
-from .fitter import converge
 from .labels import best_by_label
 from .search import best_constants
 from .twins import plainest
-
-_MAX_SCATTERS = 6
 
 
 class Fitted(NamedTuple):
     # It holds the fitted values, and their medians as the typical ones.
     form: Form
-    scatter: Scatter
-    twins: list[np.ndarray]
+    noise: NoiseModel
+    equivalents: list[np.ndarray]
 
 
 class _Minimum(NamedTuple):
     score: float
     values: np.ndarray
-    scatter: Scatter
+    noise: NoiseModel
 
 
 def fit_form(
     form: Form,
     rows: Rows,
     loss: Loss,
-    noise: str,
+    noise_kind: str,
     initial: Mapping[int, float],
     bounds: np.ndarray,
     rng: np.random.Generator,
@@ -45,21 +45,21 @@ def fit_form(
     labelled = rows if has_labels.all() else rows.take(has_labels)
     search = best_by_label if form.by_label else best_constants
     minima = list[_Minimum]()
-    for weighted in _stand_ins(form, labelled, loss, noise, minima):
+    for weighted in _stand_ins(form, labelled, loss, noise_kind, minima):
         if (values := search(form, weighted, initial, bounds, rng)) is not None:
-            minima += _minima(form, labelled, values, loss, noise, bounds)
+            minima += _minima(form, labelled, values, loss, noise_kind, bounds)
     if not minima:
         return None
-    _, values, scatter = min(minima, key=lambda minimum: minimum.score)
-    values, twins = plainest(form, labelled, values, initial, bounds, rng)
+    _, values, noise = min(minima, key=lambda minimum: minimum.score)
+    values, equivalents = plainest(form, labelled, values, initial, bounds, rng)
     typical = [np.median(values[form.spans[symbol]]) for symbol in form.by_label]
     form = form.with_values(np.append(values, typical))
-    values = converge(form, rows, values[None], loss, scatter, bounds=bounds).values[0]
-    return Fitted(form.with_values(values), scatter, twins)
+    values = converge(form, rows, values[None], loss, noise.variance, bounds=bounds).values[0]
+    return Fitted(form.with_values(values), noise, equivalents)
 
 
 def _stand_ins(
-    form: Form, rows: Rows, loss: Loss, noise: str, minima: list[_Minimum]
+    form: Form, rows: Rows, loss: Loss, kind: str, minima: list[_Minimum]
 ) -> Iterator[Rows]:
     """Rows whose least squares lie near the best fit. ``minima`` grows as they are searched."""
 
@@ -68,11 +68,11 @@ def _stand_ins(
         if np.isfinite([weights, target]).all() and weights.max() > 0:
             yield Rows(rows.X, target, weights + 1e-30 * weights.max())
 
-    if noise != "relative":
+    if kind != "relative":
         yield rows
-    if noise == "relative" or (noise != "constant" and np.prod(np.sign(rows.limits)) > 0):
-        sizes = Scatter(1.0, 0.0, np.abs(rows.y).max() or 1.0).sizes(rows.y)
-        yield Rows(rows.X, rows.y, rows.weights * (sizes.min() / sizes) ** 2)
+    if kind == "relative" or (kind != "constant" and np.prod(np.sign(rows.limits)) > 0):
+        relative = NoiseModel(variance=relative_to(rows.y))
+        yield Rows(rows.X, rows.y, relative.weights(rows.weights, rows.y))
     if not loss.is_squares:
         # Near a constant, a robust loss discounts the rows that led least squares astray.
         yield from near(np.full(len(rows), loss.best_constant(rows.y, rows.weights)))
@@ -81,31 +81,31 @@ def _stand_ins(
 
 
 def _minima(
-    form: Form, rows: Rows, values: np.ndarray, loss: Loss, noise: str, bounds: np.ndarray
+    form: Form, rows: Rows, values: np.ndarray, loss: Loss, kind: str, bounds: np.ndarray
 ) -> Iterator[_Minimum]:
-    """Alternate between the constants and the scatter of what they leave."""
-    outputs = form.outputs(rows.X, values[None])[0]
+    """Those that IRLS passes on its way from these values."""
+    outputs = form.outputs(rows.X, values[None])
+    start = Minima(values[None], np.empty((1, 0)), outputs, np.zeros(1))
     # A deviance needs means above zero, which a fit to a flatter target comes to have.
     for share in 0.9, 0.5, 0.1, 0.0:
-        if np.isfinite(loss(rows.y, outputs, rows.weights)):
+        if np.isfinite(loss(rows.y, start.outputs[0], rows.weights)):
             break
         flatter = Rows(rows.X, rows.mean + share * (rows.y - rows.mean), rows.weights)
-        (values,), _, (outputs,), *_ = converge(form, flatter, values[None], bounds=bounds)
+        start = converge(form, flatter, start.values, bounds=bounds)
 
-    def residuals() -> np.ndarray:
-        sizes = np.maximum(np.abs(rows.y - outputs), 1e3 * rows.rounding)
+    def residuals(fit: Minima) -> np.ndarray:
+        sizes = np.maximum(np.abs(rows.y - fit.outputs[0]), 1e3 * rows.rounding)
         return sizes * np.sqrt(rows.weights / rows.weights.max())
 
-    tried: list[tuple[float, float]] = []
-    for _ in range(_MAX_SCATTERS):
-        scatter = likeliest_scatter(noise, rows.y, outputs, residuals())
-        if (shape := (scatter.power, round(scatter.floor, 3))) in tried:
-            return
-        tried.append(shape)
-        fit = converge(form, rows, values[None], loss, scatter, bounds=bounds)
-        values = fit.values[0]
-        outputs = fit.outputs[0]
+    def estimate(fit: Minima) -> list[NoiseModel]:
+        noise = NoiseModel(family_of(loss))
+        return [noise.reestimated(kind, rows.y, fit.outputs[0], residuals(fit), is_final=True)]
+
+    def refit(fit: Minima, noises: Sequence[NoiseModel]) -> Minima:
+        return converge(form, rows, fit.values, loss, noises[0].variance, bounds=bounds)
+
+    for fit, (noise,) in irls(start, estimate, refit):
         if not np.isfinite(fit.losses[0]):
             return
-        score = scatter.deviance(outputs, residuals()) if loss.is_squares else fit.losses[0]
-        yield _Minimum(score, values, scatter)
+        deviance = noise.variance.deviance(fit.outputs[0], residuals(fit))
+        yield _Minimum(deviance if loss.is_squares else fit.losses[0], fit.values[0], noise)

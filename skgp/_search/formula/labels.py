@@ -12,7 +12,7 @@ import numpy as np
 from ..._engine.blocks import Labelling
 from ..._engine.forms import Form
 from ..._engine.rows import Rows
-from .fitter import converge
+from ..._inference.descent import converge
 from .projection import linear_constants
 from .search import best_constants
 from .starts import Starts, sweeps

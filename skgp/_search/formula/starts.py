@@ -12,7 +12,7 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.forms import Form
 from ..._engine.rows import Rows
-from ..periodogram import resolved_cycles, strongest_waves
+from ..._inference.periodogram import resolved_cycles, strongest_waves
 
 WAVES = op.SIN, op.COS, op.TAN
 _GAUGE_ROWS = 48

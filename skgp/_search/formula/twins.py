@@ -13,8 +13,8 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.forms import Form, summands_of
 from ..._engine.rows import Rows
-from ..noise import cells_of
-from .fitter import converge
+from ..._inference.descent import converge
+from ..._inference.noise.replicates import replicate_groups
 from .labels import Column
 from .projection import Projection, linear_constants
 from .search import sample
@@ -95,7 +95,7 @@ class _Curve:
         self.problem = Projection(pooled, few, linear_constants(pooled), unbounded)
         self.is_isolated = independence(pooled, few.X, own) > 1e-9
         self.starts = Starts(pooled, few, unbounded, rng)
-        self.cells = cells_of(rows.X[:, [own.column for own in form.by_label.values()]])
+        self.cells = replicate_groups(rows.X[:, [own.column for own in form.by_label.values()]])
         self.fastest = self.radians(values[None]).max(initial=0) * (1 + 1e-6)
         turned = pooled.outputs(few.X, own + 2 * np.pi * np.eye(n))
         self.phases = self.is_same(((turned - few.y) ** 2).mean(axis=1) / few.unit**2, few)

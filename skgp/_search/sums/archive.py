@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._engine.budget import Clock, untimed
+from ..._engine.population import front_of
 from ..._kernels.members import N_RIVALS, choose_members
 from .models import Models, Skeleton
 from .problem import Problem, Results
@@ -17,6 +18,8 @@ _ALIKE = 1e-4
 PLAIN_SIZE = 12
 # A rival this far behind has a thousandth of the best model's evidence.
 RULED_OUT = 14.0
+# The share by which a longer formula must lower the squared error to be listed.
+_WORTH_LISTING = 0.05
 
 Assessed = tuple[Models, Results]
 
@@ -66,6 +69,30 @@ class Archive:
         score = self.results.score
         return np.flatnonzero(score <= np.minimum.accumulate(score))
 
+    @property
+    def front(self) -> np.ndarray:
+        """The likeliest of each size, if it clearly beats all smaller ones in error or in score."""
+        results = self.results
+        order = np.lexsort((results.score, results.sizes))
+        firsts = order[np.diff(results.sizes[order], prepend=0) > 0]
+        keys = (
+            np.ceil(np.log(results.unexplained) / _WORTH_LISTING),
+            np.ceil((results.score - results.score.min()) / 2),
+        )
+        fronts = [firsts[front_of(results.sizes[firsts], key[firsts])] for key in keys]
+        return np.union1d(np.concatenate(fronts), results.loss.argmin())
+
+    def rivals(self, most: int, reach: float) -> np.ndarray:
+        """The likeliest members that differ in more than their numbers."""
+        score = self.results.score
+        n_close = np.count_nonzero(score <= score.min() + reach)
+        firsts = dict[Any, int]()
+        for index in np.argsort(score, kind="stable")[:n_close]:
+            terms, has_intercept = self.models[index]
+            form = has_intercept, *sorted(term.codes.tobytes() for term in terms)
+            firsts.setdefault(form, index)
+        return np.array(list(firsts.values())[:most], np.int64)
+
     def worth_judging_again(self) -> Models:
         """Under a loss that is dear to fit, only the best of each size and the closest rivals."""
         if self.problem.likelihood.objective.loss.is_squares:
@@ -88,12 +115,6 @@ class Archive:
         own = copy(self)
         kept = np.append(0, 1 + np.flatnonzero(is_member[1:]))
         own._content = self.models.only(kept), Results(*(column[kept] for column in self.results))
-        return own
-
-    def rescored(self, scores: np.ndarray) -> "Archive":
-        own = copy(self)
-        models = self.models.only(np.arange(len(scores)))
-        own._content = models, self.results._replace(score=scores)
         return own
 
     def model(self, index: int) -> Any:

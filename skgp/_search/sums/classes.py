@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from ... import _operators as op
 from ..._engine.objective import Objective
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
-from ..noise import Scatter
 from ..strategy import Others, Report, Trader
 from .linear import Column, Design
 from .models import Skeleton, SumModel
 from .proposers.screening import promising
-from .report.finishing import Finding
 from .schedule import Turn
 from .search import SumSearch, rebases_at
 from .softmax import ClassModel, fitted_together, linear_columns, loss_of
@@ -24,6 +22,13 @@ from .softmax import ClassModel, fitted_together, linear_columns, loss_of
 _MAX_FINAL_ROWS = 50_000
 # The front has the best model within each of these shares of the largest sum's size.
 _SHARES = 0.0, 0.1, 0.25, 0.5, 0.75
+
+
+class Finished(NamedTuple):
+    """The formulas of all the classes, end to end. They get no errors."""
+
+    tree: Tree
+    score: float
 
 
 @dataclass(kw_only=True)
@@ -130,7 +135,7 @@ class ClassSearch(Trader):
         others = [rival for rival in front if not rival.tree.equals(model.tree)]
         return chosen, lambda: [m if self.budget.out_of_time else self._finished(m) for m in others]
 
-    def _finished(self, model: ClassModel, faithfully: bool = False) -> Finding:
+    def _finished(self, model: ClassModel, faithfully: bool = False) -> Finished:
         """Each sum in turn is rounded and written out, against the others as they are."""
         sums = model.sums
         rows = self.pattern.training
@@ -149,7 +154,7 @@ class ClassSearch(Trader):
             )
             trees[number] = finisher.finish(own, faithfully=faithfully).tree
             outputs[number] = self._values(number, Trees.pack([trees[number]]))[0]
-        return Finding(Tree.joined(*trees), model.score, Scatter(), "approximation")
+        return Finished(Tree.joined(*trees), model.score)
 
     def _set_up(self, against: list[Tree] | None) -> None:
         """At first each class is searched against the linear model."""

@@ -1,6 +1,6 @@
 """How far a model's errors count as evidence: the loss, its link, the weights and the noise."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,16 +9,18 @@ import numpy as np
 from ..._engine.objective import Objective
 from ..._engine.population import FITNESS
 from ..._engine.rows import Rows
+from ..._inference.noise.families import family_of
+from ..._inference.noise.model import NoiseModel
+from ..._inference.noise.replicates import pure_error, replicate_groups
 from ..._kernels.evidence import Facts
 from ..._losses import Working
-from ..noise import Scatter, Serial, cells_of, pure_error
 
-_CELL_STEPS = 10
+_GROUP_STEPS = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """The loss is made quadratic near the sums of one model, whose errors also show the noise.
+    """The loss is made quadratic near the sums of one model, as in a step of IRLS.
 
     Whatever the noise, solvers see only a weight for each row: one weighted least-squares problem,
     the working problem. The rest of the noise goes into the score.
@@ -26,24 +28,17 @@ class Likelihood:
 
     objective: Objective
     near: np.ndarray
-    # Rows with equal features have one number.
-    cells: np.ndarray
-    scatter: Scatter = field(default_factory=Scatter)
-    # Each row's variance beyond that: the heavy tail.
-    strays: np.ndarray | None = None
-    # Or, where such rows are what a formula should explain, the sums of one that does not.
-    baseline: np.ndarray | None = None
-    serial: Serial | None = None
-    # The share of the rows that say something new, and the error that weights hide.
-    share: float = 1.0
-    hidden: float = 0.0
+    # The replicate group of each row.
+    groups: np.ndarray
+    noise: NoiseModel
 
     @classmethod
     def of(cls, objective: Objective, has_replicates: bool = True) -> Self:
         """Near the best constant."""
         rows = objective.rows
         near = objective.loss.link.to_sum(np.full(len(rows), objective.constant))
-        return cls(objective, near, cells_of(rows.X) if has_replicates else np.arange(len(rows)))
+        groups = replicate_groups(rows.X) if has_replicates else np.arange(len(rows))
+        return cls(objective, near, groups, NoiseModel(family_of(objective.loss)))
 
     @property
     def is_squares(self) -> bool:
@@ -65,10 +60,9 @@ class Likelihood:
     def weighted(self) -> Objective:
         """That, with each row's weight divided by its variance."""
         rows = self.untilted.rows
-        if self.strays is None and not self.scatter.power:
+        if self.noise.is_homoscedastic:
             return self.untilted
-        sizes = self.scatter.sizes(self.near) * (1 if self.strays is None else self.strays**0.5)
-        weights = rows.weights * (sizes.min() / sizes) ** 2
+        weights = self.noise.weights(rows.weights, self.near)
         return replace(self.untilted, rows=Rows(rows.X, rows.y, weights, rows.sigma))
 
     @cached_property
@@ -89,11 +83,11 @@ class Likelihood:
         rows = self.objective.rows
         if rows.counts is None or 2 * len(np.unique(rows.y)) > len(rows):
             return np.ones(len(rows))
-        # A cell with one outcome may hold mere copies.
+        # A group with one outcome may hold mere copies.
         ones = np.empty(len(rows))
-        ones[self.cells] = rows.y
-        is_mixed = np.bincount(self.cells, rows.y != ones[self.cells]) > 0
-        return np.where(is_mixed[self.cells], rows.counts, 1.0)
+        ones[self.groups] = rows.y
+        is_mixed = np.bincount(self.groups, rows.y != ones[self.groups]) > 0
+        return np.where(is_mixed[self.groups], rows.counts, 1.0)
 
     @cached_property
     def facts(self) -> Facts:
@@ -104,20 +98,20 @@ class Likelihood:
         loss = self.weighted.loss
         sums = self.near
         facts = self._facts_of(rows)
-        if facts.n_cells == len(rows):
+        if facts.n_groups == len(rows):
             return facts
-        # The pure error is that of the best constant for each cell.
-        for _ in range(1 if loss.is_opaque else _CELL_STEPS):
+        # The pure error is that of the best constant for each group.
+        for _ in range(1 if loss.is_opaque else _GROUP_STEPS):
             weights, target = loss.working(rows.y, sums, rows.weights)
-            steps = np.bincount(self.cells, weights * (target - sums)) / np.bincount(
-                self.cells, weights
+            steps = np.bincount(self.groups, weights * (target - sums)) / np.bincount(
+                self.groups, weights
             )
             sums = (
                 sums
-                + (steps if loss.power == 2 or loss.is_opaque else steps.clip(-2, 2))[self.cells]
+                + (steps if loss.power == 2 or loss.is_opaque else steps.clip(-2, 2))[self.groups]
             )
         least = self.weighted.judge(loss.link.to_prediction(sums)[None])[0, FITNESS]
-        return facts._replace(pure=float(np.nan_to_num(self._shares(least) * facts.variance)))
+        return facts._replace(pure_error=float(np.nan_to_num(self._shares(least) * facts.variance)))
 
     @cached_property
     def screening(self) -> Facts:
@@ -129,7 +123,7 @@ class Likelihood:
         return self._shares(fitness) * self.facts.variance
 
     def residuals(self, sums: np.ndarray) -> np.ndarray:
-        """Scaled so that all would scatter alike, were the weights precisions."""
+        """Scaled so that all would have one variance, were the weights precisions."""
         rows = self.weighted.rows
         loss = self.weighted.loss
         if loss.power == 2 or loss.is_opaque:
@@ -143,36 +137,38 @@ class Likelihood:
         The weights come from another model, and under them it is cheap to predict little where
         that predicts much. So each is judged by whichever of the two noises suits it less.
         """
-        if not self.scatter.power:
+        if not self.noise.variance.power:
             return np.ones((len(sums), 1))
         residuals = self.residuals(sums)
-        factors = self.scatter.shifts(self.near, sums)
+        factors = self.noise.variance.ratios(self.near, sums)
         factors[_squares(residuals * factors) < _squares(residuals)] = 1.0
         return factors
 
     @property
     def inflates(self) -> bool:
-        return bool(self.serial or self.scatter.power or self.baseline is not None)
+        noise = self.noise
+        return bool(noise.correlation or noise.variance.power or noise.baseline is not None)
 
     def inflation(self, sums: np.ndarray) -> np.ndarray:
         """For each row of sums, the factor on its error for what fixed weights cannot show."""
-        own = (residuals := self.residuals(sums)) * self.rescaling(sums)
-        factors = _squares(self.serial.news(own) if self.serial else own) / _squares(residuals)
-        if self.baseline is None:
+        residuals = self.residuals(sums)
+        rescaled = residuals * self.rescaling(sums)
+        factors = _squares(self.noise.whiten(rescaled)) / _squares(residuals)
+        if self.noise.baseline is None:
             return factors
-        return factors * np.exp(self.overstatement(self.baseline, sums) / len(self.near))
+        return factors * np.exp(self.overstatement(self.noise.baseline, sums) / len(self.near))
 
     def overstatement(self, baseline: np.ndarray, sums: np.ndarray) -> np.ndarray:
         """How much of each model's gain in chi-squared the rows do not show.
 
-        They show it by the scatter of what each says for it. So k rows show at most k, however far
-        out they lie.
+        What they show is a robust score statistic, ``sum(s)**2 / sum(s**2)``, which k rows cannot
+        push above k.
         """
         both = np.vstack([baseline, sums])
         residuals = self.residuals(both)
         squares = _squares(residuals * self.rescaling(both))
-        says = residuals[0] * (residuals[0] - residuals[1:])
-        shown = np.nan_to_num(says.sum(axis=1).clip(0) ** 2 / _squares(says))
+        scores = residuals[0] * (residuals[0] - residuals[1:])
+        shown = np.nan_to_num(scores.sum(axis=1).clip(0) ** 2 / _squares(scores))
         return np.maximum(len(baseline) * np.log(squares[0] / squares[1:]) - shown, 0)
 
     @cached_property
@@ -197,23 +193,25 @@ class Likelihood:
 
     def _facts_of(self, rows: Rows) -> Facts:
         level = (rows.mean / rows.unit) ** 2
-        n_cells = self.cells.max() + 1.0
+        n_groups = self.groups.max() + 1.0
         floor = 1e-25 * rows.variance + 1e-30 * level + 1e-300
         known = 0.0 if rows.sigma is None else float(rows.weights @ (rows.sigma / rows.unit) ** 2)
         spread = (self.untilted.rows if self.objective.loss.is_squares else rows).spread
         return Facts(
             n_rows=float(self.counts.sum()),
-            n_cells=float(n_cells),
-            share=self.share,
+            n_groups=float(n_groups),
+            effective_share=self.noise.effective_share,
             variance=rows.variance or 1.0,
             level=level,
             remoteness=_remoteness(self.objective.rows.box),
             extent=(spread / rows.unit) ** 2 or 1.0,
             floor=floor,
             resolution=max(floor, (0.01 * _last_digit(rows.y) / rows.unit) ** 2),
-            pure=pure_error(self.cells, rows.centred, rows.weights) if n_cells < len(rows) else 0.0,
-            known=known,
-            hidden=self.hidden * rows.variance,
+            pure_error=pure_error(self.groups, rows.centred, rows.weights)
+            if n_groups < len(rows)
+            else 0.0,
+            known_variance=known,
+            extra_variance=self.noise.extra_variance * rows.variance,
         )
 
 

@@ -156,6 +156,24 @@ def summands_of(total: Tree) -> list[Tree]:
     return summands
 
 
+def weights_in(total: Tree) -> list[int]:
+    """The nodes of the numbers that lead the summands of the outermost sum."""
+    codes = total.codes.tolist()
+    starts = [start for start, _ in subtrees_of(total)]
+    weights = []
+    pending = [len(codes) - 1]
+    while pending:
+        node = pending.pop()
+        if codes[node] in (op.ADD, op.SUB):
+            pending += [node - 1, starts[node - 1] - 1]
+            continue
+        while codes[node] in (op.MUL, op.DIV, op.NEG):
+            node = node - 1 if codes[node] == op.NEG else starts[node - 1] - 1
+        if codes[node] == op.CONST:
+            weights.append(node)
+    return weights
+
+
 def as_written(formula: Tree) -> Skeleton:
     """The terms of the outermost sum, each without a leading number."""
     terms = []

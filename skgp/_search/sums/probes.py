@@ -5,8 +5,6 @@ import numpy as np
 from ..._engine.rows import Rows
 
 MAX_PROBES = 96
-_MAX_CROSSED = 1024
-_CROSSED_PER_ROW = 8
 # A tail is what lies beyond this many rows from the end, and probes make it this much longer.
 _TAIL_ROWS = 4
 _STRETCH = 2.0
@@ -34,11 +32,3 @@ def make_probes(X: np.ndarray) -> np.ndarray:
     shares = np.abs(tails) / np.maximum(ordered[-1] - ordered[0], np.finfo(float).tiny)
     reach = shares.max(axis=1)
     return stretched[np.argsort(-reach, kind="stable")[: min(MAX_PROBES, np.count_nonzero(reach))]]
-
-
-def crossed_rows(X: np.ndarray, probes: np.ndarray) -> np.ndarray:
-    """Each has some features of a probe, and the others of any row."""
-    rng = np.random.default_rng(0)
-    n = min(_MAX_CROSSED, _CROSSED_PER_ROW * len(X))
-    one, other = (rng.choice(own, n) for own in (probes if len(probes) else X, X))
-    return np.where(rng.random(one.shape) < 0.5, one, other)

@@ -13,8 +13,9 @@ from ..._engine.population import FITNESS, LOSS
 from ..._engine.programs import Engine
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
-from ..._kernels.evidence import SPARE_CELLS_IF_EXACT
-from ..._kernels.pricing import FITTED
+from ..._inference.noise.model import NoiseModel
+from ..._kernels.evidence import SPARE_IF_EXACT
+from ..._kernels.pricing import PARAMETERS
 from ..._kernels.prior import PRIOR
 from ..._kernels.regression import LEFT_OUT, TRAINING
 from ..._kernels.tuning import MAX_CONSTANTS
@@ -67,6 +68,10 @@ class Problem:
         return self.points.engine
 
     @property
+    def noise(self) -> NoiseModel:
+        return self.likelihood.noise
+
+    @property
     def rows(self) -> Rows:
         """Of the working problem."""
         return self.likelihood.rows
@@ -90,7 +95,7 @@ class Problem:
 
     def with_objective(self, objective: Objective) -> Self:
         """With another target on the same rows."""
-        likelihood = replace(Likelihood.of(objective, False), cells=self.likelihood.cells)
+        likelihood = replace(Likelihood.of(objective, False), groups=self.likelihood.groups)
         return replace(self, likelihood=likelihood, is_derived=True)
 
     def derived(self, rows: Rows, rules: Rules, engine: Engine | None = None) -> "Problem":
@@ -179,7 +184,7 @@ class Problem:
             unseen = predictions[is_exact, LEFT_OUT]
             rmse = Squared().of_each(own.rows.y, unseen, own.rows.weights)
             is_exact[is_exact] = rmse <= 3 * own.rows.rounding
-        is_exact &= facts.n_cells - costs[:, FITTED] >= SPARE_CELLS_IF_EXACT
+        is_exact &= facts.n_groups - costs[:, PARAMETERS] >= SPARE_IF_EXACT
         unexplained = np.maximum(errors[:, TRAINING], facts.floor) / facts.variance
         if likelihood.inflates and sums is not None:
             factors = likelihood.inflation(sums[:, TRAINING])

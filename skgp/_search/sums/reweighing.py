@@ -1,5 +1,6 @@
 """Find the noise under which some model describes the data most briefly."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -7,17 +8,17 @@ import numpy as np
 
 from ..._engine.budget import untimed
 from ..._engine.trees import Tree
-from ..noise import Scatter, likeliest_scatter, lowest_level
+from ..._inference.noise.variance import VarianceFunction, fit_variance_function, lowest_level
 from .archive import Archive
 from .models import Models
 from .problem import Problem
 
 
 class Anchor(NamedTuple):
-    """The sum that a likelihood is near, and the scatter about it. Without one, see ``problem``."""
+    """The sum that a likelihood is near, and the noise about it. Without one, see ``problem``."""
 
     tree: Tree | None = None
-    scatter: Scatter = Scatter()
+    variance: VarianceFunction = VarianceFunction()
 
     def problem(self, other: Problem) -> Problem:
         """Near the best constant; or, if the noise follows the prediction, near the target."""
@@ -27,8 +28,8 @@ class Anchor(NamedTuple):
         near = rows.y * np.nan if self.tree is None else other.values(self.tree)
         if not np.isfinite(near).all():
             near = loss.link.to_sum(np.full(len(rows), likelihood.objective.constant))
-            near = rows.y if self.scatter.power else near
-        return other.under(near=near, scatter=self.scatter)
+            near = rows.y if self.variance.power else near
+        return other.under(near=near, noise=replace(other.noise, variance=self.variance))
 
 
 def first_anchor(problem: Problem, kind: str) -> Anchor:
@@ -36,7 +37,10 @@ def first_anchor(problem: Problem, kind: str) -> Anchor:
     y = problem.likelihood.objective.rows.y
     top = float(np.abs(y).max()) or 1.0
     floor = 0.0 if kind == "relative" else lowest_level(y) / top
-    return Anchor(None, Scatter(1.0, floor, top) if kind in ("relative", "power") else Scatter())
+    return Anchor(
+        None,
+        VarianceFunction(1.0, floor, top) if kind in ("relative", "power") else VarianceFunction(),
+    )
 
 
 def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
@@ -46,7 +50,7 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
     what was found apart, are tried under the present noise and under both extremes.
     """
     problem = archive.problem
-    present = archive.problem.likelihood.scatter
+    present = archive.problem.noise.variance
     if kind == "constant":
         # As in a textbook test, the noise is that of the fuller model: the constant's holds the
         # signal too, and would make any gain look like chance.
@@ -68,7 +72,7 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
     for _, anchor, squares in sorted(sound, key=lambda option: option.score):
         # The user's loss has the last word: noise only decides what that cannot tell apart.
         gaps = (squares - options[0][0].squares) * rows.weights
-        if kind != "auto" or not anchor.scatter.power or gaps.sum() <= 2 * np.linalg.norm(gaps):
+        if kind != "auto" or not anchor.variance.power or gaps.sum() <= 2 * np.linalg.norm(gaps):
             return anchor
     return first_anchor(problem, kind)
 
@@ -92,10 +96,12 @@ def _options(models: Models, kind: str, trial: Problem) -> list[_Option]:
         unseen = (rows.y - left_out) / rows.unit
         # Rounding has no kind of noise.
         errors = np.maximum(np.abs(seen * unseen) ** 0.5, 1e-14 * np.abs(rows.y).min() / rows.unit)
-        scatter = likeliest_scatter(kind, rows.y, fitted, weighted := errors * rows.weights**0.5)
+        variance = fit_variance_function(
+            kind, rows.y, fitted, weighted := errors * rows.weights**0.5
+        )
         assumed = trial.rows.weights @ errors**2 * (rows.unit / trial.rows.unit) ** 2
         score = results.score[index] - len(rows) * np.log(assumed)
-        score += scatter.deviance(fitted, weighted)
+        score += variance.deviance(fitted, weighted)
         model = trial.model(models[index], results.weights[index], score)
-        options.append(_Option(score, Anchor(model.sum, scatter), unseen**2))
+        options.append(_Option(score, Anchor(model.sum, variance), unseen**2))
     return options

@@ -60,7 +60,7 @@ def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:
     likelihood = Likelihood.of(replace(old.likelihood.objective, rows=rows))
     score = Score(replace(old.rules, n_rows=len(rows)))
     problem = replace(old, points=replace(old.points, X=rows.X), likelihood=likelihood, score=score)
-    problem = Anchor(best.sum, old.likelihood.scatter).problem(problem)
+    problem = Anchor(best.sum, old.noise.variance).problem(problem)
     archive = Archive(problem, first.models.take(np.array([0, first.best])))
     with suppress(OutOfTime):
         for index in first.leaders[-2:0:-1]:

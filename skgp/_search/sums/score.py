@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,15 @@ from ..._kernels.evidence import Facts, score_models
 from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, N_COSTS, price_terms
 from ..._kernels.prior import PRIOR
 from .constraints.rules import Rules
-from .models import TERM_NODES, Models
+from .models import TERM_NODES, Models, weights_in
+
+
+class Priced(NamedTuple):
+    """As ``price_terms`` fills them: a row of costs for each term, and the others by node."""
+
+    costs: np.ndarray
+    owners: np.ndarray
+    holders: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,26 +40,27 @@ class Score:
 
     def costs(self, models: Models) -> np.ndarray:
         """A row per model, with the columns of ``price_terms``."""
-        costs = models.total(self.priced(models.terms)[0] + self._for_joining)
+        costs = models.total(self.priced(models.terms).costs + self._for_joining)
         costs += models.has_intercept[:, None] * self._for_intercept
         return costs
 
-    def priced(self, terms: Trees) -> tuple[np.ndarray, np.ndarray]:
-        """Each term's costs, and each node's first that holds its fitted number."""
+    def priced(self, terms: Trees) -> Priced:
         rules = self.rules
         costs = np.empty((len(terms), N_COSTS))
-        owners = np.empty(len(terms.codes), np.int64)
+        owners, holders = np.empty((2, len(terms.codes)), np.int64)
         stack = np.empty((terms.sizes.max(initial=0) + 1, 5))
         # Known units leave no coincidence to guess at.
         prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box
-        price_terms(terms.codes, terms.consts, terms.offsets, *prices, stack, costs, owners)
+        price_terms(
+            terms.codes, terms.consts, terms.offsets, *prices, stack, costs, owners, holders
+        )
         if rules.units is not None:
-            rules.units.charge(terms, costs, owners)
-        return costs, owners
+            rules.units.charge(terms, costs, owners, holders)
+        return Priced(costs, owners, holders)
 
     def owners(self, terms: Trees, thaw: bool = False) -> np.ndarray:
         """``thaw`` counts the simple numbers as fitted too."""
-        owners = self.priced(terms)[1]
+        owners = self.priced(terms).owners
         if thaw:
             simple = ((owners < 0) & (terms.codes == op.CONST)).nonzero()[0]
             owners[simple] = simple
@@ -60,15 +70,30 @@ class Score:
         """Number the fitted numbers from 0, by node. Simple ones, and other nodes, get -1."""
         return renumbered(self.owners(Trees.pack([formula])))
 
+    def parameters(self, formula: Tree) -> np.ndarray:
+        """By node, a key for each parameter of a whole formula, or -1.
+
+        They are those that the score counts: the weights of the sum, and what ``is_parameter``
+        says of its terms. An exponent that was rounded to a fraction has become part of the form.
+        """
+        codes, consts = formula
+        _, owners, keys = self.priced(Trees.pack([formula]))
+        is_linked = formula.size > 1 and codes[-1] == self.rules.link
+        weights = np.array(weights_in(formula.between(0, formula.size - is_linked)), np.intp)
+        # Simple weights are equal only by chance.
+        keys[weights] = np.where(owners[weights] < 0, weights, keys[weights])
+        is_fraction = np.isclose(6 * consts, np.rint(6 * consts), rtol=1e-13, atol=0)
+        return np.where(np.append(codes[1:] == op.POW, False) & is_fraction, -1, keys)
+
     @cached_property
     def _for_joining(self) -> np.ndarray:
         as_approximation = TERM_NODES * self._node if self.rules.allows_approximations else np.inf
-        return np.array([PRIOR.term, as_approximation, 1, 0])
+        return np.array([PRIOR.term, as_approximation, 1, 1, 0])
 
     @cached_property
     def _for_intercept(self) -> np.ndarray:
         units = self.rules.units
-        return np.array([PRIOR.constant, 0, 1, units is not None and units.has_dimension])
+        return np.array([PRIOR.constant, 0, 1, 1, units is not None and units.has_dimension])
 
     @cached_property
     def _node(self) -> float:

@@ -12,9 +12,9 @@ from ..._engine.population import LOSS
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..._engine.variation import Breeder
+from ..._inference.noise.variance import VarianceFunction
 from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Squared
-from ..noise import Scatter
 from ..strategy import Others, Report, Trader
 from .algebra.tidying import Tidier
 from .archive import Archive
@@ -29,8 +29,10 @@ from .problem import Problem
 from .proposers.starts import monomials
 from .proposers.team import all_proposers
 from .report.conclusion import concluded
-from .report.finishing import Finding, Finisher
-from .report.referee import allowing_strays, front_of_archive, refereed
+from .report.finding import Finding
+from .report.finishing import Finisher
+from .report.judgement import judged
+from .report.outliers import with_outliers_set_aside
 from .reweighing import Anchor, best_anchor, first_anchor
 from .sampling import second_look
 from .schedule import Proposer, Schedule, Turn
@@ -39,8 +41,8 @@ from .structure import Structure
 
 # Idle generations after which an exact archive stops looking for a shorter way to say it.
 _SHORTENING = 2
-# And after which a search without the stray rows ends.
-_IDLE_PAST_STRAYS = 5
+# And after which a search without the outliers ends.
+_IDLE_PAST_OUTLIERS = 5
 # The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.7
 # Progress is a gain of this much score, and this share: of the RMSE, or of all that was gained.
@@ -63,7 +65,7 @@ class SumSearch(Trader):
     rules: Rules
     # The objective's rows are a sample of these if they are many.
     training: Rows
-    # The kinds of scatter to consider, as the parameter ``noise`` names them.
+    # The variance functions to consider, as the parameter ``noise`` names them.
     noise: str = "constant"
     seeds: list[Tree] = field(default_factory=list)
     structure: Structure | None = None
@@ -121,10 +123,10 @@ class SumSearch(Trader):
 
     def resume(self, state: dict[str, Any]) -> Report:
         problem = self._set_up()
-        scatter = Scatter(*state["scatter"])
+        variance = VarianceFunction(*state["scatter"])
         near = state["near"] and Trees.from_arrays(state["near"])[0]
-        if self.noise in ("auto", scatter.kind) or (self.noise == "power" and scatter.power):
-            self.anchor = Anchor(near if near and _suits(problem, near) else None, scatter)
+        if self.noise in ("auto", variance.kind) or (self.noise == "power" and variance.power):
+            self.anchor = Anchor(near if near and _suits(problem, near) else None, variance)
         self.archive = Archive(self.anchor.problem(problem), _stored(problem, state))
         self.schedule = Schedule(self.schedule.proposers, state["record"], is_lasting=True)
         self._gained = state["gained"]
@@ -132,10 +134,10 @@ class SumSearch(Trader):
         return self._report()
 
     def state(self) -> dict[str, Any]:
-        near, scatter = self.anchor
+        near, variance = self.anchor
         return self.archive.models.to_arrays() | {
             "near": near and Trees.pack([near]).to_arrays(),
-            "scatter": tuple(scatter),
+            "scatter": tuple(variance),
             "leaders": self.archive.leaders,
             "record": self.schedule.record.copy(),
             "gained": self._gained,
@@ -144,7 +146,7 @@ class SumSearch(Trader):
 
     def advance(self, generation: int) -> Report:
         turn = Turn(self.breeder, self.budget)
-        noise = self.anchor.scatter.kind
+        noise = self.anchor.variance.kind
         self._gained += self.schedule.advance(self.archive, turn)
         if (linear := self.archive.rules.linear) and rebases_at(generation):
             self._stack(Tree.node(linear.code))
@@ -165,7 +167,7 @@ class SumSearch(Trader):
         whole = min(2 * len(self.objective.rows), score[0] - score.min())
         if (
             self._gained > max(_PROGRESS, _OF_THE_WHOLE * whole)
-            or self.anchor.scatter.kind != noise
+            or self.anchor.variance.kind != noise
         ):
             self._gained = 0.0
             self.last_gain = generation
@@ -180,8 +182,8 @@ class SumSearch(Trader):
         leaders = [_stored(problem, state, state["leaders"]) for state in states]
         guests = leaders if leaders_only else [_stored(problem, state) for state in states]
         self.archive.offer(Models.concatenate(guests), untimed)
-        kinds = {Scatter(*state["scatter"]).kind for state in states}
-        if not leaders_only or kinds != {self.anchor.scatter.kind}:
+        kinds = {VarianceFunction(*state["scatter"]).kind for state in states}
+        if not leaders_only or kinds != {self.anchor.variance.kind}:
             self._reweigh(leaders)
         return self._report()
 
@@ -199,7 +201,7 @@ class SumSearch(Trader):
         return self._reported if self._reported and np.isfinite(self._reported.score) else None
 
     def front(self) -> list[Any]:
-        return [self.archive.model(index) for index in front_of_archive(self.archive)]
+        return [self.archive.model(index) for index in self.archive.front]
 
     def members(self) -> tuple[Trees, np.ndarray]:
         losses = self._losses()
@@ -229,8 +231,11 @@ class SumSearch(Trader):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
         self.engine.shelves.clear()
-        searched = self._past_strays(archive, turn) if is_quick and not kept else archive
-        chosen, others = concluded(searched, given, self.finisher, self.budget, kept)
+        if is_quick and not kept:
+            archive = self._past_outliers(archive, turn)
+        if not self.budget.out_of_time:
+            archive = judged(archive, given)
+        chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
         if (
             self.rules.labelled
             and not archive.is_exact
@@ -243,7 +248,7 @@ class SumSearch(Trader):
         return chosen, others
 
     def finisher(self, problem: Problem) -> Finisher:
-        return Finisher(problem, self.tidier, self.training, self.budget)
+        return Finisher(problem, self.tidier, self.training, self.budget, self.noise)
 
     def skeletons_of(self, formula: Tree) -> list[Skeleton]:
         """The ways to take a whole formula as a sum."""
@@ -261,18 +266,18 @@ class SumSearch(Trader):
     def tidier(self) -> Tidier:
         return Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
 
-    def _past_strays(self, archive: Archive, turn: Turn) -> Archive:
-        """Stray rows have blurred what tells one law from another, so search on without them."""
+    def _past_outliers(self, archive: Archive, turn: Turn) -> Archive:
+        """Outliers have blurred what tells one law from another, so search on without them."""
         if archive.is_exact or not archive.results.is_law[archive.best]:
             return archive
-        if (clear := allowing_strays(archive)).problem.likelihood.strays is None:
+        if (clear := with_outliers_set_aside(archive)).problem.noise.outliers is None:
             return archive
         # The leaders are now free of their pull, and show how far out they lie.
-        clear = allowing_strays(clear)
+        clear = with_outliers_set_aside(clear)
         schedule = Schedule(self._proposers(clear.problem))
         n_idle = 0
         with suppress(OutOfTime), turn.budget.time_cut_to(0.5):
-            while n_idle < _IDLE_PAST_STRAYS and clear.results.is_law[clear.best]:
+            while n_idle < _IDLE_PAST_OUTLIERS and clear.results.is_law[clear.best]:
                 n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
         return clear
 
@@ -281,9 +286,9 @@ class SumSearch(Trader):
     ) -> tuple[Finding, Others]:
         if self.structure and not self.structure.by_label:
             return chosen, others
-        # Errors that follow each other may be the labels' own effects, so they get no allowance.
-        judged = refereed(archive)
-        archive = Archive(judged.problem.under(serial=None, share=1.0), judged.models)
+        # Autocorrelation may be the labels' own effects, so it gets no allowance.
+        noise = replace(archive.problem.noise, correlation=None, effective_share=1.0)
+        archive = Archive(archive.problem.under(noise=noise), archive.models)
         search = LabelSearch(self.structure, self.noise, self.finisher, self._proposers, turn)
         found = [replace(own, score=own.score + chosen.score) for own in search.findings(archive)]
         # A template's constants go by label whatever that gains.
@@ -369,7 +374,11 @@ class SumSearch(Trader):
         if self.noise == "constant" and (self.objective.loss.is_squares or not rebases):
             return
         anchor = best_anchor(self.archive, self.noise, found)
-        if anchor.scatter.power or self.anchor.scatter.power or not self.objective.loss.is_squares:
+        if (
+            anchor.variance.power
+            or self.anchor.variance.power
+            or not self.objective.loss.is_squares
+        ):
             archive = self.archive
             problem = anchor.problem(problem)
             leaders = problem.tuned(archive.models.take(archive.leaders), 3)
@@ -419,7 +428,9 @@ class SumSearch(Trader):
         results = self.archive.results
         best = self.archive.best
         before = self._reported
-        self._reported, losses = (model := self.archive.model(best)), self._losses()
+        model = self.archive.model(best)
+        losses = self._losses()
+        self._reported = model
         return Report(
             sizes=results.sizes,
             losses=losses,

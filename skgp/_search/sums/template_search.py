@@ -57,7 +57,7 @@ class TemplateSearch(SumSearch):
         return super().advance(generation)
 
     def finisher(self, problem: Problem) -> Finisher:
-        return StructureFinisher(problem, self.tidier, self.training, self.budget)
+        return StructureFinisher(problem, self.tidier, self.training, self.budget, self.noise)
 
     def _problem(self) -> Problem:
         X = self.objective.rows.X

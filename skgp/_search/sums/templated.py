@@ -7,23 +7,23 @@ from functools import cached_property
 
 import numpy as np
 
-from ... import _operators as op
 from ..._engine.budget import Clock, OutOfTime
 from ..._engine.least_squares import padded_length
 from ..._engine.objective import Objective
 from ..._engine.polish import polish
 from ..._engine.trees import Tree, Trees, first_holders, renumbered
-from ..._kernels.pricing import DIMENSIONAL, FITTED
+from ..._kernels.pricing import DIMENSIONAL, FITTED, PARAMETERS
 from ..._kernels.regression import EXCESS, LEFT_OUT, N_ERRORS, TRAINING
 from .fitter import Fit
 from .models import Models, Skeleton
 from .problem import Problem
-from .report.finishing import Finding, Finisher
+from .report.finding import Finding
+from .report.finishing import Finisher
 from .report.rounding import rounded
 from .score import Score
 from .structure import Filling, Structure, negated_numbers, with_signs_folded
 
-_NUDGE = 1e-7
+_STEP = 1e-7
 # Slopes come from differences, so a direction this much weaker than the strongest is rounding.
 _IDLE = 1e-6
 
@@ -89,23 +89,23 @@ class StructuredProblem(Problem):
         return wholes, origins, first_holders(np.append(keys, -1)[origins])
 
     def named(self, filling: Filling) -> tuple[Tree, np.ndarray]:
-        """The named constants are numbered first, and then all that the holes have."""
-        wholes, origins, owners = self.numbered(models := self.packed([filling.skeleton]))
-        tree = wholes[0]
-        thawed = self.numbered(models, thaw=True)[2]
-        is_exponent = np.append(tree.codes[1:] == op.POW, False)
-        owners = np.where((owners < 0) & ~is_exponent, thawed, owners)
-        n = len(filling.values)
-        in_holes = np.where(owners < 0, -1, n + owners)
-        return tree, renumbered(np.where((origins > 0) & (origins <= n), origins - 1, in_holes))
+        """The formula, and each node's key: the named constants first, and then the holes'."""
+        models = self.packed([filling.skeleton])
+        wholes, origins = self.structure.wholes(models)
+        n_named = len(filling.values)
+        keys = [np.arange(-1, n_named)]
+        for part, first in zip(filling.parts, models.terms.offsets[1:], strict=False):
+            in_part = self.of_parts.parameters(part)
+            keys.append(np.where(in_part < 0, -1, first + in_part))
+        return wholes[0], np.concatenate([*keys, [-1]])[origins]
 
     @cached_property
     def of_parts(self) -> Score:
         return Score(self.rules.for_columns(np.arange(len(self.rules.box))))
 
     def costs(self, models: Models) -> np.ndarray:
-        costs = self.of_parts.priced(models.terms)[0][models.members[:, 1:]].sum(axis=1)
-        costs[:, FITTED] += len(self.structure.names)
+        costs = self.of_parts.priced(models.terms).costs[models.members[:, 1:]].sum(axis=1)
+        costs[:, [PARAMETERS, FITTED]] += len(self.structure.names)
         # Named constants take up any dimension for nothing, so one in a hole must cost no more.
         costs[:, DIMENSIONAL] *= not self.structure.names
         return costs
@@ -128,7 +128,7 @@ class StructuredProblem(Problem):
         copies = wholes.take(of_model)
         keys = replace(wholes, consts=1.0 * owners).take(of_model)
         nudged = copies.consts[is_nudged := keys.consts == firsts.repeat(copies.sizes)]
-        copies.consts[is_nudged] += _NUDGE * np.where(nudged == 0, 1.0, np.abs(nudged))
+        copies.consts[is_nudged] += _STEP * np.where(nudged == 0, 1.0, np.abs(nudged))
         outputs = self.points.outputs(Trees.concatenate([wholes, copies]), clock)
         fitted = outputs[:n, : len(rows)]
         beyond = outputs[:n, padded_length(len(rows)) :] / rows.unit
@@ -174,8 +174,12 @@ class StructureFinisher(Finisher):
             problem, converged = self.converged(tree, numbers)
             tree = if_kept(converged)
             if len(problem.rows) < len(self.training):
-                on_all = Objective(self.weighted_rows(tree), problem.likelihood.objective.loss)
+                on_all = Objective(
+                    self.weighted_rows(tree, problem.noise), problem.likelihood.objective.loss
+                )
                 tree = if_kept(polish(tree, problem.engine, on_all, clock, numbers))
+        unrounded = tree
+        if not faithfully:
             with suppress(OutOfTime):
                 tree = if_kept(rounded(tree, numbers, problem, len(self.training), clock, results))
         models.terms.consts[origins[origins >= 0]] = tree.consts[origins >= 0]
@@ -185,10 +189,16 @@ class StructureFinisher(Finisher):
             tidy = self.tidier.spelt([part])[1]
             if tidy and tidy.size < part.size and self.agree(tidy, part):
                 filling = filling.with_part(hole, tidy)
-        return self._finding(filling, model.score, self.standing(model, results))
-
-    def _finding(self, filling: Filling, score: float, standing: str) -> Finding:
-        assert isinstance(self.problem, StructuredProblem)
-        tree, numbers = self.problem.named(filling)
-        own = self.problem.likelihood.scatter, standing
-        return Finding(with_signs_folded(tree), score, *own, filling.parts, (tree, numbers))
+        assert isinstance(problem, StructuredProblem)
+        named, keys = problem.named(filling)
+        return Finding(
+            with_signs_folded(named),
+            model.score,
+            problem.noise,
+            (named, keys),
+            self.n_parameters(model),
+            unrounded.consts if np.array_equal(named.codes, unrounded.codes) else None,
+            is_exact=bool(results.is_exact[0]),
+            is_concise=bool(results.is_law[0] or results.is_exact[0]),
+            parts=filling.parts,
+        )

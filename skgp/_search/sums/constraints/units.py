@@ -36,10 +36,12 @@ class Units:
     def has_dimension(self) -> bool:
         return bool((np.abs(self.target[:-1]) > TOLERANCE).any())
 
-    def charge(self, terms: Trees, costs: np.ndarray, owners: np.ndarray) -> None:
+    def charge(
+        self, terms: Trees, costs: np.ndarray, owners: np.ndarray, holders: np.ndarray
+    ) -> None:
         stack = np.zeros((terms.sizes.max(initial=0) + 2, len(self.target) + 2))
         arrays = map(np.ascontiguousarray, (self.columns, self.target))
-        price_units(*terms.to_arrays().values(), *arrays, stack, costs, owners)
+        price_units(*terms.to_arrays().values(), *arrays, stack, costs, owners, holders)
 
     def of_constants(self, formula: Tree, groups: np.ndarray | None = None) -> np.ndarray | None:
         """A unit for each node that makes the formula's units agree, or None if there is none.

@@ -16,11 +16,11 @@ from ...._engine.forms import ByLabel, Form
 from ...._engine.population import FITNESS
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
+from ...._inference.descent import converge
 from ...._kernels.pricing import AS_APPROXIMATION, AS_LAW, FITTED
 from ...._kernels.prior import PRIOR
 from ...._kernels.regression import LEFT_OUT, TRAINING
 from ....expression._formula import Formula
-from ...formula.fitter import converge
 from ..problem import Problem
 from ..report.rounding import shortened
 

@@ -11,15 +11,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...._engine.budget import OutOfTime, untimed
+from ...._engine.forms import Form
 from ...._engine.objective import Objective
 from ...._engine.rows import Rows
-from ...._engine.trees import Tree
-from ...noise import likeliest_scatter
+from ...._engine.trees import Tree, renumbered
+from ...._kernels.pricing import PARAMETERS
 from ..archive import RULED_OUT, Archive
 from ..models import Models, Skeleton, linked
 from ..problem import Problem
-from ..report.conclusion import rivals_of
-from ..report.finishing import Finding, Finisher
+from ..report.finding import Finding
+from ..report.finishing import Finisher
 from ..schedule import Proposer, Schedule, Turn
 from ..structure import Structure, with_signs_folded
 from .pooling import Pooled, tree_of
@@ -91,7 +92,7 @@ class LabelSearch:
         found = []
         for archive, most in zip(archives, (n_bases, 1), strict=False):
             shorter = archive.leaders[-2::-1][: most // 2]
-            for index in dict.fromkeys([*rivals_of(archive, most, 2 * RULED_OUT), *shorter]):
+            for index in dict.fromkeys([*archive.rivals(most, 2 * RULED_OUT), *shorter]):
                 if not archive.rules.in_linear_part(archive.models)[index]:
                     found.append(self._freed(self._base(problem, archive, index)))
         return _distinct([own for own in found if own.precisions])
@@ -104,7 +105,8 @@ class LabelSearch:
         tree = Tree(
             *(a[: len(a) - (problem.rules.link is not None and tree.size > 1)] for a in tree)
         )
-        tree, numbers = written.numbered or (tree, problem.score.numbered(tree))
+        tree, numbers = written.numbered if self.structure else (tree, problem.score.numbered(tree))
+        numbers = renumbered(numbers)
         numbers = np.zeros(1, np.int64) if tree.size == 1 else numbers
         return Pooled.of(problem, tree, numbers, problem.costs(own)[0], problem.errors(own)[0])
 
@@ -133,8 +135,8 @@ class LabelSearch:
         outputs, *_ = pooled.local
         rows = problem.likelihood.objective.rows
         errors = (rows.y - outputs) / rows.unit * np.sqrt(rows.weights)
-        scatter = likeliest_scatter(self.noise, rows.y, outputs, errors)
-        return problem.under(near=outputs, scatter=scatter)
+        noise = problem.noise.reestimated(self.noise, rows.y, outputs, errors, is_final=True)
+        return problem.under(near=outputs, noise=noise)
 
     def _searched_again(self, pooled: Pooled, shapes: Archive) -> Archive:
         problem = pooled.problem
@@ -165,32 +167,42 @@ class LabelSearch:
             pooled = replace(
                 pooled, precisions={s: _UNPOOLED * p for s, p in pooled.precisions.items()}
             )
-        if len(pooled.rows) < len(finisher.training) or problem.likelihood.strays is not None:
-            whole = finisher.weighted_rows(tree_of(pooled.form.formula))
+        if len(pooled.rows) < len(finisher.training) or problem.noise.outliers is not None:
+            whole = finisher.weighted_rows(tree_of(pooled.form.formula), problem.noise)
         final = pooled.fitted(whole, 100, 1e-10)
-        form = (final if final.judged[0] < np.inf else pooled).rounded(len(finisher.training))
-        formula = form.with_lookups()
-        numbers = []
-        for symbol in form.groups:
-            numbers += (
-                [-1, symbol, *[-1] * (len(form.by_label[symbol].values) + 1)]
-                if symbol in form.by_label
-                else [symbol]
-            )
-        tree = tree_of(formula)
+        final = final if final.judged[0] < np.inf else pooled
+        form = final.rounded(len(finisher.training))
+        link = problem.rules.link
+        tree = linked(tree_of(form.with_lookups()), link)
         is_exact = bool(np.abs(final.local[0] - pooled.rows.y).max() <= 1e3 * pooled.rows.rounding)
-        is_tested = problem.likelihood.facts.n_cells > len(form.values)
-        standing = "exact" if is_exact else "law" if is_law else "approximation"
-        standing = standing if is_tested else "undecided"
         finding = Finding(
-            linked(tree, problem.rules.link), lag, problem.likelihood.scatter, standing
+            tree,
+            lag,
+            problem.noise.for_last_fit(),
+            (tree, self._keys(form, problem, tree.size)),
+            int(pooled.costs[PARAMETERS]) + len(pooled.added),
+            linked(tree_of(final.form.with_lookups()), link).consts,
+            is_exact=is_exact,
+            is_concise=is_law or is_exact,
         )
         if self.structure is None:
             return finding
         parts = self.structure.parts_of(tree_of(form.formula))
-        return replace(
-            finding, tree=with_signs_folded(tree), parts=parts, numbered=(tree, np.array(numbers))
-        )
+        return replace(finding, tree=with_signs_folded(tree), parts=parts)
+
+    def _keys(self, form: Form, problem: Problem, size: int) -> np.ndarray:
+        """Of the parameters, by node of the whole formula. A lookup's is at its typical value."""
+        shared = form.groups
+        if self.structure is None:
+            shared = problem.score.parameters(tree_of(form.formula)).tolist()
+        keys = []
+        for symbol, key in zip(form.groups, shared, strict=True):
+            if symbol in form.by_label:
+                marker = key if self.structure else len(shared) + symbol
+                keys += [-1, marker, *[-1] * (len(form.by_label[symbol].values) + 1)]
+            else:
+                keys.append(key)
+        return np.pad(keys, (0, size - len(keys)), constant_values=-1)
 
 
 def _distinct(found: list[Pooled]) -> list[Pooled]:

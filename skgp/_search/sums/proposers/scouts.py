@@ -112,7 +112,7 @@ class Logarithms(Detour):
     def suits(self, archive: Archive) -> bool:
         likelihood = archive.problem.likelihood
         # Only least squares has a model of the noise to go by.
-        is_even = likelihood.objective.loss.is_squares and not likelihood.scatter.power
+        is_even = likelihood.objective.loss.is_squares and not likelihood.noise.variance.power
         return not is_even and super().suits(archive)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:

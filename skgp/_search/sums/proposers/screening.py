@@ -66,7 +66,7 @@ def raced(
     errors = heat.fitter.fit(variants, turn.budget.check_time).errors
     # Judged as if all the rows had these errors, so that a term's price weighs as it will.
     errors *= (heat.rows.unit / problem.rows.unit) ** 2
-    facts = problem.likelihood.screening._replace(pure=0.0)
+    facts = problem.likelihood.screening._replace(pure_error=0.0)
     costs = problem.costs(variants)
     score = problem.score(facts, errors, costs, variants.has_intercept)[0]
     order = np.argsort(score, kind="stable")

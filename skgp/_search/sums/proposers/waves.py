@@ -7,7 +7,7 @@ import numpy as np
 from .... import _operators as op
 from ...._engine.budget import untimed
 from ...._engine.trees import Tree, Trees
-from ...periodogram import strongest_waves
+from ...._inference.periodogram import strongest_waves
 from ..archive import Archive
 from ..models import Models, Skeleton
 from ..points import ONE

@@ -1,5 +1,7 @@
 """From a model of the search to the formula that is reported."""
 
+from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,13 +13,15 @@ from ...._engine.budget import Budget, OutOfTime, untimed
 from ...._engine.objective import Objective
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
-from ...._kernels.pricing import FITTED
+from ...._inference.noise.model import NoiseModel, irls
+from ...._inference.noise.variance import VarianceFunction
+from ...._kernels.pricing import FITTED, PARAMETERS
 from ...._kernels.prior import PRIOR
-from ...noise import Scatter
 from ..algebra.rewriting import Style
 from ..algebra.tidying import Tidier
 from ..models import SumModel, linked, summands_of
 from ..problem import Problem, Results
+from .finding import Finding
 from .rounding import rounded
 from .weighing import refitted
 
@@ -26,112 +30,86 @@ _FOR_READING = 10.0
 
 
 @dataclass(frozen=True)
-class Finding:
-    """A finished model."""
-
-    tree: Tree
-    score: float
-    scatter: Scatter
-    # The best verdict that its fit and its length allow.
-    standing: str
-    # Of a structure: what is in its holes; and its formula, with each node's number or -1.
-    parts: tuple[Tree, ...] = ()
-    numbered: tuple[Tree, np.ndarray] | None = None
-    # Whether the user gave its form.
-    is_given: bool = False
-
-
-@dataclass(frozen=True)
 class Finisher:
+    """It tidies a model, fits it for the last time, writes it out, and rounds its numbers."""
+
     problem: Problem
     tidier: Tidier
     # The problem's rows are a sample of these if they are many.
     training: Rows
     budget: Budget
+    # The parameter ``noise``.
+    noise_kind: str
 
     def finish(
         self, model: SumModel, thoroughly: bool = False, faithfully: bool = False
     ) -> Finding:
         """``faithfully`` gives up no training loss for round numbers."""
         problem = self.problem
-        rules = self.problem.rules
-        score = model.score
-        loss = problem.likelihood.objective.loss
-        n_rows = len(self.training)
         results = problem.assess(problem.packed([model.skeleton]), untimed)
-        facts = (
-            score,
-            problem.likelihood.scatter,
-            self.standing(model, results),
-        )
         if not model.terms:
-            value = loss.best_constant(self.training.y, self.training.weights)
-            value = value if model.intercept is not None else model.tree.consts[0]
-            return Finding(Tree.node(op.CONST, value), score, Scatter(), facts[2])
+            return self._constant(model, results)
+        is_concise = bool(results.is_law[0])
         is_close = results.unexplained[0] < PRIOR.near_a_law
         for style in (Style.PLAIN, Style.EXPANDED)[: int(thoroughly) * (1 + int(is_close))]:
             model, results = self._multiplied_out(model, results, style)
-        if thoroughly and not (faithfully or results.is_exact[0]):
-            whole = linked(model.sum, model.link)
-            problem, whole = self.converged(whole, problem.score.numbered(whole))
-            model = self._if_kept(model.with_constants(whole), model)
-        if len(problem.rows) < n_rows and not faithfully:
-            on_all = Objective(self.weighted_rows(model.tree), loss)
-            model = self._if_kept(refitted(model.spelt_out, on_all, problem.engine), model)
-        # A linear part always comes with an intercept, even one that is mere rounding.
+        n_parameters = self.n_parameters(model) + len(model.spelt_out.terms) - len(model.terms)
+        if not faithfully:
+            problem, model = self._last_fit(model, thoroughly and not results.is_exact[0])
+        # A ridge term always comes with an intercept, even one that is mere rounding.
         if results.is_exact[0] and abs(model.intercept or 0.0) <= 10 * problem.rows.rounding:
             model = replace(model, intercept=None)
-        tree = self._written(model.spelt_out.sum, is_close)
-        with suppress(OutOfTime):
-            if not faithfully:
-                whole = linked(tree, model.link)
-                clock = self.budget.check_time
-                short = rounded(
-                    whole,
-                    problem.score.numbered(whole),
-                    problem,
-                    n_rows,
-                    clock,
-                    results,
-                    thoroughly,
-                )
-                short = Tree(tree.codes, short.consts[: tree.size])
-                # A number that has become simple may not have to be written.
-                if (problem.score.numbered(short) >= 0).sum() < (
-                    problem.score.numbered(tree) >= 0
-                ).sum():
-                    short = self._written(short, is_close)
-                tree = short if rules.keeps(linked(short, model.link)) else tree
-        return Finding(linked(tree, model.link), *facts)
+        unrounded = tree = linked(self._written(model.spelt_out.sum, is_close), model.link)
+        if not faithfully:
+            with suppress(OutOfTime):
+                tree = self._rounded(tree, problem, results, thoroughly, is_close)
+        return Finding(
+            tree,
+            model.score,
+            problem.noise,
+            (tree, problem.score.parameters(tree)),
+            n_parameters,
+            unrounded.consts if np.array_equal(tree.codes, unrounded.codes) else None,
+            is_exact=bool(results.is_exact[0]),
+            is_concise=is_concise or bool(results.is_exact[0]),
+        )
 
-    def standing(self, model: Any, results: Results) -> str:
-        """A formula with as many numbers as there are cells has passed no test."""
-        problem = self.problem
-        n_numbers = problem.costs(problem.packed([model.skeleton]))[0, FITTED]
-        if results.is_exact[0] or not results.is_law[0]:
-            return "exact" if results.is_exact[0] else "approximation"
-        return "law" if problem.likelihood.facts.n_cells > n_numbers else "undecided"
+    def n_parameters(self, model: Any) -> int:
+        return int(self.problem.costs(self.problem.packed([model.skeleton]))[0, PARAMETERS])
 
     def converged(self, formula: Tree, numbers: np.ndarray) -> tuple[Problem, Tree]:
-        """Where the noise follows the prediction, it is that of the formula itself."""
+        """At the optimum on the problem's rows. Under heteroscedastic noise that takes IRLS."""
         problem = self.problem
-        for _ in range(2 if problem.likelihood.scatter.power else 1):
-            if (
-                problem.likelihood.scatter.power
-                and np.isfinite(near := problem.values(formula)).all()
-            ):
-                problem = problem.under(near=near)
-            formula = problem.fitter.converged(formula, numbers, self.budget.check_time)
-        return problem, formula
+        rows = problem.likelihood.objective.rows
+        clock = self.budget.check_time
+        if not problem.noise.variance.power:
+            return problem, problem.fitter.converged(formula, numbers, clock)
 
-    def weighted_rows(self, formula: Tree) -> Rows:
+        def estimate(fit: tuple[Problem, Tree]) -> list[NoiseModel]:
+            noise = fit[0].noise
+            if not np.isfinite(means := problem.values(fit[1])).all():
+                return [noise]
+            residuals = (rows.y - means) / rows.unit * np.sqrt(rows.weights)
+            shown = noise.reestimated(self.noise_kind, rows.y, means, residuals, is_final=True)
+            # That the noise is heteroscedastic has been judged already.
+            return [shown if shown.variance.power else noise]
+
+        def refit(fit: tuple[Problem, Tree], noises: Sequence[NoiseModel]) -> tuple[Problem, Tree]:
+            means = problem.values(fit[1])
+            near = means if np.isfinite(means).all() else problem.likelihood.near
+            weighted = problem.under(near=near, noise=noises[0])
+            return weighted, weighted.fitter.converged(fit[1], numbers, clock)
+
+        first = refit((problem, formula), [problem.noise])
+        return deque(irls(first, estimate, refit), 1)[0][0]
+
+    def weighted_rows(self, formula: Tree, noise: NoiseModel) -> Rows:
         """All of them, for the noise about this formula."""
         rows = self.training
-        scatter = self.problem.likelihood.scatter
-        if not scatter.power:
+        if not noise.variance.power:
             return rows
-        sizes = scatter.sizes(self.problem.engine.unguarded.outputs(Trees.pack([formula]), rows)[0])
-        return Rows(rows.X, rows.y, rows.weights * (sizes.min() / sizes) ** 2)
+        (means,) = self.problem.engine.unguarded.outputs(Trees.pack([formula]), rows)
+        return Rows(rows.X, rows.y, noise.for_last_fit().weights(rows.weights, means))
 
     def agree(self, tree: Tree, original: Tree) -> bool:
         """On the rows, and in passing the interval guard."""
@@ -140,6 +118,45 @@ class Finisher:
             :, : len(rows)
         ]
         return bool((np.abs(new - old) <= 1e-9 * np.abs(old) + 1e3 * rows.rounding).all())
+
+    def _constant(self, model: SumModel, results: Results) -> Finding:
+        loss = self.problem.likelihood.objective.loss
+        value = loss.best_constant(self.training.y, self.training.weights)
+        tree = Tree.node(op.CONST, model.tree.consts[0] if model.intercept is None else value)
+        return Finding(
+            tree,
+            model.score,
+            replace(self.problem.noise, variance=VarianceFunction()),
+            (tree, np.zeros(1, np.int64)),
+            is_exact=bool(results.is_exact[0]),
+            is_concise=True,
+        )
+
+    def _last_fit(self, model: SumModel, tunes: bool) -> tuple[Problem, SumModel]:
+        """The inner constants if it ``tunes``, and the weights on all the rows."""
+        problem = self.problem
+        if tunes:
+            whole = linked(model.sum, model.link)
+            problem, whole = self.converged(whole, problem.score.numbered(whole))
+            model = self._if_kept(model.with_constants(whole), model)
+        if len(problem.rows) < len(self.training):
+            rows = self.weighted_rows(model.tree, problem.noise)
+            on_all = Objective(rows, problem.likelihood.objective.loss)
+            model = self._if_kept(refitted(model.spelt_out, on_all, problem.engine), model)
+        return problem, model
+
+    def _rounded(
+        self, whole: Tree, problem: Problem, results: Results, snaps: bool, is_close: bool
+    ) -> Tree:
+        link = problem.rules.link
+        numbers = problem.score.numbered(whole)
+        n_rows = len(self.training)
+        short = rounded(whole, numbers, problem, n_rows, self.budget.check_time, results, snaps)
+        # A number that has become simple may not have to be written.
+        if (problem.score.numbered(short) >= 0).sum() < (numbers >= 0).sum():
+            total = short.between(0, short.size - (link is not None))
+            short = linked(self._written(total, is_close), link)
+        return short if problem.rules.keeps(short) else whole
 
     def _if_kept(self, changed: SumModel, model: SumModel) -> SumModel:
         return changed if self.problem.rules.keeps(changed.tree) else model

@@ -1,0 +1,290 @@
+"""The last fit of a formula, and its examination while the rows are at hand."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._engine.deferred import Deferred
+from .._engine.forms import Form
+from .._engine.rows import Rows
+from .._losses import Loss
+from .calibration import calibration_of, optimism
+from .covariance import Covariance, sandwich
+from .descent import converge
+from .jacobian import norms
+from .layout import layout_of
+from .linearised import LinearisedFit, is_rounding
+from .model import Diagnostics, FittedModel, StoredForm
+from .naming import without_redundant
+from .noise.correlation import Correlation
+from .noise.model import NoiseModel
+from .noise.outliers import Outliers, find_outliers
+from .parameters import Parameters
+from .profiles import Traces, profile_formula
+from .tests_of_fit import FitTests, against_sigma, correlation_shown, run_tests_of_fit
+
+# Past these, a sample stands for the rows: for a search's own model, and for the rest of its front.
+_ROWS_OF_CHOSEN = 50_000
+_ROWS_OF_OTHERS = 2_000
+# A sample fixes an error to half a percent with this many, and more would only cost time.
+_LARGEST_SAMPLE = 20_000
+# The same for a loss that must be called twice for each row.
+_OPAQUE_CHOSEN = 1_000
+_OPAQUE_OTHERS = 200
+# A found formula with more parameters than these gets fewer steps, and less room for profiles.
+_FEW = 4
+# The most derivatives in one round of profiling, for a formula that was found and for a given one.
+_FOUND_DERIVATIVES = 30_000
+_GIVEN_DERIVATIVES = 20_000_000
+
+
+class Provenance(NamedTuple):
+    """What a search knows of a formula that it has found."""
+
+    # The values of its parameters before they were rounded.
+    unrounded: np.ndarray
+    # All the numbers that the score has counted, of which some may have no name.
+    n_counted: int
+    # How many of the first symbols are the user's own.
+    n_given: int = 0
+    # One that is not the search's own choice gets no profiles, and fewer tests of fit.
+    is_chosen: bool = True
+
+
+def fitted_model(
+    form: Form,
+    rows: Rows,
+    loss: Loss,
+    noise: NoiseModel,
+    *,
+    row_numbers: np.ndarray,
+    provenance: Provenance | None = None,
+    follows_residuals: bool = False,
+    bounds: np.ndarray | None = None,
+) -> FittedModel:
+    """``form`` holds the printed numbers, and any link. ``noise`` weights the rows.
+
+    A formula without a provenance was given, and is at its best fit already. ``follows_residuals``
+    is for ``noise="auto"``. ``row_numbers`` are the rows' places in the user's table.
+    """
+    is_found = provenance is not None
+    is_chosen = provenance is None or provenance.is_chosen
+    noise = replace(noise, has_sigma=rows.sigma is not None)
+    n_unnamed = max(0, provenance.n_counted - len(form.symbols)) if provenance else 0
+    with np.errstate(all="ignore"):
+        whole = LinearisedFit(form, rows, loss.unlinked, noise, form.values, follows_residuals)
+        limit = _row_limit(loss, is_chosen) if is_found or loss.is_opaque else len(rows)
+        printed, seen, share, n_copies = _sampled(whole, limit)
+        fit = _best_fit(printed, provenance, share == 1) if provenance else printed
+        form = fit.form
+        if bounds is None:
+            bounds = np.tile([[-np.inf], [np.inf]], len(form.names))
+
+        layout = layout_of(fit.rows)
+        used = sorted({*form.formula.columns(), *(by.column for by in form.by_label.values())})
+        tests: FitTests = {}
+        if fit.df > 0 and not fit.is_exact:
+            residuals = fit.homoscedastic_residuals
+            tests = run_tests_of_fit(residuals, layout, fit.outputs, used, is_chosen)
+        shown = _noise_shown(fit, correlation_shown(tests, fit.df, layout, used))
+        if shown.has_sigma:
+            tests |= against_sigma(shown.dispersion * fit.df, fit.df)
+        covariance, hidden_noise = _covariance(
+            fit, shown.correlation, share, may_widen=is_found or follows_residuals
+        )
+        calibration = calibration_of(fit, shown, covariance, printed.outputs, hidden_noise)
+        # The skewed noise of counts, amounts and classes has no rule for outliers.
+        if not (fit.family.has_variance or calibration.log_normal):
+            shown = replace(shown, outliers=_gross_outliers(fit, row_numbers[seen]))
+
+        parameters = Parameters(list(form.names), np.array(form.values), fit.values, bounds, None)
+        is_short = fit.family.has_profile and fit.relative_offset > 1
+        has_converged = is_found or not is_short or parameters.at_bound.any()
+        # Short of a minimum, the Jacobian says nothing about the errors.
+        covariance = replace(covariance, undetermined=covariance.undetermined | (not has_converged))
+        profiles = _profiles(fit, covariance, bounds, is_found, is_chosen and share == 1)
+        n_rows = round(fit.repeats.sum() / share)
+        n_parameters = fit.rank + n_unnamed
+        log_likelihood = fit.log_likelihood
+        diagnostics = Diagnostics(
+            n_rows=n_rows,
+            n_seen=int(fit.repeats.sum()),
+            n_copies=n_copies,
+            df=n_rows - fit.rank,
+            is_exact=fit.is_exact and fit.df > 0,
+            has_converged=bool(has_converged),
+            tests=tests,
+            explained=_explained(fit),
+            log_likelihood=None if log_likelihood is None else log_likelihood / share,
+            n_parameters=n_parameters,
+            n_noise_parameters=noise.n_parameters,
+            n_spare=layout.n_distinct - n_parameters,
+            rests_on_one_row=fit.rests_on_one_row,
+        )
+        if is_found:
+            allowance = optimism(form.formula.codes, diagnostics.df, rows.X.shape[1])
+            calibration = replace(calibration, optimism=allowance)
+    correlation = shown.correlation and shown.correlation.without_rows()
+    return FittedModel(
+        parameters=replace(parameters, covariance=covariance, profiles=profiles),
+        diagnostics=diagnostics,
+        noises={"y": replace(shown, correlation=correlation)},
+        weightings={"y": noise.kind},
+        form=StoredForm.of(form),
+        calibration=calibration,
+        is_found=is_found,
+        is_constant=not used,
+    )
+
+
+def _row_limit(loss: Loss, is_chosen: bool) -> int:
+    if loss.is_opaque:
+        return _OPAQUE_CHOSEN if is_chosen else _OPAQUE_OTHERS
+    return _ROWS_OF_CHOSEN if is_chosen else _ROWS_OF_OTHERS
+
+
+class _Sample(NamedTuple):
+    fit: LinearisedFit
+    # Its rows' places among all, and their share of all before exact copies were left out.
+    seen: np.ndarray
+    share: float
+    n_copies: int
+
+
+def _sampled(whole: LinearisedFit, limit: int) -> _Sample:
+    """A sample cannot stand for the rows if it hides all that the formula misses."""
+    rows = whole.rows
+    size = len(rows) if whole.form.by_label or len(rows) <= limit else min(limit, _LARGEST_SAMPLE)
+    seen, sample = layout_of(rows).sample(rows, size)
+    share = len(sample) / len(rows)
+    n_copies = 0
+    if not whole.family.has_variance and (originals := layout_of(sample).originals) is not None:
+        n_copies = len(sample) - len(originals)
+        seen = seen[originals]
+        sample = layout_of(sample).without_copies(sample)
+    fit = replace(whole, rows=sample)
+    if share < 1 and fit.is_exact:
+        (outputs,) = whole.form.outputs(rows.X, whole.values[None])
+        roots = np.sqrt(whole.noise.weights(rows.weights, outputs))
+        if not is_rounding((rows.y - outputs) * roots, rows.y, roots):
+            return _sampled(whole, len(rows))
+    return _Sample(fit, seen, share, n_copies)
+
+
+def _best_fit(printed: LinearisedFit, provenance: Provenance, has_all_rows: bool) -> LinearisedFit:
+    """The search's own optimum, unless it held a round number or shrank a ridge term."""
+    fit = printed
+    if fit.span.undetermined.any():
+        form, kept = without_redundant(fit.form, provenance.n_given, fit.rows.X)
+        provenance = provenance._replace(unrounded=provenance.unrounded[kept])
+        fit = replace(fit, form=form, values=form.values)
+    # The best fit of a sample is further from that of all the rows than the printed one is.
+    if fit.is_exact or fit.df < 1 or fit.loss.is_opaque or not (has_all_rows and len(fit.values)):
+        return fit
+    if fit.is_linear and not fit.noise.variance.power:
+        return fit.at(fit.values + fit.step)
+    fit = fit.at(provenance.unrounded)
+    if fit.family.has_profile and fit.relative_offset < 1e-3:
+        return fit
+    # Many parameters leave a long, flat valley, along which nothing is gained.
+    n_steps = 80 if provenance.is_chosen and len(fit.values) <= 2 * _FEW else 6
+    problem = fit.form, fit.rows, fit.values[None], fit.loss, fit.noise.variance
+    return fit.at(converge(*problem, n_steps=n_steps, tolerance=1e-6 / len(fit.rows)).values[0])
+
+
+def _noise_shown(fit: LinearisedFit, correlation: Correlation | None) -> NoiseModel:
+    rows = fit.rows
+    noise = replace(fit.noise, correlation=correlation, is_scale_known=fit.is_scale_known)
+    errors = (rows.y - fit.family.means(fit.outputs)) * np.sqrt(fit.repeats)
+    if rows.sigma is not None:
+        chi_squared = float(norms(errors / rows.sigma)) ** 2
+        return replace(noise, dispersion=chi_squared / fit.df if fit.df > 0 else np.nan)
+    if fit.family.name == "binomial":
+        return noise
+    if fit.family.name == "poisson":
+        pearson = errors / fit.assumed_deviations * np.sqrt(fit.precisions)
+        noise = replace(noise, dispersion=float(norms(pearson) ** 2 / max(fit.df, 1)))
+    scale = fit.scale
+    if not fit.family.has_profile and fit.df > 0:
+        scale = float(norms(errors / fit.shown_deviations) / np.sqrt(fit.df))
+    # A new row comes without a weight, and gets the median one.
+    scale = float(scale / np.sqrt(np.median(fit.precisions)))
+    return replace(noise, variance=fit.shown_variance, scale=scale)
+
+
+def _covariance(
+    fit: LinearisedFit, correlation: Correlation | None, share: float, may_widen: bool
+) -> tuple[Covariance, float]:
+    """With the deviation of correlated noise over what the residuals show of it.
+
+    Correlation makes no error narrower, since the pattern may be the formula's fault.
+    """
+    span = fit.span
+    deviations = np.nan_to_num(fit.meat_deviations / fit.residual_unit, posinf=0.0)
+    influences = span.basis * deviations[:, None]
+    top = float(np.abs(influences).max(initial=0.0)) or 1.0
+    factor = sandwich(span, influences / top, influences / top) * (top * fit.residual_unit)
+    df = np.inf if fit.is_scale_known else fit.df
+    independent = Covariance.of(span, factor * np.sqrt(share), df)
+    if correlation is None:
+        return independent, 1.0
+
+    of_noise = correlation.covariance(fit.residuals)
+    influences = span.basis * np.sqrt(fit.residuals.variances)[:, None]
+    widened = sandwich(span, influences, of_noise.times(influences)) * fit.residual_unit
+    ratios = (norms(widened) / norms(factor))[~span.undetermined]
+    if not (np.isfinite(widened).all() and ratios.max(initial=0.0) > 1):
+        return independent, 1.0
+    # More rows help less, or not at all, if they share their errors: so ``share`` is left out.
+    correlated = Covariance.of(span, widened / min(1.0, ratios.min()), float(of_noise.df))
+    if not may_widen:
+        # The user's own model of the noise stands, and the summary shows what it costs.
+        return replace(independent, other_errors=correlated.standard_errors), 1.0
+    hidden = np.sqrt(max(1.0, of_noise.variance / np.mean(fit.residuals.standardised**2)))
+    other_errors = independent.standard_errors
+    return replace(correlated, other_errors=other_errors, allows_for_correlation=True), hidden
+
+
+def _explained(fit: LinearisedFit) -> float:
+    """R², or under a deviance the share of it that is explained."""
+    rows = fit.rows
+    if fit.family.has_variance:
+        mean = special.logit(rows.mean) if fit.family.name == "binomial" else rows.mean
+        both = np.array([fit.outputs, np.full(len(rows), mean)])
+        left, total = fit.family.deviances(rows.y, both, fit.assumed_deviations) @ rows.weights
+    else:
+        left = rows.weights @ ((rows.y - fit.outputs) / rows.unit) ** 2
+        total = rows.variance
+    return float(1 - left / total) if total else np.nan
+
+
+def _gross_outliers(fit: LinearisedFit, row_numbers: np.ndarray) -> Outliers | None:
+    """By their places in the user's table."""
+    if fit.is_exact or fit.repeats.max() > 1:
+        return None
+    sigma = fit.rows.sigma
+    deviations = fit.shown_deviations if sigma is None else sigma
+    left = np.sqrt(np.maximum(1 - fit.span.leverages, 1e-8))
+    studentised = (fit.rows.y - fit.outputs) / deviations / left
+    if sigma is None:
+        studentised /= np.abs(studentised).max()
+    suspects, _ = find_outliers(studentised, least_tried=1)
+    gross = suspects.gross(studentised, fit.df, least_scale=float(sigma is not None))
+    return gross._replace(rows=row_numbers[gross.rows]) if len(gross.rows) else None
+
+
+def _profiles(
+    fit: LinearisedFit, covariance: Covariance, bounds: np.ndarray, is_found: bool, is_wanted: bool
+) -> Deferred | list[Traces] | None:
+    """As ``Parameters`` holds them."""
+    if fit.is_linear or fit.is_exact or covariance.undetermined.all():
+        return []
+    width = fit.span.n_shared + fit.span.n_local
+    work = 2 * width**2 * len(fit.rows) * max(1, len(fit.form.symbols) // _FEW * is_found)
+    is_cheap = work <= (_FOUND_DERIVATIVES if is_found else _GIVEN_DERIVATIVES)
+    if not (is_wanted and is_cheap and fit.family.has_profile):
+        return None
+    return Deferred(partial(profile_formula, fit, covariance, bounds))

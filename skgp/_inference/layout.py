@@ -1,0 +1,107 @@
+"""What the tests of fit need to know of the rows, worked out once for all the formulas."""
+
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .._engine.rows import Rows
+from .noise.replicates import replicate_groups
+
+# A table whose target steps one way this seldom, beside the other, was sorted by it.
+_SORTED = 0.05
+_MIN_COPIES = 5
+
+
+class Layout:
+    """It holds no ``Rows`` but those it made, so that it goes when they do."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.X = rows.X
+        self.y = rows.y
+        self._groups: dict[tuple[int, ...], np.ndarray] = {}
+        self._samples: dict[int, tuple[np.ndarray, Rows]] = {}
+        self._distinct: Rows | None = None
+        self._ranked: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        return 2 * len(np.unique(self.y)) <= len(self.y)
+
+    @property
+    def n_distinct(self) -> int:
+        return int(self._groups_in(tuple(range(self.X.shape[1]))).max()) + 1
+
+    @cached_property
+    def is_sorted_by_target(self) -> bool:
+        """Then neighbouring rows are alike whatever the noise does."""
+        steps = np.diff(self.y)
+        fewer, more = sorted([(steps > 0).sum(), (steps < 0).sum()])
+        return bool(fewer <= _SORTED * more)
+
+    @cached_property
+    def originals(self) -> np.ndarray | None:
+        """The first row of each replicate group, if the others are mere copies of it."""
+        groups = self._groups_in(tuple(range(self.X.shape[1])))
+        if len(groups) - groups.max() - 1 < max(_MIN_COPIES, len(groups) / 4):
+            return None
+        first = np.unique(groups, return_index=True)[1]
+        return np.sort(first) if (self.y[first][groups] == self.y).all() else None
+
+    def without_copies(self, rows: Rows) -> Rows:
+        if self._distinct is None:
+            assert self.originals is not None
+            groups = self._groups_in(tuple(range(self.X.shape[1])))
+            firsts = rows.take(self.originals)
+            weights = np.bincount(groups, rows.weights)[groups[self.originals]]
+            self._distinct = Rows(firsts.X, firsts.y, weights, firsts.sigma)
+        return self._distinct
+
+    def sample(self, rows: Rows, limit: int) -> tuple[np.ndarray, Rows]:
+        """At most so many of the rows, in their order, with their places."""
+        if len(rows) <= limit:
+            return np.arange(len(rows)), rows
+        if limit not in self._samples:
+            seen = np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False))
+            self._samples[limit] = seen, rows.take(seen)
+        return self._samples[limit]
+
+    def replicate_groups(self, used: list[int]) -> np.ndarray:
+        """Rows that agree in all the features; or, where none do, in those in use."""
+        groups = self._groups_in(tuple(range(self.X.shape[1])))
+        return groups if groups.max() + 1 < len(groups) else self._groups_in(tuple(used))
+
+    def n_values(self, column: int) -> int:
+        order, ranks = self.ranked(column)
+        return 1 + int(np.count_nonzero(np.diff(ranks[order])))
+
+    def ranked(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        if column not in self._ranked:
+            self._ranked[column] = self.ranking(self.X[:, column])
+        return self._ranked[column]
+
+    def ranking(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The order, with ties shuffled; and each row's rank from 0 to 1, with ties equal."""
+        order = self._shuffle[np.argsort(values[self._shuffle], kind="stable")]
+        ordered = values[order]
+        ranks = np.empty(len(values))
+        ranks[order] = ordered.searchsorted(ordered) + ordered.searchsorted(ordered, "right")
+        return order, ranks / (2 * len(values))
+
+    @cached_property
+    def _shuffle(self) -> np.ndarray:
+        return np.random.default_rng(0).permutation(len(self.y))
+
+    def _groups_in(self, columns: tuple[int, ...]) -> np.ndarray:
+        if columns not in self._groups:
+            self._groups[columns] = replicate_groups(self.X[:, columns])
+        return self._groups[columns]
+
+
+_LAYOUTS: WeakKeyDictionary[Rows, Layout] = WeakKeyDictionary()
+
+
+def layout_of(rows: Rows) -> Layout:
+    if rows not in _LAYOUTS:
+        _LAYOUTS[rows] = Layout(rows)
+    return _LAYOUTS[rows]

@@ -1,0 +1,1 @@
+"""The model of the noise, and its parts."""

@@ -1,0 +1,73 @@
+"""Which rows are outliers, by the leaders of an archive."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...._inference.noise.model import NoiseModel
+from ...._inference.noise.outliers import Outliers, find_outliers
+from ..archive import RULED_OUT, Archive
+from ..likelihood import Likelihood
+from ..models import Models
+
+_RETUNING_STEPS = 8
+
+
+def with_outliers_set_aside(archive: Archive) -> Archive:
+    """With less weight on any that its leaders show. Those that it knows are measured again."""
+    noise = _noise_with_outliers(archive)
+    if noise is archive.problem.noise:
+        return archive
+    problem = archive.problem.under(noise=noise)
+    models = archive.models
+    if noise.outliers is not None:  # They have pulled on the inner constants too.
+        retuned = problem.tuned(models.take(archive.leaders), _RETUNING_STEPS)
+        models = Models.concatenate([models, retuned])
+    return Archive(problem, models)
+
+
+def _noise_with_outliers(archive: Archive) -> NoiseModel:
+    """By the leader that is best once it may list rows as outliers.
+
+    Rows that a longer formula foresees are no outliers, as when most of a target is zero. Then
+    there are none, but a gain over that leader counts only as far as many rows show it.
+    """
+    problem = archive.problem
+    likelihood = problem.likelihood
+    noise = problem.noise
+    objective = likelihood.objective
+    if objective.loss.power != 2 or objective.graph or objective.rows.sigma is not None:
+        return noise
+    fitted, left_out = problem.sums(archive.models.take(archive.leaders)).swapaxes(0, 1)
+    if noise.outliers is not None:
+        # They were measured against a formula that they had pulled, and so seemed closer.
+        unweighted = replace(likelihood, noise=replace(noise, outliers=None))
+        (sizes,) = _residual_sizes(unweighted, fitted[-1:], left_out[-1:])
+        return replace(noise, outliers=find_outliers(sizes)[0])
+    options = [_listing(sizes) for sizes in _residual_sizes(likelihood, fitted, left_out)]
+    scores = archive.results.score[archive.leaders]
+    listed = scores + [change for change, _ in options]
+    first = int(listed.argmin())
+    outliers = options[first][1]
+    if not outliers.distances.max(initial=1.0) > 1:
+        return noise
+    unshown = likelihood.overstatement(fitted[first], fitted[first:])
+    # A longer formula that does as well with the list has no other account of those rows.
+    if listed[first + (scores[first:] + unshown).argmin()] > listed[first] + RULED_OUT:
+        return replace(noise, baseline=fitted[first])
+    return replace(noise, outliers=outliers)
+
+
+def _residual_sizes(likelihood: Likelihood, fitted: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Of each model's leave-one-out residuals, under the variance that it implies."""
+    residuals = np.nan_to_num(likelihood.residuals(left_out) * likelihood.rescaling(fitted))
+    # The score tells no smaller errors apart, so beside them an outlier would have no say at all.
+    return np.hypot(residuals, np.sqrt(likelihood.facts.resolution / residuals.shape[1]))
+
+
+def _listing(residuals: np.ndarray) -> tuple[float, Outliers]:
+    """What it adds to a score to list the outliers, and those."""
+    outliers, price = find_outliers(residuals)
+    variances = outliers.deviations(len(residuals)) ** 2
+    gain = len(residuals) * np.log((residuals**2 / variances).sum() / (residuals @ residuals))
+    return gain + np.log(variances).sum() + price, outliers
