@@ -29,7 +29,9 @@ SHAPES = [(164, 626, 100, 5), (1_500, 10, 50, 3), (30_000, 10, 20, 1)]
 REGRESSORS = {name: getattr(skgp, name) for name in skgp.__all__ if name.endswith("Regressor")}
 PAPERS = {name: cls for name, cls in REGRESSORS.items() if hasattr(cls, "from_paper")}
 ESTIMATORS = PAPERS | {"SymbolicRegressor": skgp.SymbolicRegressor}
-POPULATION, SIZE_LIMIT, SCALING_NODES = 500, 50, 4
+POPULATION = 500
+SIZE_LIMIT = 50
+SCALING_NODES = 4
 
 
 def make_data(n_rows, n_features=10):
@@ -111,13 +113,13 @@ def beside(peer, shapes, quick):
         for n_rows, n_features, generations, n_seeds in [(164, 10, 3, 1)] if quick else shapes:
             X, y = make_data(n_rows, n_features)
             ours(functions, 1, 0).fit(X, y)
-            (own, own_size), (other, other_size) = (
+            (seconds, size), (other, other_size) = (
                 np.mean([timer(X, y, functions, generations, s) for s in range(n_seeds)], axis=0)
                 for timer in (time_ours, peer)
             )
             print(
-                f"| {name} | {n_rows:,} × {n_features} | {own * 1e6:.1f} ({own_size:.0f}) "
-                f"| {other * 1e6:.1f} ({other_size:.0f}) | {other / own:.1f}× |",
+                f"| {name} | {n_rows:,} × {n_features} | {seconds * 1e6:.1f} ({size:.0f}) "
+                f"| {other * 1e6:.1f} ({other_size:.0f}) | {other / seconds:.1f}× |",
                 flush=True,
             )
 
@@ -157,9 +159,11 @@ def sums(quick):
 
     warm_up([skgp.SymbolicRegressor], 100)
     for n_rows in (2_000,) if quick else (2_000, 4_000):
-        (serial, one), (parallel, other) = fit(n_rows), fit(n_rows, n_jobs=2)
+        serial, one = fit(n_rows)
+        parallel, other = fit(n_rows, n_jobs=2)
         print(f"n_jobs=2, {n_rows:,} rows: {serial / parallel:.2f}×; same formula: {one == other}")
-    rows, columns = [(10**k, 10) for k in range(3, 7)], [(1_000, 10**k) for k in range(2, 4)]
+    rows = [(10**k, 10) for k in range(3, 7)]
+    columns = [(1_000, 10**k) for k in range(2, 4)]
     for shape in [] if quick else rows + columns:
         print(f"{shape[0]:,} × {shape[1]:,}: {fit(*shape)[0]:.1f} s")
 
@@ -180,8 +184,8 @@ def startup(quick, against=None):
     print("| import and a small fit | first ever | afterwards | the other's first ever | ratio |")
     for name in ["StandardGPRegressor", "SymbolicRegressor"][: 1 if quick else None]:
         fit = f"skgp.{name}(generations=2).fit([[1], [2], [3], [4]], [1, 4, 2, 9])"
-        with tempfile.TemporaryDirectory() as own, tempfile.TemporaryDirectory() as other:
-            caches = [{} if quick else {"NUMBA_CACHE_DIR": folder} for folder in (own, other)]
+        with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryDirectory() as other:
+            caches = [{} if quick else {"NUMBA_CACHE_DIR": folder} for folder in (cache, other)]
             first, later = (time_process(checkouts[0], fit, **caches[0]) for _ in range(2))
             rival = time_process(checkouts[1], fit, **caches[1]) if against else np.nan
         print(f"| {name} | {first:.1f} s | {later:.1f} s | {rival:.1f} s | {first / rival:.2f} |")
@@ -195,7 +199,8 @@ def million(quick):
     print(f"| {len(X):,} × 10, max_time={limit} | back in | memory over the table's | evaluated |")
     for name, estimator in ESTIMATORS.items():
         model = estimator(generations=None, max_time=limit, random_state=0)
-        seconds, n_evaluated = timed_fit(model, X, y), model.n_evaluations_
+        seconds = timed_fit(model, X, y)
+        n_evaluated = model.n_evaluations_
         tracemalloc.start()
         model.fit(X, y)
         peak = tracemalloc.get_traced_memory()[1] / (X.nbytes + y.nbytes)
@@ -269,7 +274,8 @@ def methods(quick):
     for climber in (skgp.SSHCRegressor, skgp.ACASSHCRegressor):
         model = climber(generations=30 if quick else 1_010, random_state=0).fit(X, y)
         steps = np.diff(model.history_["seconds"]) * 1e3
-        early, late = np.median(steps[:20]), np.median(steps[-20:])
+        early = np.median(steps[:20])
+        late = np.median(steps[-20:])
         print(f"{climber.__name__}: {early:.2f} ms a step at first, {late:.2f} ms at the end")
 
 

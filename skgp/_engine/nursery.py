@@ -16,7 +16,8 @@ from .variation import Breeder
 
 # Room grows by this much more than is needed, since trees grow too.
 _HEADROOM = 1.25
-_NOBODY, _UNUSED = np.empty(0, np.int64), Variation(0.0, 0.0, 0, 0, 0, 0, 0)
+_NOBODY = np.empty(0, np.int64)
+_UNUSED = Variation(0.0, 0.0, 0, 0, 0, 0, 0)
 
 
 class Contest(NamedTuple):
@@ -36,10 +37,13 @@ class Nursery:
     def __init__(
         self, engine: Engine, objective: Objective, scaled: bool, breeder: Breeder
     ) -> None:
-        rows, self._objective, self._breeder = objective.rows, objective, breeder
+        rows = objective.rows
+        self._objective = objective
+        self._breeder = breeder
         loss = objective.loss.kernel or 0, objective.scaling(scaled)
         self._problem = Problem(rows.features, rows.targets, engine.kernel_box, *loss)
-        self._work, self._tallies = Workspace.holding(0), self._tallies_for(0, 0)
+        self._work = Workspace.holding(0)
+        self._tallies = self._tallies_for(0, 0)
 
     @staticmethod
     def suits(engine: Engine, objective: Objective, scaled: bool) -> bool:
@@ -66,7 +70,8 @@ class Nursery:
         """
         n = len(mates) // 2
         self._make_room(n, 0, 0)
-        changed, scores = np.empty(n, bool), np.empty((n, N_SCORES))
+        changed = np.empty(n, bool)
+        scores = np.empty((n, N_SCORES))
         while True:
             room = len(self._work.nodes)
             new = Trees(np.empty(room, np.int32), np.empty(room), np.empty(n + 1, np.int64))
@@ -102,12 +107,14 @@ class Nursery:
     def _make_room(self, n_trees: int, n_nodes: int, n_scratch: int) -> None:
         if n_nodes > len(self._work.nodes):
             self._work = Workspace.holding(int(_HEADROOM * n_nodes))
-        had_trees, had_scratch = len(self._tallies.sums), len(self._tallies.scratch)
+        had_trees = len(self._tallies.sums)
+        had_scratch = len(self._tallies.scratch)
         if n_trees > had_trees or n_scratch > had_scratch:
             self._tallies = self._tallies_for(
                 max(n_trees, had_trees), max(2 * n_scratch, had_scratch)
             )
 
     def _tallies_for(self, n: int, n_scratch: int) -> Tallies:
-        sums, lines = np.empty((n, N_SUMS)), self._objective.plain_lines(n)
+        sums = np.empty((n, N_SUMS))
+        lines = self._objective.plain_lines(n)
         return Tallies(sums, lines, np.empty(n, bool), np.empty(n, bool), np.empty(n_scratch))

@@ -68,7 +68,8 @@ class Objective:
         return self._scores(Engine(), replay(predictions, self.rows), False, untimed)
 
     def batches(self, engine: Engine, trees: Trees, small_first: bool = False) -> Iterator[Trees]:
-        start, work = 0, _FIRST_BATCH_WORK if small_first else BATCH_WORK
+        start = 0
+        work = _FIRST_BATCH_WORK if small_first else BATCH_WORK
         most = self.rows.outputs_per_batch if self.needs_outputs else len(trees)
         if self.loss.is_opaque or engine.primitives:
             # Python runs users' functions, slowly and between two looks at the clock.
@@ -78,10 +79,12 @@ class Objective:
             stop = int(trees.offsets.searchsorted(reach))
             stop = min(max(stop, start + 1), len(trees), start + most)
             yield trees.between(start, stop)
-            start, work = stop, BATCH_WORK
+            start = stop
+            work = BATCH_WORK
 
     def scaling(self, scaled: bool) -> Scaling:
-        rows, is_by_moments = self.rows, self.loss.is_squares and self.limits is None
+        rows = self.rows
+        is_by_moments = self.loss.is_squares and self.limits is None
         return Scaling(scaled, is_by_moments, rows.mean, rows.unit, rows.variance)
 
     def plain_lines(self, n: int) -> np.ndarray:
@@ -109,11 +112,17 @@ class Objective:
         clock: Clock,
         trees: Trees | None = None,
     ) -> np.ndarray:
-        rows, loss, kernel, n = self.rows, self.loss, self.loss.kernel or 0, len(program.kept)
-        scores, lines, scaling = np.empty((n, N_SCORES)), self.plain_lines(n), self.scaling(scaled)
+        rows = self.rows
+        loss = self.loss
+        kernel = self.loss.kernel or 0
+        n = len(program.kept)
+        scores = np.empty((n, N_SCORES))
+        lines = self.plain_lines(n)
+        scaling = self.scaling(scaled)
         tasks = SUM_MOMENTS | KEEP_OUTPUTS * self.needs_outputs | SUM_LOSS * (not scaled)
         sums, outputs = engine.accumulate(program, rows, tasks, clock, kernel, lines)
-        varies, pending = np.empty(n, bool), np.empty(n, bool)
+        varies = np.empty(n, bool)
+        pending = np.empty(n, bool)
         n_pending = fit_lines(sums, scaling, scores, lines, varies, pending)
         if scaled and not loss.scales_by_squares:
             self._refit_lines(scores, outputs, varies)
@@ -138,21 +147,26 @@ class Objective:
 
     def _refit_lines(self, scores: np.ndarray, outputs: np.ndarray, varies: np.ndarray) -> None:
         """Move each least-squares line to one of lower loss, by reweighting."""
-        rows, loss, trial = self.rows, self.loss, scores.copy()
+        rows = self.rows
+        loss = self.loss
+        trial = scores.copy()
         columns = np.zeros((len(scores) + 1, padded_length(len(rows))))
-        columns[:-1, : len(rows)], columns[-1] = outputs[:, : len(rows)], 1.0
-        own = np.arange(len(scores))
-        members = np.column_stack([0 * own + len(own), np.where(varies, own, -1)])
-        working, lowest = self.near_constant, self._losses(scores, outputs)
+        columns[:-1, : len(rows)] = outputs[:, : len(rows)]
+        columns[-1] = 1.0
+        models = np.arange(len(scores))
+        members = np.column_stack([0 * models + len(models), np.where(varies, models, -1)])
+        working = self.near_constant
+        lowest = self._losses(scores, outputs)
         for round_number in range(loss.rounds + 1):
             if round_number:
                 working = loss.working(rows.y, self._predictions(scores, outputs), rows.weights)
             weights, targets = map(np.atleast_2d, np.broadcast_arrays(*working))
             problems = make_problems(weights, targets / rows.unit)
-            fits = fit_linear(problems, own % len(targets), columns, members)
+            fits = fit_linear(problems, models % len(targets), columns, members)
             trial[:, [INTERCEPT, SLOPE]] = fits.weights * rows.unit
             values = self._losses(trial, outputs)
-            scores[values < lowest], lowest = trial[values < lowest], np.minimum(values, lowest)
+            scores[values < lowest] = trial[values < lowest]
+            lowest = np.minimum(values, lowest)
 
     def _losses(self, scores: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         return self.loss.of_each(self.rows.y, self._predictions(scores, outputs), self.rows.weights)

@@ -43,11 +43,12 @@ class Scored:
     def drawn_from(cls, parts: Sequence["Scored"], chosen: np.ndarray) -> Self:
         """``concatenate(parts).take(chosen)``, with each node copied once."""
         sizes = np.concatenate([part.trees.sizes for part in parts]).take(chosen)
-        n_nodes, first = sizes.sum(), 0
+        n_nodes = sizes.sum()
+        first = 0
         trees = Trees.sized(np.empty(n_nodes, np.int32), np.empty(n_nodes), sizes)
         for part in parts:
-            own = part.trees.codes, part.trees.consts, part.trees.offsets
-            gather_share(*own, first, chosen, trees.codes, trees.consts, trees.offsets)
+            arrays = part.trees.codes, part.trees.consts, part.trees.offsets
+            gather_share(*arrays, first, chosen, trees.codes, trees.consts, trees.offsets)
             first += len(part)
         return cls(trees, np.concatenate([part.scores for part in parts]).take(chosen, axis=0))
 
@@ -80,7 +81,8 @@ class Scored:
 
     def formula(self, position: int, scaled: bool) -> Tree:
         """``formulas(scaled)[position]``."""
-        tree, line = self.trees[position], self.scores[position, INTERCEPT : SLOPE + 1]
+        tree = self.trees[position]
+        line = self.scores[position, INTERCEPT : SLOPE + 1]
         if not scaled:
             return tree
         if line[1] == 0:
@@ -98,7 +100,8 @@ class Scored:
         """The trees with their scaling written in. With a slope of 0 only the intercept is left."""
         if not scaled or not len(self):
             return self.trees
-        intercept, slope = self.scores[:, INTERCEPT], self.scores[:, SLOPE]
+        intercept = self.scores[:, INTERCEPT]
+        slope = self.scores[:, SLOPE]
         lines = Trees.compose(intercept, slope, self.trees, op.MUL, op.ADD)
         if slope.all():
             return lines

@@ -19,7 +19,9 @@ from .trees import Trees
 
 # Threads share out segments, whose sums are merged in order: n_jobs cannot change a result.
 SEGMENT_BLOCKS = 16
-_NO_LINES, _NO_BOX, _NO_SUMS = np.empty((0, 4)), np.empty((0, 2)), np.empty((0, N_SUMS))
+_NO_LINES = np.empty((0, 4))
+_NO_BOX = np.empty((0, 2))
+_NO_SUMS = np.empty((0, N_SUMS))
 
 
 class Program(NamedTuple):
@@ -103,7 +105,8 @@ class Engine:
         if self.primitives:
             outputs = [bounded_outputs(tree, rows.X, self.box, self.primitives) for tree in trees]
             return replay(np.reshape(outputs, (len(trees), len(rows))), rows)
-        n_trees, consts = len(trees), trees.consts
+        n_trees = len(trees)
+        consts = trees.consts
         work = work or compiler.Workspace.holding(len(consts) + n_trees)
         kept = np.empty(n_trees, bool)
         first = compiler.compile_trees(
@@ -121,14 +124,15 @@ class Engine:
         lines: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The interpreter's sums over all the rows, and the outputs."""
-        n_trees, starts = len(program.kept), range(0, rows.n_blocks, SEGMENT_BLOCKS)
+        n_trees = len(program.kept)
+        starts = range(0, rows.n_blocks, SEGMENT_BLOCKS)
         outputs = aligned(n_trees, rows.n_blocks * rows.block_rows if tasks & KEEP_OUTPUTS else 0)
         sums = np.zeros((len(starts), n_trees, N_SUMS))
 
         def run_segment(start: int) -> None:
             clock()
-            own = sums[start // SEGMENT_BLOCKS]
-            _run(program, rows, start, SEGMENT_BLOCKS, tasks, loss_kernel, lines, own, outputs)
+            share = sums[start // SEGMENT_BLOCKS]
+            _run(program, rows, start, SEGMENT_BLOCKS, tasks, loss_kernel, lines, share, outputs)
 
         self.threads.map(run_segment, starts, len(program.instructions) * len(rows))
         if np.count_nonzero(program.kept) < n_trees:
@@ -139,7 +143,8 @@ class Engine:
 
 def _run(program: Program, rows: Rows, start: int, n_blocks: int, *rest: Any) -> None:
     """``rest`` are the interpreter's last arguments."""
-    stop, given = min(start + n_blocks, rows.n_blocks), program.features
+    stop = min(start + n_blocks, rows.n_blocks)
+    given = program.features
     if given is None and not rows.is_streamed:
         given = rows.features
     features = rows.features_in(start, stop) if given is None else given[start:stop]
@@ -154,5 +159,6 @@ def _merge(sums: np.ndarray, rows: Rows) -> np.ndarray:
     first, second, mixed, shift, loss = sums.transpose(2, 0, 1)
     step = shift - shift[0]
     second = second + step * (2 * first + step * weight)
-    first, mixed = first + step * weight, mixed + step * target
+    first = first + step * weight
+    mixed = mixed + step * target
     return np.column_stack([first.sum(0), second.sum(0), mixed.sum(0), shift[0], loss.sum(0)])

@@ -13,7 +13,8 @@ from .trees import Trees
 
 MUTATIONS = {"subtree": breeding.SUBTREE, "point": breeding.POINT, "swap": breeding.SWAP}
 # Limits on a random tree and on a child, which hold when the user sets none.
-MAX_RANDOM_SIZE, MAX_SIZE = 2_000, 20_000
+MAX_RANDOM_SIZE = 2_000
+MAX_SIZE = 20_000
 # A generation of random trees may reach this many nodes, which take 6 GB.
 MAX_RANDOM_NODES = 500_000_000
 
@@ -43,9 +44,11 @@ class Breeder:
         self, full_depths: np.ndarray, max_depths: np.ndarray, max_size: int = MAX_SIZE
     ) -> Trees:
         """Trees with only functions above ``full_depths``, and only leaves at ``max_depths``."""
-        n, size = len(max_depths), self.size_bound(int(max_depths.max(initial=0)), max_size)
+        n = len(max_depths)
+        size = self.size_bound(int(max_depths.max(initial=0)), max_size)
         trees = _room_for(n, n * size)
-        depths, stack = (full_depths, max_depths), np.empty(size + op.MAX_ARITY, np.int32)
+        depths = (full_depths, max_depths)
+        stack = np.empty(size + op.MAX_ARITY, np.int32)
         random_trees(self.state, self.alphabet, *depths, size, stack, *trees.to_arrays().values())
         return trees.between(0, n)
 
@@ -67,9 +70,11 @@ class Breeder:
     ) -> tuple[Trees, np.ndarray]:
         """The children that differ from their parents, and the positions of those parents."""
         n_nodes = breeding.room_to_breed(trees.offsets, parents, donors, variation)
-        new, changed = _room_for(len(parents), n_nodes), np.empty(len(parents), bool)
+        new = _room_for(len(parents), n_nodes)
+        changed = np.empty(len(parents), bool)
         stack = np.empty(n_nodes, np.int32)
-        old_arrays, new_arrays = trees.to_arrays().values(), new.to_arrays().values()
+        old_arrays = trees.to_arrays().values()
+        new_arrays = new.to_arrays().values()
         setting = self.state, self.alphabet, variation
         n = breeding.breed(*setting, *old_arrays, parents, donors, stack, *new_arrays, changed)
         return new.between(0, n), changed.nonzero()[0]

@@ -30,16 +30,16 @@ def admit(
     A bin outside ``room`` does not exist yet. Returns the number of children judged.
     """
     for i in range(len(bins)):
-        own = bins[i]
+        home = bins[i]
         verdicts[i] = REJECTED
-        if own < 0 or own >= len(room):
+        if home < 0 or home >= len(room):
             if fitness[i] < run_best:
                 verdicts[i] = FOUNDER
                 return i + 1
-        elif room[own] > 0 or fitness[i] < bin_best[own]:
+        elif room[home] > 0 or fitness[i] < bin_best[home]:
             verdicts[i] = ACCEPTED
-            room[own] -= 1
-            bin_best[own] = fitness[i] if fitness[i] < bin_best[own] else bin_best[own]
+            room[home] -= 1
+            bin_best[home] = fitness[i] if fitness[i] < bin_best[home] else bin_best[home]
             run_best = fitness[i] if fitness[i] < run_best else run_best
             wanted -= 1
             if wanted == 0:
@@ -61,11 +61,14 @@ def _count_bits(word: Any) -> Any:
 def scale_outputs(outputs: np.ndarray, lines: np.ndarray, n_rows: int, signs: np.ndarray) -> None:
     """Take outputs through their line (intercept, slope), and set a bit for each negative one."""
     for i in range(len(outputs)):
-        own, intercept, slope = address_of(outputs[i]), lines[i, 0], lines[i, 1]
-        for at in range(own, own + 8 * outputs.shape[1], STEP):
+        first_row = address_of(outputs[i])
+        intercept = lines[i, 0]
+        slope = lines[i, 1]
+        for at in range(first_row, first_row + 8 * outputs.shape[1], STEP):
             store(at, load(at) * slope + intercept)
         for word in range(signs.shape[1]):
-            first, bits = word * WORD_ROWS, np.uint64(0)
+            first = word * WORD_ROWS
+            bits = np.uint64(0)
             for row in range(WORD_ROWS if first + WORD_ROWS < n_rows else n_rows - first):
                 bits |= np.uint64(outputs[i, np.uint64(first + row)] < 0.0) << np.uint64(row)
             signs[i, word] = bits
@@ -89,7 +92,9 @@ def find_nearest(
     its whole weight, so counting bits bounds the distance from below. That rules out most
     prototypes unseen, and the rest after a few rows. ``opposed`` is scratch for those counts.
     """
-    length, n_words, weight = 8 * len(weights), signs.shape[1], address_of(weights)
+    length = 8 * len(weights)
+    n_words = signs.shape[1]
+    weight = address_of(weights)
     for i in range(len(outputs)):
         likeliest = 0
         for prototype in range(len(prototypes)):
@@ -98,19 +103,27 @@ def find_nearest(
                 count += _count_bits(signs[i, word] ^ prototype_signs[prototype, word])
             opposed[prototype] = count
             likeliest = prototype if count < opposed[likeliest] else likeliest
-        own, best, shortest = address_of(outputs[i]), -1, threshold
+        output = address_of(outputs[i])
+        best = -1
+        shortest = threshold
         for turn in range(len(prototypes)):
             prototype = likeliest if turn == 0 else 0 if turn == likeliest else turn
-            other, ahead = address_of(prototypes[prototype]), opposed[prototype]
-            sums, distance, word = splat(0.0), 0.0, 0
+            other = address_of(prototypes[prototype])
+            ahead = opposed[prototype]
+            sums = splat(0.0)
+            distance = 0.0
+            word = 0
             while word < n_words and distance + ahead * least_weight <= shortest + _ROUNDING:
-                start, stop = 8 * WORD_ROWS * word, 8 * WORD_ROWS * (word + 1)
+                start = 8 * WORD_ROWS * word
+                stop = 8 * WORD_ROWS * (word + 1)
                 for at in range(start, stop if stop < length else length, STEP):
-                    gaps = row_loss(np.int64(CANBERRA), load(own + at), load(other + at))
+                    gaps = row_loss(np.int64(CANBERRA), load(output + at), load(other + at))
                     sums = fma(gaps, load(weight + at), sums)
                 ahead -= _count_bits(signs[i, word] ^ prototype_signs[prototype, word])
-                distance, word = total(sums), word + 1
+                distance = total(sums)
+                word = word + 1
             tied = distance == shortest and (best < 0 or prototype < best)
             if word == n_words and (distance < shortest or tied):
-                best, shortest = prototype, distance
+                best = prototype
+                shortest = distance
         nearest[i] = best

@@ -31,7 +31,8 @@ def _replace_node(
     state: np.ndarray, alphabet: Alphabet, codes: np.ndarray, consts: np.ndarray, at: int
 ) -> None:
     """Put another node of the same arity, if the function set has one."""
-    old, seen = codes[at], 0
+    old = codes[at]
+    seen = 0
     if arity(old) == 0:
         put_leaf(state, alphabet, codes, consts, at)
     for code in alphabet.functions:
@@ -45,7 +46,8 @@ def _replace_node(
 def _disjoint_roots(state: np.ndarray, codes: np.ndarray, start: int, stop: int) -> tuple[int, int]:
     """The roots, in order, of two subtrees of which neither holds the other; or -1 twice."""
     for _ in range(_SWAP_ATTEMPTS):
-        left, right = start + below(state, stop - start), start + below(state, stop - start)
+        left = start + below(state, stop - start)
+        right = start + below(state, stop - start)
         if left < subtree_start(codes, right):
             return left, right
     return -1, -1
@@ -89,20 +91,23 @@ def breed(
         changed[child] = False
         if uniform(state) < variation.p_reproduction:
             continue
-        start, stop = offsets[parents[child]], offsets[parents[child] + 1]
+        start = offsets[parents[child]]
+        stop = offsets[parents[child] + 1]
         crossing = uniform(state) >= variation.p_mutation
         at = new_offsets[n_children]
         root = start + below(state, stop - start)
         # The child is the parent with the nodes from ``cut`` up to ``rest`` replaced.
         if crossing or variation.mutation == SUBTREE:
-            cut, rest = subtree_start(codes, root), root + 1
+            cut = subtree_start(codes, root)
+            rest = root + 1
         elif variation.mutation == POINT:
             cut = rest = stop
         else:
             root, other = _disjoint_roots(state, codes, start, stop)
             if root < 0:
                 continue
-            cut, rest = subtree_start(codes, root), other + 1
+            cut = subtree_start(codes, root)
+            rest = other + 1
         end = copy_nodes(codes, consts, start, cut, new_codes, new_consts, at)
         if crossing:
             first = offsets[donors[child]]
@@ -110,7 +115,8 @@ def breed(
             first = subtree_start(codes, last)
             end = copy_nodes(codes, consts, first, last + 1, new_codes, new_consts, end)
         elif variation.mutation == SUBTREE:
-            depth, size = variation.branch_depth, variation.branch_size
+            depth = variation.branch_depth
+            size = variation.branch_size
             free = np.int64(0)
             end = put_tree(state, alphabet, free, depth, size, stack, new_codes, new_consts, end)
         elif variation.mutation == POINT:
@@ -125,7 +131,8 @@ def breed(
         may_be_deep = end - at > variation.max_depth + 1
         if may_be_deep and depth_of(new_codes, at, end, stack) > variation.max_depth:
             continue
-        same, i = end - at == stop - start, 0
+        same = end - at == stop - start
+        i = 0
         while same and i < stop - start:
             same = new_codes[at + i] == codes[start + i] and new_consts[at + i] == consts[start + i]
             i += 1

@@ -50,11 +50,14 @@ def _score(
     scores: np.ndarray,
 ) -> int:
     """Returns 0, or the length that ``tallies.scratch`` should have had."""
-    n_trees, features, scaling = len(offsets) - 1, problem.features, problem.scaling
+    n_trees = len(offsets) - 1
+    features = problem.features
+    scaling = problem.scaling
     sums, lines, kept, pending, scratch = tallies
     nodes = work.nodes[: link_trees(codes, consts, const_bits, offsets, problem.box, work, kept)]
     for i in range(n_trees):
-        lines[i, 0], lines[i, 1] = 0.0, 1.0 / scaling.unit
+        lines[i, 0] = 0.0
+        lines[i, 1] = 1.0 / scaling.unit
         for column in range(N_SUMS):
             sums[i, column] = 0.0 if kept[i] else np.nan
     tasks = SUM_MOMENTS if scaling.is_scaled else SUM_MOMENTS | SUM_LOSS
@@ -106,17 +109,20 @@ def make_generation(
     if there are none, the new trees are. Returns the trees scored, and two zeros. If room lacks,
     it returns in place of a zero the nodes or the scratch needed, and leaves ``state`` as it was.
     """
-    before, n = state[0], len(mates) // 2
+    before = state[0]
+    n = len(mates) // 2
     if n:
         if tournament_size:
             _tournaments(state, fitness, tie_break, tournament_size, mates)
-        parents, donors = mates[:n], mates[n:]
+        parents = mates[:n]
+        donors = mates[n:]
         needed = _room_to_breed(offsets, parents, donors, variation) + n
         if needed > len(new_codes):
             state[0] = before
             return 0, needed, 0
         new = new_codes, new_consts, new_offsets
-        old, stack = (codes, consts, offsets), work.stack
+        old = (codes, consts, offsets)
+        stack = work.stack
         n_new = _breed(state, alphabet, variation, *old, parents, donors, stack, *new, changed)
         n_scored = n_new if n_new < n_scored else n_scored
     children = new_codes, new_consts, new_const_bits, new_offsets[: n_scored + 1]

@@ -9,7 +9,9 @@ from .program import CONSTANT, FINISH, SLOT
 from .simd import address_of, load, peek, store
 
 # What to do with a tree's outputs; they combine with |.
-SUM_MOMENTS, SUM_LOSS, KEEP_OUTPUTS = 1, 2, 4
+SUM_MOMENTS = 1
+SUM_LOSS = 2
+KEEP_OUTPUTS = 4
 # The rows of a block of ``targets``.
 TARGET, CENTRED, WEIGHT = range(3)
 # The columns of ``sums``.
@@ -47,12 +49,15 @@ def run(
     room for the program's slots, and for a vector more, so that they can start on a cache line.
     """
     length = 8 * features.shape[2]
-    slots, constants = (address_of(scratch) + STEP - 1) & -STEP, address_of(pool)
+    slots = (address_of(scratch) + STEP - 1) & -STEP
+    constants = address_of(pool)
     for block in range(start, stop):
-        columns, rows = address_of(features[block - start]), address_of(targets[block])
+        columns = address_of(features[block - start])
+        rows = address_of(targets[block])
         weights = rows + WEIGHT * length
         for step in range(len(program)):
-            code, out = np.int64(program[step, 0]), np.int64(program[step, 1])
+            code = np.int64(program[step, 0])
+            out = np.int64(program[step, 1])
             a, a_moves = _locate(program[step, 2], slots, columns, constants, length)
             if code != FINISH:
                 b, b_moves = _locate(program[step, 3], slots, columns, constants, length)

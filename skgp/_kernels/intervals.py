@@ -11,7 +11,8 @@ from .. import _operators as op
 from .jit import inlined, kernel, routine
 from .operators import arity, scalar
 
-_RULES, _PHASES = op.by_code("interval", 0), op.by_code("phase", 0.0)
+_RULES = op.by_code("interval", 0)
+_PHASES = op.by_code("phase", 0.0)
 _OF_MAGNITUDE, _ROUNDED, _POLE_AT_ZERO, _WAVE, _POLES = map(int, op.Interval)
 _SLACK = 2e-15
 
@@ -44,11 +45,9 @@ def interval(code: int, a0: float, a1: float, b0: float, b1: float) -> tuple[flo
     """Bound ``code(a, b)``. A unary operator takes its argument's interval twice."""
     keeps_gap = (a0 > a1 or b0 > b1) and (code == op.MUL or code == op.DIV or code == op.NEG)
     if keeps_gap and a0 == a0 and b0 == b0:
-        (a0, a1), (b0, b1), code = (
-            _sizes(a0, a1),
-            _sizes(b0, b1),
-            op.ABS if code == op.NEG else code,
-        )
+        a0, a1 = _sizes(a0, a1)
+        b0, b1 = _sizes(b0, b1)
+        code = op.ABS if code == op.NEG else code
     if a0 > a1:
         a0, a1 = (a1, a0) if _RULES[code] & _OF_MAGNITUDE else (-a0, a0)
     b0, b1 = (-b0, b0) if b0 > b1 else (b0, b1)
@@ -58,23 +57,29 @@ def interval(code: int, a0: float, a1: float, b0: float, b1: float) -> tuple[flo
 
 @inlined
 def _between_ends(code: int, a0: float, a1: float, b0: float, b1: float) -> tuple[float, float]:
-    rule, phase = _RULES[code], _PHASES[code]
+    rule = _RULES[code]
+    phase = _PHASES[code]
     if a0 != a0 or b0 != b0 or (rule & _POLE_AT_ZERO and b0 <= 0.0 <= b1):
         return math.nan, math.nan
     if rule & _POLES and (_passes(a0, a1, phase) or _passes(a0, a1, phase + math.pi)):
         return math.nan, math.nan
     if rule & _OF_MAGNITUDE:
         a0, a1 = _sizes(a0, a1)
-    p, q = scalar(code, a0, b0), scalar(code, a1, b1)
-    low, high = _least(p, q), _most(p, q)
+    p = scalar(code, a0, b0)
+    q = scalar(code, a1, b1)
+    low = _least(p, q)
+    high = _most(p, q)
     if arity(code) == 2:
-        p, q = scalar(code, a0, b1), scalar(code, a1, b0)
-        low, high = _least(low, _least(p, q)), _most(high, _most(p, q))
+        p = scalar(code, a0, b1)
+        q = scalar(code, a1, b0)
+        low = _least(low, _least(p, q))
+        high = _most(high, _most(p, q))
     if rule & _WAVE:
         low = -1.0 if _passes(a0, a1, phase + math.pi) else low
         high = 1.0 if _passes(a0, a1, phase) else high
     if rule & _ROUNDED:
-        low, high = low - _SLACK * abs(low), high + _SLACK * abs(high)
+        low = low - _SLACK * abs(low)
+        high = high + _SLACK * abs(high)
     if low > -math.inf and high < math.inf:
         return low, high
     return math.nan, math.nan

@@ -21,12 +21,16 @@ TRIGONOMETRIC_LIMIT = 2.0**40
 
 # Adding this rounds to a whole number, and leaves that number in the low bits.
 _ROUNDER = 1.5 * 2.0**52
-_LN2, _LN2_REST = 0.6931471805599453, 2.3190468138462996e-17
-_PI_REST, _PI_LAST = 1.2246467991473532e-16, -2.9947698097183397e-33
+_LN2 = 0.6931471805599453
+_LN2_REST = 2.3190468138462996e-17
+_PI_REST = 1.2246467991473532e-16
+_PI_LAST = -2.9947698097183397e-33
 _EXP_SERIES = tuple(1 / factorial(n) for n in range(2, 14))
 _SIN_SERIES = tuple((-1) ** n / factorial(2 * n + 1) for n in range(1, 11))
 _LOG_SERIES = tuple(2 / (2 * n + 1) for n in range(1, 11))
-_MANTISSA, _BITS_OF_ONE, _BITS_OF_2_TO_52 = (1 << 52) - 1, 1023 << 52, 1075 << 52
+_MANTISSA = (1 << 52) - 1
+_BITS_OF_ONE = 1023 << 52
+_BITS_OF_2_TO_52 = 1075 << 52
 
 
 @inlined

@@ -33,8 +33,10 @@ class Workspace(NamedTuple):
     @classmethod
     def holding(cls, n: int) -> "Workspace":
         """For trees whose nodes and roots number ``n``."""
-        nodes, program = np.empty((n, 4), np.int32), np.empty((n, 4), np.int32)
-        table, stack = np.empty(4 * n + 1, np.int32), np.empty(n + 1, np.int32)
+        nodes = np.empty((n, 4), np.int32)
+        program = np.empty((n, 4), np.int32)
+        table = np.empty(4 * n + 1, np.int32)
+        stack = np.empty(n + 1, np.int32)
         return cls(table, stack, nodes, np.empty((n, 2)), program, np.empty((n // 2 + 1, LANES)))
 
 
@@ -89,7 +91,9 @@ def _share_subtrees(
                 top += 1
                 continue
             if code == op.CONST:
-                code, a, b = -1, const_bits[i] >> 32, const_bits[i] << 32 >> 32
+                code = -1
+                a = const_bits[i] >> 32
+                b = const_bits[i] << 32 >> 32
             elif code >= op.FIRST_PRIMITIVE or arity(code) == 0:
                 raise ValueError("A tree holds a code that is no operator.")
             else:
@@ -105,7 +109,10 @@ def _share_subtrees(
                 node = table[place]
             if node < 0:
                 node = table[place] = n_nodes
-                nodes[node, 0], nodes[node, 1], nodes[node, 2], nodes[node, 3] = code, -1, a, b
+                nodes[node, 0] = code
+                nodes[node, 1] = -1
+                nodes[node, 2] = a
+                nodes[node, 3] = b
                 n_nodes += 1
                 if code < 0:
                     nodes[node, 1] = n_constants
@@ -114,7 +121,8 @@ def _share_subtrees(
                     n_constants += 1
             stack[top] = 4 * nodes[node, 1] + CONSTANT if code < 0 else 4 * node + SLOT
             top += 1
-        nodes[n_nodes, 0], nodes[n_nodes, 1] = FINISH, tree
+        nodes[n_nodes, 0] = FINISH
+        nodes[n_nodes, 1] = tree
         nodes[n_nodes, 2] = nodes[n_nodes, 3] = stack[0]
         n_nodes += 1
     return n_nodes
@@ -133,13 +141,17 @@ def _drop_unbounded(
 ) -> None:
     """Drop the trees that have no finite interval over ``box``."""
     for node in range(len(nodes)):
-        code, a, b = np.int64(nodes[node, 0]), nodes[node, 2], nodes[node, 3]
+        code = np.int64(nodes[node, 0])
+        a = nodes[node, 2]
+        b = nodes[node, 3]
         if code < 0:
             continue
-        low, high = _end(a, 0, bounds, box, pool), _end(a, 1, bounds, box, pool)
+        low = _end(a, 0, bounds, box, pool)
+        high = _end(a, 1, bounds, box, pool)
         if code == FINISH:
             if low != low:
-                kept[nodes[node, 1]], nodes[node, 0] = False, -1
+                kept[nodes[node, 1]] = False
+                nodes[node, 0] = -1
         else:
             bounds[node, 0], bounds[node, 1] = interval(
                 code, low, high, _end(b, 0, bounds, box, pool), _end(b, 1, bounds, box, pool)
@@ -155,14 +167,16 @@ def assign_slots(nodes: np.ndarray, free: np.ndarray, program: np.ndarray) -> in
     n_slots = n_free = 0
     first = len(program)
     for node in range(len(nodes) - 1, -1, -1):
-        code, out = nodes[node, 0], nodes[node, 1]
+        code = nodes[node, 0]
+        out = nodes[node, 1]
         if code < 0 or out < 0:
             continue
         if code != FINISH:
             free[n_free] = out
             n_free += 1
         first -= 1
-        program[first, 0], program[first, 1] = code, out
+        program[first, 0] = code
+        program[first, 1] = out
         for column in range(2, 4):
             operand = nodes[node, column]
             if operand & 3 == SLOT:

@@ -41,21 +41,31 @@ def fit_lines(
 
     Where only another run can tell that sum, the tree is ``pending``. Returns how many are.
     """
-    n_pending, unit = 0, scaling.unit
+    n_pending = 0
+    unit = scaling.unit
     for i in range(len(sums)):
-        first, covariance = sums[i, FIRST_MOMENT], sums[i, MIXED_MOMENT]
-        mean, variance = sums[i, SHIFT] + first, sums[i, SECOND_MOMENT] - first * first
+        first = sums[i, FIRST_MOMENT]
+        covariance = sums[i, MIXED_MOMENT]
+        mean = sums[i, SHIFT] + first
+        variance = sums[i, SECOND_MOMENT] - first * first
         varies[i] = variance > (_FLAT * mean) * (_FLAT * mean)
-        intercept, slope, loss, is_pending = 0.0, 1.0, sums[i, LOSS_SUM], False
+        intercept = 0.0
+        slope = 1.0
+        loss = sums[i, LOSS_SUM]
+        is_pending = False
         if scaling.is_scaled:
             slope = covariance / variance if varies[i] else 0.0
             loss = scaling.variance - slope * covariance + 0.0 * variance
             slope *= unit
             intercept = scaling.mean - (slope * mean if varies[i] else 0.0)
             is_pending = not scaling.is_by_moments or loss < _NEARLY_EXACT * scaling.variance
-        scores[i, LOSS], scores[i, INTERCEPT], scores[i, SLOPE] = loss, intercept, slope
+        scores[i, LOSS] = loss
+        scores[i, INTERCEPT] = intercept
+        scores[i, SLOPE] = slope
         scores[i, VARIANCE] = variance / unit / unit - 2.0 * covariance / unit + scaling.variance
         scores[i, GBC] = 0.0
-        lines[i, 0], lines[i, 1], pending[i] = intercept / unit, slope / unit, is_pending
+        lines[i, 0] = intercept / unit
+        lines[i, 1] = slope / unit
+        pending[i] = is_pending
         n_pending += is_pending
     return n_pending

@@ -30,7 +30,8 @@ def rank_fronts(
     dominated from all before it, so its front is found by bisection. ``last`` and ``previous``
     are scratch that links each front's members.
     """
-    n_fronts, n_objectives = 0, points.shape[1]
+    n_fronts = 0
+    n_objectives = points.shape[1]
     for i in range(len(points)):
         repeated = i > 0
         for k in range(n_objectives):
@@ -38,10 +39,12 @@ def rank_fronts(
         if repeated:
             out[i] = out[i - 1]
             continue
-        low, high = 0, n_fronts
+        low = 0
+        high = n_fronts
         while low < high:
             middle = (low + high) // 2
-            member, dominated = last[middle], False
+            member = last[middle]
+            dominated = False
             while member >= 0 and not dominated:
                 dominated = True
                 for k in range(1, n_objectives):
@@ -54,7 +57,9 @@ def rank_fronts(
         if low == n_fronts:
             last[low] = -1
             n_fronts += 1
-        out[i], previous[i], last[low] = low, last[low], i
+        out[i] = low
+        previous[i] = last[low]
+        last[low] = i
 
 
 @kernel
@@ -79,7 +84,8 @@ def filter_by_rows(
         for row in orders[i]:
             if n_left == 1:
                 break
-            best, n_kept = np.inf, 0
+            best = np.inf
+            n_kept = 0
             for k in range(n_left):
                 error = errors[row, np.uint64(pool[k])]
                 best = error if error < best else best

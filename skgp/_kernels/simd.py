@@ -33,7 +33,8 @@ class MaskType(types.Type):
         super().__init__("skgp_mask")
 
 
-_vector, _mask = VectorType(), MaskType()
+_vector = VectorType()
+_mask = MaskType()
 
 
 @register_model(VectorType)

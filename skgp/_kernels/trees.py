@@ -76,7 +76,8 @@ def put_leaf(
         share = uniform(state)
         consts[at] = alphabet.const_low + share * (alphabet.const_high - alphabet.const_low)
     else:
-        codes[at], consts[at] = ~below(state, alphabet.n_features), 0.0
+        codes[at] = ~below(state, alphabet.n_features)
+        consts[at] = 0.0
 
 
 @routine
@@ -96,14 +97,17 @@ def put_tree(
     Nodes above ``full_depth`` are functions, and those from there to ``max_depth`` are
     functions or leaves with equal chance. Where ``max_size`` leaves no room, they are leaves.
     """
-    stack[0], top, end = 0, 1, at
+    stack[0] = 0
+    top = 1
+    end = at
     while top > 0:
         top -= 1
         depth = stack[top]
         code = alphabet.functions[below(state, len(alphabet.functions))]
         fits = depth < max_depth and end - at + 1 + top + arity(code) <= max_size
         if fits and (depth < full_depth or uniform(state) < 0.5):
-            codes[end], consts[end] = code, 0.0
+            codes[end] = code
+            consts[end] = 0.0
             for _ in range(arity(code)):
                 stack[top] = depth + 1
                 top += 1
@@ -111,7 +115,8 @@ def put_tree(
             put_leaf(state, alphabet, codes, consts, end)
         end += 1
     for i in range((end - at) // 2):
-        left, right = at + i, end - 1 - i
+        left = at + i
+        right = end - 1 - i
         codes[left], codes[right] = codes[right], codes[left]
         consts[left], consts[right] = consts[right], consts[left]
     return end
@@ -173,5 +178,6 @@ def gather_share(
     for i in range(len(chosen)):
         tree = chosen[i] - first
         if 0 <= tree < len(offsets) - 1:
-            start, stop = offsets[tree], offsets[tree + 1]
+            start = offsets[tree]
+            stop = offsets[tree + 1]
             copy_nodes(codes, consts, start, stop, to_codes, to_consts, to_offsets[i])

@@ -88,7 +88,8 @@ class Generation:
     @cached_property
     def population(self) -> Population:
         """The members, with their fitness and, if asked for, their errors on the training rows."""
-        strategy, rows = self._run.strategy, self._run.training
+        strategy = self._run.strategy
+        rows = self._run.training
         formulas, losses = strategy.members()
 
         def errors() -> np.ndarray:
@@ -112,7 +113,8 @@ class Generation:
 
     def _per_model(self, key: Hashable, compute: Callable[[], _Value]) -> _Value:
         """Compute again only when the best model has changed."""
-        version, memory = len(self._run.stages), self._run.memory
+        version = len(self._run.stages)
+        memory = self._run.memory
         if key not in memory or memory[key][0] != version:
             memory[key] = version, compute()
         return memory[key][1]

@@ -139,15 +139,16 @@ feature_names_in_ : ndarray of str
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def estimator(**own: tuple[str, str]) -> Callable[[_Class], _Class]:
+def estimator(**added: tuple[str, str]) -> Callable[[_Class], _Class]:
     """Make the class a dataclass, and put its parameters and attributes in its docstring.
 
-    ``own`` has the type and meaning of the parameters that it adds, or gives another sense.
+    ``added`` has the type and meaning of the parameters that it adds, or gives another sense.
     """
 
     def decorate(cls: _Class) -> _Class:
         dataclass(kw_only=True, eq=False, repr=False)(cls)
-        cls._parameter_docs, docs = own, dict(_PARAMETERS)  # type: ignore[attr-defined]
+        cls._parameter_docs = added  # type: ignore[attr-defined]
+        docs = dict(_PARAMETERS)
         for base in reversed(cls.__mro__):
             docs |= vars(base).get("_parameter_docs", {})
         lines = ["Parameters", "----------"]

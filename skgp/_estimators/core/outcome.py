@@ -35,14 +35,19 @@ Front = Callable[[Run], dict[str, Any]]
 
 def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[str, Any], Front]:
     """``reason`` is why the run ended, or None for a snapshot of one that goes on."""
-    strategy, constant = run.strategy, Tree.node(op.CONST, run.vocabulary.fallback)
+    strategy = run.strategy
+    constant = Tree.node(op.CONST, run.vocabulary.fallback)
     # A snapshot is of its own generation, whichever model a callback has kept for the end.
     kept = None if reason is None else run.kept
-    model, state, others = kept or run.model(), None, list[Any]().copy
+    model = kept or run.model()
+    state = None
+    others = list[Any]().copy
     members = Trees.pack([constant]), np.array([np.inf])
     fitness = None if run.report is None else strategy.member_fitness()
     if run.report is not None:
-        members, state, front = strategy.members(), strategy.state(), strategy.front()
+        members = strategy.members()
+        state = strategy.state()
+        front = strategy.front()
         others = front.copy
         if reason not in (None, "interrupt"):
             ceiling = run.stopping_loss if reason == "stopping_loss" else None
@@ -70,9 +75,11 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[
 def _front_attributes(
     first: Entry, others: Callable[[], list[Any]], split: Split, reason: str | None, run: Run
 ) -> dict[str, Any]:
-    rest, budget = [m for m in others() if not m.tree.equals(first.model.tree)], run.budget
+    rest = [m for m in others() if not m.tree.equals(first.model.tree)]
+    budget = run.budget
     deadline = max(budget.seconds, 0 if reason == "interrupt" else budget.max_time) + GRACE_SECONDS
-    entries, rest = [first], sorted(rest, key=lambda model: model.tree.size)
+    entries = [first]
+    rest = sorted(rest, key=lambda model: model.tree.size)
     # The most accurate first, and then the cheapest.
     for other in rest[-1:] + rest[:-1]:
         if budget.seconds > deadline:
@@ -89,7 +96,8 @@ def _front_attributes(
             )
     found = as_attribute(entries[0].record.expression)
     if run.strategy.weighs_evidence:
-        run.front, run.rivals = _weighed(_front_with_first(entries)), _weighed(_rivals(entries))
+        run.front = _weighed(_front_with_first(entries))
+        run.rivals = _weighed(_rivals(entries))
         found["rivals_"] = [entry.record for entry in run.rivals]
     else:
         run.front = _plain_front(entries)
@@ -109,7 +117,8 @@ def _front_with_first(entries: list[Entry]) -> list[Entry]:
     """Of two entries that cannot share a front, the likelier stays. The first always does."""
     front = entries[:1]
     for entry in sorted(entries[1:], key=_score):
-        size, loss = entry.record.size, entry.record.loss
+        size = entry.record.size
+        loss = entry.record.loss
         if all((size - kept.size) * np.sign(loss - kept.loss) < 0 for _, kept in front):
             front.append(entry)
     return sorted(front, key=lambda entry: entry.record.size)

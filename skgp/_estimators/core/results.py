@@ -148,7 +148,8 @@ class Stages:
 
     def replay(self, X: np.ndarray, vocabulary: Vocabulary, n: int) -> Iterator[np.ndarray]:
         """The predictions of the first ``n`` generations."""
-        outputs, position = np.full(len(X), vocabulary.fallback), 0
+        outputs = np.full(len(X), vocabulary.fallback)
+        position = 0
         for generation in range(n):
             while position < len(self._changes) and self._changes[position][0] <= generation:
                 _, carry, update = self._changes[position]
@@ -197,7 +198,9 @@ class Population(Sequence[Expression]):
         fitness: np.ndarray | None = None,
         training_errors: Callable[[], np.ndarray] | None = None,
     ) -> None:
-        self._formulas, self._losses, self._vocabulary = formulas, np.array(losses), vocabulary
+        self._formulas = formulas
+        self._losses = np.array(losses)
+        self._vocabulary = vocabulary
         self._fitness = self._losses if fitness is None else np.array(fitness)
         self._training_errors = training_errors and cache(training_errors)
 
@@ -277,9 +280,11 @@ class Population(Sequence[Expression]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = state if "format" in state else renumbered(state)
-        self._formulas, self._losses = Trees.from_arrays(state), state["losses"]
+        self._formulas = Trees.from_arrays(state)
+        self._losses = state["losses"]
         self._vocabulary = Vocabulary.from_plain(state["vocabulary"])
-        self._fitness, self._training_errors = state.get("fitness", self._losses), None
+        self._fitness = state.get("fitness", self._losses)
+        self._training_errors = None
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

@@ -113,7 +113,8 @@ class Run:
 
     def _record(self, report: Report) -> None:
         self._take(report, self.generation + 1)
-        budget, self.evaluated = self.budget, self.budget.settle()
+        budget = self.budget
+        self.evaluated = self.budget.settle()
         finite = report.losses[np.isfinite(report.losses)]
         row = {
             "generation": self.generation + 1,
@@ -140,7 +141,8 @@ class Run:
 
     def _stop_reason(self) -> str | None:
         assert self.report is not None
-        budget, enough = self.budget, self.stopping_loss
+        budget = self.budget
+        enough = self.stopping_loss
         if not np.ptp(self.training.limits) or self.strategy.is_exact(self.report):
             return "exact"
         if enough is not None and self.strategy.reaches(self.report, enough):

@@ -23,7 +23,8 @@ _PRESSURES = {
 
 
 def make_selection(estimator: Any, scaled: bool) -> Selection:
-    method, pressure = estimator.selection, estimator.rank_pressure
+    method = estimator.selection
+    pressure = estimator.rank_pressure
     if callable(method):
         return _UsersOwn(method, estimator, scaled)
     if method in _PRESSURES:

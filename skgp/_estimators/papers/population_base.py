@@ -48,7 +48,8 @@ class BasePopulationRegressor(BasePaperRegressor):
             max_size=max_size,
         )
         low, high = (min(int(depth), max_depth) for depth in self.init_depth)
-        n, initial_size = int(self.population_size), common["breeder"].size_bound(high, max_size)
+        n = int(self.population_size)
+        initial_size = common["breeder"].size_bound(high, max_size)
         self._check_room("population_size", "init_depth", n * initial_size)
         self._check_room("population_size", "mutation_depth", n * variation.branch_size)
         return super()._settings(split, with_graph, **common) | {
@@ -82,7 +83,8 @@ class BasePopulationRegressor(BasePaperRegressor):
                 f"There are {len(given)} initial_expressions, but population_size is only "
                 f"{self.population_size}."
             )
-        names, seeds = self._names(), []
+        names = self._names()
+        seeds = []
         for position, seed in enumerate(given):
             if isinstance(seed, str):
                 seed = Expression.parse(seed, names, primitives=primitives)

@@ -50,8 +50,10 @@ class PaperStrategy(Strategy):
 
     def spend_on(self, trees: Trees, initial: bool = False) -> Scored:
         """Score as many of the trees, from the first, as the budget allows, and count them."""
-        budget, parts = self.budget, [np.empty((0, N_SCORES))]
-        trees, is_first = trees.between(0, budget.affordable(len(trees))), not budget.evaluations
+        budget = self.budget
+        parts = [np.empty((0, N_SCORES))]
+        trees = trees.between(0, budget.affordable(len(trees)))
+        is_first = not budget.evaluations
         with suppress(OutOfTime):
             for batch in self.objective.batches(self.engine, trees, is_first):
                 clock = budget.check_time if budget.evaluations else untimed

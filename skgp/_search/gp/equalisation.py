@@ -17,7 +17,8 @@ def capacities(bins: np.ndarray, fitness: np.ndarray, n_bins: int, n_places: int
     fitness = np.where(finite, fitness, fitness[finite].max() if finite.any() else 1.0)
     fitness = fitness / (np.abs(fitness).max(initial=0.0) or 1.0)
     counts = np.bincount(bins, minlength=n_bins)
-    room, occupied = np.ones(n_bins, np.int64), counts > 0
+    room = np.ones(n_bins, np.int64)
+    occupied = counts > 0
     if occupied.any():
         means = np.bincount(bins, fitness, n_bins)[occupied] / counts[occupied]
         # The absolute value keeps weights positive under a loss that can be negative.
@@ -72,15 +73,19 @@ class Equalisation(StandardGP):
         n = self.population_size
         door = Door(self.open_bins(), n, self.lets_the_best_in, self.openings_left)
         children = self.offspring(n - 1, elite=self.elite(door))
-        entered, nobody = [], np.empty(0, np.int64)
+        entered = []
+        nobody = np.empty(0, np.int64)
         # The best of the rejected, as many as there are places left.
-        reserve, attempts, n_rejected = Binned(children.take(nobody), nobody), 0, 0
+        reserve = Binned(children.take(nobody), nobody)
+        attempts = 0
+        n_rejected = 0
         while True:
             judged = Binned(children, self.bins_of(children))
             is_out = self._judge(*judged, door) == REJECTED
             entered.append(judged.take(np.flatnonzero(~is_out)))
             reserve = reserve.with_best_of(judged, np.flatnonzero(is_out), door.wanted)
-            attempts, n_rejected = attempts + len(children), n_rejected + int(is_out.sum())
+            attempts = attempts + len(children)
+            n_rejected = n_rejected + int(is_out.sum())
             if not door.wanted or attempts >= self.max_attempts * n or self.budget.spent:
                 break
             # Places fill ever more slowly, so ask for more than the rate so far would need.
@@ -96,7 +101,9 @@ class Equalisation(StandardGP):
 
     def _judge(self, children: Scored, bins: np.ndarray, door: "Door") -> np.ndarray:
         """The verdicts on the children, as far as they were needed."""
-        fitness, verdicts, done = children.fitness.copy(), np.empty(len(children), np.int64), 0
+        fitness = children.fitness.copy()
+        verdicts = np.empty(len(children), np.int64)
+        done = 0
         while done < len(children) and door.wanted:
             done += door.admit(bins[done:], fitness[done:], verdicts[done:])
             if verdicts[done - 1] == FOUNDER:
@@ -155,5 +162,6 @@ class Door:
         extra = last + 1 - len(self.room)
         self.room = np.append(self.room, np.ones(extra, np.int64))
         self.bin_best = np.append(self.bin_best, np.full(extra, np.inf))
-        self.room[last], self.bin_best[last] = 0, fitness
+        self.room[last] = 0
+        self.bin_best[last] = fitness
         self.n_openings += 1

@@ -13,7 +13,8 @@ class Front:
     def __init__(self, individuals: Scored, scaled: bool) -> None:
         self._scaled = scaled
         # The front as it was last merged, and then the broods that came since.
-        self._groups, self._n_waiting = [individuals], 0
+        self._groups = [individuals]
+        self._n_waiting = 0
         # By size, the lowest loss of that front at this size or below. The last entry goes on.
         self._to_beat = np.array([np.inf])
 
@@ -36,6 +37,7 @@ class Front:
         np.minimum.at(lowest, sizes, losses)
         rivals = np.flatnonzero(losses == lowest[sizes])
         front = Scored.drawn_from(groups, rivals[front_of(sizes[rivals], losses[rivals])])
-        self._groups, self._n_waiting = [front], 0
+        self._groups = [front]
+        self._n_waiting = 0
         self._to_beat = np.minimum.accumulate(lowest)
         return front

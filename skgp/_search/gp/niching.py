@@ -57,7 +57,8 @@ class PrototypeNiching(Equalisation):
 
     def initial_trees(self) -> Iterator[Trees]:
         seen: set[bytes] = set()
-        n, broods = self.population_size, super().initial_trees()
+        n = self.population_size
+        broods = super().initial_trees()
         for _ in range(_RETRIES):
             for brood in broods:
                 fresh = []
@@ -80,23 +81,26 @@ class PrototypeNiching(Equalisation):
         super().adopt(population)
 
     def open_bins(self) -> np.ndarray:
-        niches, housed = self.niches, self.niches.bins >= 0
-        self._founders, self._prototypes = niches.founders, niches.prototypes
+        niches = self.niches
+        housed = self.niches.bins >= 0
+        self._founders = niches.founders
+        self._prototypes = niches.prototypes
         fitness = self.population.fitness[housed]
         return capacities(niches.bins[housed], fitness, len(niches.founders), self.population_size)
 
     def bins_of(self, individuals: Scored) -> np.ndarray:
-        bins, sound = (
-            np.full(len(individuals), -1),
-            np.flatnonzero(np.isfinite(individuals.fitness)),
-        )
-        prototypes, threshold = self._prototypes, float(self.acceptance_threshold)
+        bins = np.full(len(individuals), -1)
+        sound = np.flatnonzero(np.isfinite(individuals.fitness))
+        prototypes = self._prototypes
+        threshold = float(self.acceptance_threshold)
         weights = self._weights, self._sample.weights.min()
         length = _PAIRS_PER_PIECE // max(1, prototypes.signs.size)
         for piece in in_pieces(len(sound), min(length, BROOD), self.budget.check_time):
-            own = self.semantics(individuals.take(sound[piece]))
-            nearest, scratch = (np.empty(len(group.signs), np.int64) for group in (own, prototypes))
-            find_nearest(*own, *prototypes, *weights, threshold, scratch, nearest)
+            semantics = self.semantics(individuals.take(sound[piece]))
+            nearest, scratch = (
+                np.empty(len(group.signs), np.int64) for group in (semantics, prototypes)
+            )
+            find_nearest(*semantics, *prototypes, *weights, threshold, scratch, nearest)
             bins[sound[piece]] = nearest
         return bins
 
@@ -118,7 +122,8 @@ class PrototypeNiching(Equalisation):
     def semantics(self, individuals: Scored) -> Semantics:
         """Outputs on the sampled rows; under linear scaling, standardised by the target."""
         outputs = self.engine.unguarded.run(individuals.trees, self._sample, KEEP_OUTPUTS).outputs
-        lines, n_rows = individuals.scores[:, INTERCEPT : SLOPE + 1].copy(), len(self._sample)
+        lines = individuals.scores[:, INTERCEPT : SLOPE + 1].copy()
+        n_rows = len(self._sample)
         if self.scaling:
             lines[:, 0] -= self.objective.rows.mean
             lines /= self.objective.rows.spread or 1.0

@@ -27,7 +27,8 @@ def crowding(points: np.ndarray, ranks: np.ndarray) -> np.ndarray:
     distances = np.zeros(len(points))
     for values in np.where(finite[:, None], points, 0.0).T:
         order = np.lexsort((values, ranks))
-        values, front = values[order], ranks[order]
+        values = values[order]
+        front = ranks[order]
         lasts = np.cumsum(np.bincount(front)) - 1
         firsts = np.concatenate([[0], lasts[:-1] + 1])
         extent = values[lasts] - values[firsts]

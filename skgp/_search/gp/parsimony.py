@@ -43,4 +43,5 @@ class Parsimony(StandardGP):
         winner = losses.argmin()
         key = losses[winner], self.sizes(by_rising_size)[winner]
         if key < self._to_beat:
-            self.chosen, self._to_beat = by_rising_size.take(np.array([winner])), key
+            self.chosen = by_rising_size.take(np.array([winner]))
+            self._to_beat = key

@@ -30,7 +30,8 @@ class SecondChance(StandardGP):
         worst = np.argsort(bred.fitness, kind="stable")[len(bred) - n_replaced :]
         chosen = np.arange(len(bred))
         chosen[worst] = len(bred) + self.select(self.saved, n_replaced)
-        earlier, self.saved = self.saved, bred
+        earlier = self.saved
+        self.saved = bred
         return Scored.drawn_from([bred, earlier], chosen)
 
     def state(self) -> dict[str, Any]:

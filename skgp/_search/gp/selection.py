@@ -15,7 +15,8 @@ from ..._engine.variation import Breeder
 from ..._kernels.selection import filter_by_rows, tournaments
 
 # Lexicase sees at most this many rows, and fewer if the errors would not fit in this many values.
-MAX_LEXICASE_ROWS, _MAX_LEXICASE_ERRORS = 512, 1 << 23
+MAX_LEXICASE_ROWS = 512
+_MAX_LEXICASE_ERRORS = 1 << 23
 # The comparisons between two looks at the clock.
 _PIECE = 1 << 22
 
@@ -41,7 +42,8 @@ class Tournament:
     lexicographic: bool
 
     def draw(self, among: Candidates, n: int, breeder: Breeder, clock: Clock) -> np.ndarray:
-        winners, contest = np.empty(n, np.int64), self.contest(among.individuals, among.fitness)
+        winners = np.empty(n, np.int64)
+        contest = self.contest(among.individuals, among.fitness)
         for piece in in_pieces(n, _PIECE // self.size, clock):
             tournaments(breeder.state, *contest, winners[piece])
         return winners
@@ -103,7 +105,9 @@ class Lexicase:
     """The ε-lexicase selection of La Cava, Spector and Danai, on absolute errors."""
 
     def draw(self, among: Candidates, n: int, breeder: Breeder, clock: Clock) -> np.ndarray:
-        rng, rows, sound = breeder.generator(), among.rows, np.isfinite(among.individuals.fitness)
+        rng = breeder.generator()
+        rows = among.rows
+        sound = np.isfinite(among.individuals.fitness)
         if not sound.any():
             return rng.integers(len(sound), size=n)
         most = min(MAX_LEXICASE_ROWS, _MAX_LEXICASE_ERRORS // len(sound))
@@ -113,8 +117,10 @@ class Lexicase:
         epsilons = np.median(np.abs(errors - np.median(errors, axis=1, keepdims=True)), axis=1)
         # Equal individuals pass or fail together, so one stands for them all.
         _, firsts, kinds = np.unique(_as_bytes(errors.T), return_index=True, return_inverse=True)
-        errors, counts = errors.take(firsts, axis=1), np.bincount(kinds)
-        winners, pool = np.empty(n, np.int64), np.empty(len(counts), np.int64)
+        errors = errors.take(firsts, axis=1)
+        counts = np.bincount(kinds)
+        winners = np.empty(n, np.int64)
+        pool = np.empty(len(counts), np.int64)
         for piece in in_pieces(n, _PIECE // (len(counts) + 16 * len(rows)), clock):
             # In the order of these keys, a row comes next in proportion to its weight.
             keys = rng.standard_exponential((len(winners[piece]), len(rows))) / rows.weights

@@ -90,7 +90,8 @@ class StandardGP(PaperStrategy):
             population, *self.select(population, 2 * n, fitness).reshape(2, n)
         )
         if elite is not None:
-            sources, chosen = [elite, *sources], np.concatenate([[0], chosen + 1])
+            sources = [elite, *sources]
+            chosen = np.concatenate([[0], chosen + 1])
         return Scored.drawn_from(sources, chosen)
 
     def breed(
@@ -100,7 +101,9 @@ class StandardGP(PaperStrategy):
 
         A copy, or a child past the budget, is its parent, unevaluated.
         """
-        sources, chosen, n_known = [population], parents.copy(), len(population)
+        sources = [population]
+        chosen = parents.copy()
+        n_known = len(population)
         for brood in in_pieces(len(parents), BROOD, self.budget.check_time):
             mates = parents[brood], donors[brood]
             children, changed = self._brood_in_one_call(
@@ -115,14 +118,16 @@ class StandardGP(PaperStrategy):
         self, n: int, fitness: np.ndarray | None
     ) -> tuple[list[Scored], np.ndarray] | None:
         """``breed`` with the tournaments in the same call, where that can be done."""
-        population, selection = self.population, self.selection
+        population = self.population
+        selection = self.selection
         if not (isinstance(selection, Tournament) and n <= BROOD and selection.is_quick(2 * n)):
             return None
         contest = selection.contest(population, population.fitness if fitness is None else fitness)
         mates = np.empty(2 * n, np.int64)
         if not (brood := self._brood_in_one_call(population, contest, mates)):
             return None
-        (children, changed), first = brood, len(population)
+        children, changed = brood
+        first = len(population)
         mates[changed[: len(children)]] = np.arange(first, first + len(children))
         return [population, children], mates[:n]
 
@@ -160,7 +165,8 @@ class StandardGP(PaperStrategy):
 
     def report(self) -> Report:
         champion = self.champion()
-        is_new, self._reported = champion is not self._reported, champion
+        is_new = champion is not self._reported
+        self._reported = champion
         return Report(
             sizes=self.sizes(self.population),
             losses=self.population.loss,
@@ -218,13 +224,15 @@ class StandardGP(PaperStrategy):
 
     def adopt(self, population: Scored) -> None:
         """Begin with this population."""
-        self.population, self.best = population, population.fittest()
+        self.population = population
+        self.best = population.fittest()
         self.archive = Front(population, self.scaling)
 
     def _remember(self, children: Scored) -> None:
         if not len(children):
             return
-        fitness, best = children.fitness, self.best
+        fitness = children.fitness
+        best = self.best
         if fitness[fitness.argmin()] <= best.fitness[0]:
             rival = children.position_of_fittest()
             if (fitness[rival], children.trees.sizes[rival]) < (

@@ -14,7 +14,8 @@ class SteadyState(StandardGP):
     selection: Tournament
 
     def next_population(self, generation: int) -> Scored:
-        population, wanted = self.population, self.population_size
+        population = self.population
+        wanted = self.population_size
         if len(population) != wanted:
             # A warm start changed the size, or a budget cut generation 0 short.
             by_fitness = population.fitness.argsort(kind="stable")
@@ -24,12 +25,14 @@ class SteadyState(StandardGP):
             sources, children = self.breed(population, parents, donors)
             chosen = np.arange(len(population))
             chosen[losers] = children
-            population, wanted = Scored.drawn_from(sources, chosen), wanted - len(losers)
+            population = Scored.drawn_from(sources, chosen)
+            wanted = wanted - len(losers)
         return population
 
     def tournaments(self, population: Scored) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Deal the population into tournaments: the winners, their mates, and the losers."""
-        n, size = len(population), min(self.selection.size, len(population))
+        n = len(population)
+        size = min(self.selection.size, len(population))
         entrants = self.breeder.uniform(n).argsort()[: n - n % size].reshape(-1, size)
         keys = self.selection.tie_break(population)[entrants], population.fitness[entrants]
         ranked = np.take_along_axis(entrants, np.lexsort(keys), axis=1)
