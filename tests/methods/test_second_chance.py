@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 from skgp import SecondChanceRegressor, StandardGPRegressor
-from tests.methods.watching import keys, record, small, started, watch
+from tests.methods.watching import (
+    POPULATION_METHODS,
+    keys,
+    make_data,
+    record,
+    small,
+    started,
+    watch,
+)
 
 
 @pytest.mark.parametrize(
@@ -49,3 +57,27 @@ def test_without_pressure_it_is_standard_gp(selection):
     pressed = run(SecondChanceRegressor, refresh_rate=5)
     assert pressed[:5] == standard[:5]
     assert pressed[5] != standard[5]
+
+
+@pytest.mark.parametrize("method", POPULATION_METHODS)
+def test_every_population_method_merges_and_keeps_its_best(method):
+    def run(**parameters):
+        return watch(small(method, generations=5, **parameters), lambda s: s.population)
+
+    plain = run(refresh_rate=None)
+    merged = run(refresh_rate=4)
+    assert list(map(keys, run(refresh_rate=4, replacement_pressure=0))) == list(map(keys, plain))
+    assert list(map(keys, merged[:4])) == list(map(keys, plain[:4]))
+    assert sum(key in keys(plain[0]) for key in keys(merged[4])) >= 20
+    assert merged[4].loss.min() == plain[4].loss.min()
+    assert len(merged[5]) == 40
+
+
+@pytest.mark.parametrize("method", POPULATION_METHODS)
+def test_a_warm_start_goes_on_with_the_saved_population_or_begins_to_save(method):
+    whole = small(method, refresh_rate=3, generations=7).fit(*make_data())
+    parts = small(method, refresh_rate=3, generations=4, warm_start=True).fit(*make_data())
+    parts.set_params(generations=7).fit(*make_data())
+    assert list(parts.population_) == list(whole.population_)
+    late = small(method, refresh_rate=None, generations=2, warm_start=True).fit(*make_data())
+    assert late.set_params(refresh_rate=2, generations=5).fit(*make_data()).n_generations_ == 5

@@ -13,6 +13,7 @@ FORMAT = 4
 # row holds for its subclasses too. A parameter that has no row gets its default.
 ADDED_PARAMETERS: dict[str, dict[str, Any]] = {
     "BaseSearch": {"callbacks": None},
+    "BaseRevivingRegressor": {"refresh_rate": None, "replacement_pressure": 0.5},
     "DynOpEqRegressor": {"max_openings": None},
     "NSGA2Regressor": {"eliminate_duplicates": False},
 }

@@ -17,7 +17,9 @@ class _Need(NamedTuple):
 
 
 def _merges(model: Any) -> bool:
-    return model.warm_start or model.generations is None or model.refresh_rate <= model.generations
+    if model.refresh_rate is None or model.generations is None:
+        return True
+    return model.warm_start or model.refresh_rate <= model.generations
 
 
 def _uses_graph(model: Any) -> bool:
@@ -79,6 +81,7 @@ _NEEDS = [
     _Need("mutation_depth", lambda m: m.mutation not in ("point", "swap"), 'mutation="subtree"'),
     _Need("max_openings", lambda m: m.target_distribution is None, "target_distribution=None"),
     _Need("mutation_step", lambda m: m.mutation == "bm", 'mutation="bm"'),
+    _Need("replacement_pressure", lambda m: m.refresh_rate is not None, "a refresh_rate"),
     _Need("refresh_rate replacement_pressure", _merges, "generations >= refresh_rate"),
     _Need("optimize_constants", _has_constants, "constants: const_range or linear_scaling"),
     _Need("init_method init_depth", _draws_trees, "fewer initial_expressions than population_size"),

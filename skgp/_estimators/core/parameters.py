@@ -135,7 +135,7 @@ RULES = {
     | NONE,
     "objectives": several(one_of(OBJECTIVES)),
     "crowded_selection": FLAG,
-    "refresh_rate": whole(2),
+    "refresh_rate": whole(2) | NONE,
     "replacement_pressure": _FRACTION,
     "acceptance_threshold": _FRACTION,
     "n_neighbors": whole(1, MAX_POPULATION),

@@ -11,12 +11,12 @@ from ...expression import Expression, Primitive
 from ..core.docstrings import estimator
 from ..core.parameters import RULES, Rule, one_of
 from ..inputs.data import Split
-from .paper_base import BasePaperRegressor
 from .parent_selection import SelectionFunction, make_selection, make_tournament
+from .revival import BaseRevivingRegressor
 
 
 @estimator()
-class BasePopulationRegressor(BasePaperRegressor):
+class BasePopulationRegressor(BaseRevivingRegressor):
     """A subclass passes ``_settings`` to its strategy."""
 
     population_size: int = 1000
@@ -60,6 +60,7 @@ class BasePopulationRegressor(BasePaperRegressor):
             "init_depth": (low, high),
             "seeds": self._seeds(common["engine"].primitives, variation),
             "polishing": self.optimize_constants,
+            "second_chance": self._second_chance(),
         }
 
     def _selection(self, split: Split) -> Selection:

@@ -10,7 +10,6 @@ from ..._search.gp.dynopeq import DynOpEq, FixedOpEq
 from ..._search.gp.niching import PrototypeNiching
 from ..._search.gp.nsga2 import NSGA2
 from ..._search.gp.parsimony import Parsimony
-from ..._search.gp.second_chance import SecondChance
 from ..._search.gp.standard import StandardGP
 from ..._search.gp.steady_state import SteadyState
 from ..._search.strategy import Strategy
@@ -182,14 +181,12 @@ class NSGA2Regressor(BaseGenerationalRegressor):
         )
 
 
-@estimator(
-    refresh_rate=("int", "The generations between merges; at least 2."),
-    replacement_pressure=("float", "The share of the population that a merge replaces."),
-)
+@estimator()
 class SecondChanceRegressor(BaseGenerationalRegressor):
     """GP in which individuals of an earlier generation return in place of the worst.
 
-    From section 6.2 of Castelli, *Measures and Methods for Robust Genetic Programming*.
+    It is standard GP with a ``refresh_rate``, which every population method takes. From section
+    6.2 of Castelli, *Measures and Methods for Robust Genetic Programming*.
 
     Examples
     --------
@@ -200,15 +197,10 @@ class SecondChanceRegressor(BaseGenerationalRegressor):
     6
     """
 
-    refresh_rate: int = 5
-    replacement_pressure: float = 0.5
+    refresh_rate: int | None = 5
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
-        return SecondChance(
-            refresh_rate=self.refresh_rate,
-            replacement_pressure=self.replacement_pressure,
-            **self._settings(split, **common),
-        )
+        return StandardGP(**self._settings(split, **common))
 
 
 @estimator(

@@ -114,6 +114,15 @@ class PrototypeNiching(Equalisation):
     def settle(self, population: Scored, bins: np.ndarray, n_openings: int) -> None:
         if self._founders is not self.niches.founders:
             bins = self.bins_of(population)
+        self._house(population, bins)
+
+    def after_merge(self, population: Scored) -> None:
+        self._founders = self.niches.founders
+        self._prototypes = self.niches.prototypes
+        self._house(population, self.bins_of(population))
+
+    def _house(self, population: Scored, bins: np.ndarray) -> None:
+        """Make these the niches, and drop the prototypes that have no member."""
         occupied = np.unique(bins[bins >= 0])
         bins = np.where(bins >= 0, occupied.searchsorted(bins), -1)
         self.niches = Niches(self._founders.take(occupied), self._prototypes.take(occupied), bins)

@@ -66,12 +66,15 @@ class NSGA2(StandardGP):
     eliminate_duplicates: bool
 
     def next_population(self, generation: int) -> Scored:
-        standing = None
-        if self.crowded_selection:
-            standing = np.argsort(self._best_first(self.population)) + 1.0
-        children = self.offspring(self.population_size, standing)
+        children = self.offspring(self.population_size, self.selection_fitness(self.population))
         everyone = Scored.concatenate([self.population, children])
         return everyone.take(self._best_first(everyone)[: self.population_size])
+
+    def ranking(self, individuals: Scored) -> np.ndarray:
+        return np.argsort(self._best_first(individuals)) + 1.0
+
+    def selection_fitness(self, individuals: Scored) -> np.ndarray:
+        return self.ranking(individuals) if self.crowded_selection else individuals.fitness
 
     def _best_first(self, individuals: Scored) -> np.ndarray:
         columns = {

@@ -1,42 +1,42 @@
 """Second chance: individuals of an earlier generation return in place of the worst."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from ..._engine.population import Scored
-from ..strategy import Report
-from .standard import StandardGP
+Members = TypeVar("Members")
 
 
-@dataclass(kw_only=True)
-class SecondChance(StandardGP):
+@dataclass
+class SecondChance(Generic[Members]):
+    """Section 6.2 of Castelli's thesis, for a population that is held in any way.
+
+    A strategy sets ``saved`` to generation 0, and keeps it in its state.
+    """
+
     refresh_rate: int
     replacement_pressure: float
 
-    saved: Scored = field(init=False)
+    saved: Members = field(init=False)
 
-    def adopt(self, population: Scored) -> None:
-        self.saved = population
-        super().adopt(population)
+    def is_due(self, generation: int) -> bool:
+        return generation % self.refresh_rate == 0
 
-    def next_population(self, generation: int) -> Scored:
-        bred = super().next_population(generation)
-        if generation % self.refresh_rate:
-            return bred
+    def merge(
+        self, bred: Members, fitness: np.ndarray, draw: Callable[[Members, int], Members]
+    ) -> tuple[Members, np.ndarray]:
+        """Those who return, and the new population as positions in ``bred`` followed by them.
+
+        ``draw(saved, n)`` selects ``n`` of the saved. ``bred`` is saved for the next merge.
+        """
+        n = len(fitness)
         # Rounded first, since 100 * 0.29 falls just short of 29.
-        n_replaced = min(int(round(len(bred) * self.replacement_pressure, 9)), len(bred) - 1)
-        worst = np.argsort(bred.fitness, kind="stable")[len(bred) - n_replaced :]
-        chosen = np.arange(len(bred))
-        chosen[worst] = len(bred) + self.select(self.saved, n_replaced)
-        earlier = self.saved
+        n_replaced = min(int(round(n * self.replacement_pressure, 9)), n - 1)
+        worst = np.argsort(fitness, kind="stable")[n - n_replaced :]
+        chosen = np.arange(n)
+        chosen[worst] = n + np.arange(n_replaced)
+        revived = draw(self.saved, n_replaced)
         self.saved = bred
-        return Scored.drawn_from([bred, earlier], chosen)
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"saved": self.saved.trees.to_arrays()}
-
-    def resume(self, state: dict[str, Any]) -> Report:
-        self.saved = self.rescore(state["saved"])
-        return super().resume(state)
+        return revived, chosen

@@ -16,6 +16,7 @@ from ..._kernels.breeding import Variation
 from ..strategy import Others, Report
 from .base import BROOD, PaperStrategy
 from .front import Front
+from .second_chance import SecondChance
 from .selection import Candidates, Selection, Tournament
 
 # About what it takes, for each individual, to put a generation together and to report it.
@@ -31,6 +32,7 @@ class StandardGP(PaperStrategy):
     init_depth: tuple[int, int]
     seeds: list[Tree]
     polishing: bool
+    second_chance: SecondChance[Scored] | None
 
     population: Scored = field(init=False)
     # The fittest individual and the front, over everything that the run has evaluated.
@@ -58,8 +60,28 @@ class StandardGP(PaperStrategy):
         return self.report()
 
     def advance(self, generation: int) -> Report:
-        self.population = self.next_population(generation)
+        bred = self.next_population(generation)
+        if self.second_chance and self.second_chance.is_due(generation):
+            revived, chosen = self.second_chance.merge(bred, self.ranking(bred), self._revive)
+            if len(revived):
+                bred = Scored.drawn_from([bred, revived], chosen)
+                self.after_merge(bred)
+        self.population = bred
         return self.report()
+
+    def ranking(self, individuals: Scored) -> np.ndarray:
+        """What the method judges survival by, lower being better."""
+        return individuals.fitness
+
+    def selection_fitness(self, individuals: Scored) -> np.ndarray:
+        """What the method draws parents by, lower being better."""
+        return individuals.fitness
+
+    def after_merge(self, population: Scored) -> None:
+        """Take note of a population that second chance has changed."""
+
+    def _revive(self, saved: Scored, n: int) -> Scored:
+        return saved.take(self.select(saved, n, self.selection_fitness(saved)))
 
     def initial_trees(self) -> Iterator[Trees]:
         if self.seeds:
@@ -210,6 +232,8 @@ class StandardGP(PaperStrategy):
             "best": self.best,
             "archive": self.archive.members(),
         }
+        if self.second_chance:
+            groups["saved"] = self.second_chance.saved
         return {name: group.trees.to_arrays() for name, group in groups.items()}
 
     def resume(self, state: dict[str, Any]) -> Report:
@@ -217,6 +241,10 @@ class StandardGP(PaperStrategy):
         self.population = self.rescore(state["population"])
         self._remember(self.rescore(state["archive"]))
         self._remember(self.population)
+        if self.second_chance:
+            self.second_chance.saved = (
+                self.rescore(state["saved"]) if "saved" in state else self.population
+            )
         return self.report()
 
     def rescore(self, arrays: dict[str, np.ndarray]) -> Scored:
@@ -227,6 +255,8 @@ class StandardGP(PaperStrategy):
         self.population = population
         self.best = population.fittest()
         self.archive = Front(population, self.scaling)
+        if self.second_chance:
+            self.second_chance.saved = population
 
     def _remember(self, children: Scored) -> None:
         if not len(children):
