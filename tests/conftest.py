@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+from hypothesis import settings
 
 # Workers share the cores, so BLAS gets one thread each. This must come before NumPy's import.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -10,6 +11,9 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 
 # A shell ignores Ctrl-C in its background jobs, and the tests that send it would never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.hookimpl(trylast=True)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 
 import numpy as np
 
@@ -9,19 +10,24 @@ from skgp import SymbolicRegressor
 
 
 def in_most_draws(test):
-    """Call ``test`` with a generator ``rng`` on up to three draws, of which two must pass."""
+    """Call ``test`` with a generator ``rng`` on draw after draw, as Wald's sequential test.
+
+    A pass counts 1 and a failure -3, until the total reaches 4 or -7. What works half the time then
+    passes in 9% of such runs, and what works 19 times in 20 fails in 0.2%.
+    """
 
     @functools.wraps(test)
     def repeated(**arguments):
-        passes = 0
-        for seed in range(3):
+        total = 0
+        for seed in itertools.count():
             try:
                 test(np.random.default_rng(seed), **arguments)
-                passes += 1
+                total += 1
             except AssertionError:
-                if seed > passes:
+                total -= 3
+                if total <= -7:
                     raise
-            if passes == 2:
+            if total == 4:
                 return
 
     # pytest takes every parameter for a fixture.

@@ -137,7 +137,8 @@ def test_rivals_are_distinct_records_like_the_fronts_with_the_likeliest_first(sa
     *_, model = saturation
     shares = [rival.probability for rival in model.rivals_]
     assert len({str(rival.expression) for rival in model.rivals_}) == len(shares) > 2
-    assert shares == sorted(shares, reverse=True) and shares[-1] >= 0 and sum(shares) < 1 + 1e-9
+    assert shares == sorted(shares, reverse=True) and shares[-1] >= 0
+    assert sum(shares) == pytest.approx(1)
     assert all(rival.keys() == model.pareto_front_[0].keys() for rival in model.rivals_)
 
 

@@ -99,11 +99,12 @@ def test_a_sample_that_fits_is_not_called_exact_or_good_enough(monkeypatch):
     monkeypatch.setattr(sums_base, "MAX_SEARCH_ROWS", 100)
     X = table(20_000)
     y = values("2*x + 1", X)
-    assert SymbolicRegressor(generations=2, random_state=0).fit(X, y).stop_reason_ == "exact"
+    exact = SymbolicRegressor(generations=2, random_state=0).fit(X, y)
+    assert exact.stop_reason_ == exact.verdict_ == "exact"
     y[7] += 5
     for goal in (None, 1e-3):
         model = SymbolicRegressor(generations=2, stopping_loss=goal, random_state=0).fit(X, y)
-        assert model.stop_reason_ == "generations"
+        assert model.stop_reason_ == "generations" and model.verdict_ != "exact"
 
 
 def test_finishing_keeps_the_loss_that_ended_the_run():

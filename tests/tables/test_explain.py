@@ -146,12 +146,11 @@ def test_categories_and_gaps_follow_select_and_survive_pickling(model):
     ("settings", "link"),
     [
         ({"clip": True}, np.positive),
-        ({"loss": "poisson"}, np.log),
+        ({"loss": "poisson", "clip": False}, np.log),
         ({"loss": "gamma", "clip": True}, np.log),
         ({"template": "a*size*f(age) + b", "generations": 1}, np.positive),
     ],
 )
-@pytest.mark.filterwarnings("ignore:The formula leaves its limits")
 def test_a_row_sums_to_the_prediction_before_the_link(settings, link):
     model = short(**settings).fit(TABLE, y)
     rows = pd.concat([TABLE[:9], TABLE[:9].assign(size=9.0)])
