@@ -93,6 +93,7 @@ CHANGES = {
     "model_selection": lambda front: 0,
 }
 NEEDS = {
+    "max_openings": {"bin_width": 1, "init_depth": (1, 2)},
     "X_units": {"X_units": ["", "", ""], "y_units": ""},
     "y_units": {"X_units": ["", "", "m"], "y_units": ""},
     "noise": {"noise": "constant"},
