@@ -7,6 +7,7 @@ import tracemalloc
 from itertools import product
 
 import joblib
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -461,6 +462,9 @@ def test_memory_does_not_follow_the_length_of_the_run(cls):
 
 @pytest.mark.slow
 @every_estimator
+@pytest.mark.skipif(
+    numba.__version__.startswith("0.60."), reason="It keeps the type of each tuple it is passed."
+)
 def test_fifty_fits_leave_nothing_behind(cls):
     model, data = small(cls, generations=2), make_data(2000)
     clone(model).fit(*data)
