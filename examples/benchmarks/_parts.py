@@ -42,6 +42,10 @@ def timed(seconds, seed):
     return SymbolicRegressor(generations=None, max_time=seconds, random_state=seed)
 
 
+def untimed(seed):
+    return SymbolicRegressor(random_state=seed)
+
+
 def law_case(law, seed):
     X, y = law.measure(seed)
     row = fitted(model := SymbolicRegressor(random_state=seed), X, y)
@@ -87,7 +91,7 @@ def srsd_rows(law, features, n, rng):
     return X[kept], y[kept]
 
 
-def srsd_case(text, features, is_noisy, seed):
+def srsd_case(text, features, is_noisy, make_model, seed):
     import sympy
 
     names, rng = [feature.split(":")[0] for feature in features], np.random.default_rng(seed)
@@ -98,7 +102,7 @@ def srsd_case(text, features, is_noisy, seed):
         for n in (100 if is_noisy else 500, 1_000)
         for array in srsd_rows(lambda *x: law(*x[: len(names)]), features, n, rng)
     )
-    row = fitted(model := timed(SRSD_SECONDS, seed), X, y * rng.normal(1, 0.01 * is_noisy, len(y)))
+    row = fitted(model := make_model(seed), X, y * rng.normal(1, 0.01 * is_noisy, len(y)))
     error = np.quantile(np.abs(model.predict(new) / truth - 1), 0.95)
     is_short = model.expression_.size <= Expression.parse(text, names).size + 8
     passes = is_short and error < (0.02 if is_noisy else 1e-6)
@@ -106,9 +110,22 @@ def srsd_case(text, features, is_noisy, seed):
 
 
 def srsd(data, is_noisy):
+    make_model = partial(timed, SRSD_SECONDS)
     return {
-        row.name: partial(srsd_case, row.formula, row.features.split(), is_noisy)
+        row.name: partial(srsd_case, row.formula, row.features.split(), is_noisy, make_model)
         for row in pd.read_csv(data / "srsd.csv").itertuples()
+    }
+
+
+def formula_case(text, features, source, is_noisy, seed):
+    """By the rules of SRSD, but with the defaults."""
+    return srsd_case(text, features, is_noisy, untimed, seed) | {"source": source}
+
+
+def formulas(data, is_noisy):
+    return {
+        row.name: partial(formula_case, row.formula, row.features.split(), row.level, is_noisy)
+        for row in pd.read_csv(data / "formulas.csv").itertuples()
     }
 
 
@@ -185,6 +202,8 @@ PARTS = {
     "feynman": feynman,
     "srsd-exact": partial(srsd, is_noisy=False),
     "srsd-noisy": partial(srsd, is_noisy=True),
+    "formulas-exact": partial(formulas, is_noisy=False),
+    "formulas-noisy": partial(formulas, is_noisy=True),
     "textbook": textbook,
     "noise": noise,
     "tables": partial(tables, is_classes=False),

@@ -1,8 +1,8 @@
-"""Score a commit in about ten minutes: laws, Feynman, SRSD, real studies, noise, tables, classes.
+"""Score a commit: laws, Feynman, SRSD, other formulas, real studies, noise, tables, classes.
 
 Usage: python examples/benchmarks/scoreboard.py --data DIR [--parts laws noise] [--n-jobs 2]
 
-docs/performance.md has the layout of DIR and the rule of each part. SymPy runs the text of the SRSD
+docs/performance.md has the layout of DIR and the rule of each part. SymPy runs the text of the
 formulas as code, so give only files that you trust. Every fit has one thread.
 """
 
@@ -40,9 +40,12 @@ def report(rows, prints_all):
         line += f", ratio {np.exp(np.log(rows['ratio']).mean()):.3f}"
     if (is_sure := rows["verdict"].isin(["law", "exact"])).any():
         line += f", {(is_sure & rows['passes']).sum()} of {is_sure.sum()} laws are right"
+        line += f' and {(is_sure & ~rows["passes"]).sum()} misses are called "law" or "exact"'
     times = f"median {rows['seconds'].median():.2f} s, {rows['seconds'].sum():.1f} s in all"
     times += f", {rows['with verdict'].sum():.1f} s with the verdicts"
     print(f"{rows['part'].iloc[0]}: {line}; {times}", flush=True)
+    for source, passes in rows.groupby("source")["passes"] if "source" in rows else ():
+        print(f"  {source}: {passes.sum() / n_seeds:g} of {len(passes) // n_seeds}", flush=True)
 
 
 def main():
