@@ -1,7 +1,8 @@
 """Integrate pieces of trajectories, for many trials of a system's constants.
 
-Lane 0 is the trial itself. Each further lane is a copy with one constant or one start nudged. All
-lanes take the same steps, so their differences are smooth and give the slopes.
+Lane 0 is the trial itself. Each further lane is a copy with one constant or one start moved by a
+finite-difference step. All lanes take the same steps in time, so their differences are smooth and
+give the sensitivities. That is Bock's internal numerical differentiation.
 
 The method is Euler's, extrapolated to the order that the tolerance needs, and linearly implicit
 once a piece turns out stiff (Hairer and Wanner, Solving Ordinary Differential Equations II).
@@ -63,7 +64,10 @@ def _rates(
             registers[n_states + j, lane] = value
     first = len(registers) - len(code.steps)
     for i in range(len(code.steps)):
-        operator, a, b, to = code.steps[i, 0], code.steps[i, 1], code.steps[i, 2], first + i
+        operator = code.steps[i, 0]
+        a = code.steps[i, 1]
+        b = code.steps[i, 2]
+        to = first + i
         if operator == op.MUL:
             for lane in range(n_lanes):
                 registers[to, lane] = registers[a, lane] * registers[b, lane]
@@ -75,7 +79,8 @@ def _rates(
                 registers[to, lane] = registers[a, lane] - registers[b, lane]
         else:
             for lane in range(n_lanes):
-                x, y = registers[a, lane], registers[b, lane]
+                x = registers[a, lane]
+                y = registers[b, lane]
                 if y == 0.0 and (operator == op.DIV or operator in _LOGARITHMS):
                     registers[to, lane] = 1.0 if operator == op.DIV else 0.0
                 else:
@@ -87,18 +92,20 @@ def _rates(
 
 @routine
 def _invert(jacobian: np.ndarray, length: float, out: np.ndarray) -> None:
-    """``1 - length*jacobian``. A vanishing pivot only makes the step fail, and so shrink."""
+    """Invert ``1 - length*jacobian`` by Gauss-Jordan. A vanishing pivot only fails the step."""
     n = len(out)
     for i in range(n):
         for j in range(n):
             out[i, j] = (1.0 if i == j else 0.0) - length * jacobian[i, j]
     for i in range(n):
-        pivot, out[i, i] = out[i, i], 1.0
+        pivot = out[i, i]
+        out[i, i] = 1.0
         for j in range(n):
             out[i, j] /= pivot
         for other in range(n):
             if other != i:
-                share, out[other, i] = out[other, i], 0.0
+                share = out[other, i]
+                out[other, i] = 0.0
                 for j in range(n):
                     out[other, j] -= share * out[i, j]
 
@@ -108,20 +115,26 @@ def _step(
     code: Code, course: Course, work: Work, at: int, elapsed: float, length: float, is_stiff: bool
 ) -> int:
     """Advance the states and return the order that it took, or leave them and return 0."""
-    registers, table, jacobian, inverse = work[0], work[1], work[2][0], work[2][1]
-    states, first, rates, change = table[-1], table[-2], table[-3], table[-4]
+    registers = work.registers
+    table = work.table
+    jacobian = work.matrices[0]
+    inverse = work.matrices[1]
+    states = table[-1]
+    first = table[-2]
+    rates = table[-3]
+    change = table[-4]
     n_states, n_lanes = states.shape
     for i in range(n_states):
         for lane in range(n_lanes):
             registers[i, lane] = states[i, lane]
     _rates(code, course, registers, at, elapsed, first)
     for j in range(n_states if is_stiff else 0):
-        nudge = 1e-7 * (abs(states[j, 0]) + course.sizes[j])
-        registers[j, 0] += nudge
+        increment = 1e-7 * (abs(states[j, 0]) + course.sizes[j])
+        registers[j, 0] += increment
         _rates(code, course, registers, at, elapsed, rates)
         registers[j, 0] = states[j, 0]
         for i in range(n_states):
-            jacobian[i, j] = (rates[i, 0] - first[i, 0]) / nudge
+            jacobian[i, j] = (rates[i, 0] - first[i, 0]) / increment
     for order in range(1, MAX_ORDER + 1):
         part = length / order
         if is_stiff:
@@ -129,19 +142,21 @@ def _step(
         for substep in range(order):
             if substep:
                 _rates(code, course, registers, at, elapsed + substep * part, rates)
-            slopes = rates if substep else first
+            derivatives = rates if substep else first
             for i in range(n_states):
                 for lane in range(n_lanes):
-                    slope = 0.0 if is_stiff else slopes[i, lane]
+                    derivative = 0.0 if is_stiff else derivatives[i, lane]
                     for j in range(n_states if is_stiff else 0):
-                        slope += inverse[i, j] * slopes[j, lane]
-                    change[i, lane] = (change[i, lane] if substep else 0.0) + part * slope
+                        derivative += inverse[i, j] * derivatives[j, lane]
+                    change[i, lane] = (change[i, lane] if substep else 0.0) + part * derivative
                     registers[i, lane] = states[i, lane] + change[i, lane]
+        # Aitken and Neville's extrapolation to a step of length 0.
         for column in range(order):
             gain = (order - column - 1) / (column + 1)
             for i in range(n_states):
                 for lane in range(n_lanes):
-                    earlier, table[column, i, lane] = table[column, i, lane], change[i, lane]
+                    earlier = table[column, i, lane]
+                    table[column, i, lane] = change[i, lane]
                     if gain:
                         change[i, lane] += gain * (change[i, lane] - earlier)
         is_close = order > 2
@@ -161,11 +176,15 @@ def _follow(
     code: Code, course: Course, work: Work, piece: int, path: np.ndarray, products: np.ndarray
 ) -> bool:
     """False if the piece uses up its steps, as it does where it blows up."""
-    first, last, stop = course.pieces[piece, 0], course.pieces[piece, 1], course.pieces[piece, 2]
-    states, row = work.table[-1], work.table[0, 0]
+    first = course.pieces[piece, 0]
+    last = course.pieces[piece, 1]
+    stop = course.pieces[piece, 2]
+    states = work.table[-1]
+    row = work.table[0, 0]
     n_states, n_lanes = states.shape
     left = course.spare_steps + course.steps_per_time * (last - first)
-    length, is_stiff = course.times[last] - course.times[first], False
+    length = course.times[last] - course.times[first]
+    is_stiff = False
     for at in range(first, last + 1):
         for i in range(n_states if at < stop else 0):
             path[at, i] = states[i, 0]
@@ -177,12 +196,14 @@ def _follow(
                     for b in range(n_lanes):
                         products[i, a, b] += weighted * row[b]
         gap = course.times[at + 1] - course.times[at] if at < last else 0.0
-        elapsed, n_steps = 0.0, 0
+        elapsed = 0.0
+        n_steps = 0
         while elapsed < gap:
             is_last = length * 1.05 >= gap - elapsed
             taken = gap - elapsed if is_last else length
             order = _step(code, course, work, at, elapsed, taken, is_stiff)
-            left, n_steps = left - 1, n_steps + 1
+            left = left - 1
+            n_steps = n_steps + 1
             is_stiff |= n_steps > _STIFF_AFTER
             if left < 0 or taken < 1e-14 * gap:
                 return False
@@ -200,19 +221,21 @@ def integrate(
     course: Course,
     work: Work,
     values: np.ndarray,
-    nudges: np.ndarray,
+    increments: np.ndarray,
     paths: np.ndarray,
     products: np.ndarray,
     ends: np.ndarray,
 ) -> None:
-    """``values`` and ``nudges`` have, by trial and piece, the starts and then the constants.
+    """``values`` and ``increments`` have, by trial and piece, the starts and then the constants.
 
     ``products``, by trial, piece and state, gains the weighted products of the residual (lane 0)
     and each copy's departure. ``ends`` gets the last states. A trial that fails stops there.
     """
-    registers, states = work.registers, work.table[-1]
+    registers = work.registers
+    states = work.table[-1]
     n_states, n_lanes = states.shape
-    n_inputs, n_values = course.inputs.shape[1], values.shape[2]
+    n_inputs = course.inputs.shape[1]
+    n_values = values.shape[2]
     for j in range(len(code.numbers)):
         for lane in range(n_lanes):
             registers[n_inputs + n_values + j, lane] = code.numbers[j]
@@ -221,8 +244,8 @@ def integrate(
             for j in range(n_values):
                 to = states[j] if j < n_states else registers[n_inputs + j]
                 for lane in range(n_lanes):
-                    nudge = nudges[trial, piece, j] if lane == j + 1 else 0.0
-                    to[lane] = values[trial, piece, j] + nudge
+                    increment = increments[trial, piece, j] if lane == j + 1 else 0.0
+                    to[lane] = values[trial, piece, j] + increment
             if not _follow(code, course, work, piece, paths[trial], products[trial, piece]):
                 products[trial, piece, 0, 0, 0] = math.inf
                 break

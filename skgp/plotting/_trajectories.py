@@ -47,7 +47,9 @@ class TrajectoryDisplay:
     def __init__(
         self, *, runs: list[dict[str, Any]], state_names: Sequence[str], time_name: str
     ) -> None:
-        self.runs, self.state_names, self.time_name = runs, state_names, time_name
+        self.runs = runs
+        self.state_names = state_names
+        self.time_name = time_name
 
     @classmethod
     def from_estimator(
@@ -80,27 +82,32 @@ class TrajectoryDisplay:
         TrajectoryDisplay
         """
         record = estimator._record()
-        layout, n = measurements.Layout(**record["layout"]), record["n_measured"]
+        layout = measurements.ColumnRoles(**record["layout"])
+        n = record["n_measured"]
         table = measurements.table_of(estimator, X, reset=False)
         run_of, inputs = measurements.runs_and_inputs(table, layout)
         values = measurements.like_fitted(y, table.n_rows, record["states"][:n])
-        reach, runs = estimator._quantile(coverage), []
+        reach = estimator._quantile(coverage)
+        runs = []
         for run in np.unique(run_of):
-            own, rows = record["runs"][run], run_of == run
-            course, end = measurements.by_time(inputs[rows])[0], own["end"]["time"]
+            stored = record["runs"][run]
+            rows = run_of == run
+            course = measurements.by_time(inputs[rows])[0]
+            end = stored["end"]["time"]
             times = course[:, -1]
             last = times[-1] if until is None else max(times[-1], until)
             grid = np.linspace(times[0], last, _N_TIMES)
             grid = np.union1d(grid, [*times, np.clip(end, times[0], last)])
             fine = np.column_stack([*(np.interp(grid, times, x) for x in course.T[:-1]), grid])
-            curves, variances = forecast.of_run(record, own, fine, with_variances=True)
+            curves, variances = forecast.of_run(record, stored, fine, with_variances=True)
             lines = {
                 "grid": grid,
                 "curves": curves[:, :n],
                 "widths": reach * variances[:, :n] ** 0.5,
             }
             runs.append({"times": inputs[rows, -1], "values": values[rows], "end": end} | lines)
-        names, time = record["states"][:n], layout.names[layout.time]
+        names = record["states"][:n]
+        time = layout.names[layout.time]
         return cls(runs=runs, state_names=names, time_name=time).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -116,12 +123,17 @@ class TrajectoryDisplay:
         self
         """
         self.ax_ = ax = axes_or_new(ax)
-        self.figure_, self.lines_ = ax.figure, []
+        self.figure_ = ax.figure
+        self.lines_ = []
         for run in self.runs:
-            grid, is_first = run["grid"], run is self.runs[0]
-            past, future = grid <= run["end"], grid >= run["end"]
+            grid = run["grid"]
+            is_first = run is self.runs[0]
+            past = grid <= run["end"]
+            future = grid >= run["end"]
             for j, name in enumerate(self.state_names):
-                curve, width, colour = run["curves"][:, j], run["widths"][:, j], f"C{j}"
+                curve = run["curves"][:, j]
+                width = run["widths"][:, j]
+                colour = f"C{j}"
                 ax.scatter(run["times"], run["values"][:, j], s=12, color=colour)
                 ax.fill_between(grid, curve - width, curve + width, color=colour, alpha=0.2, lw=0)
                 label = name if is_first else None

@@ -2,33 +2,23 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.integrate import LSODA
 
 from ..._engine.trees import Tree
-from ..._search.dynamics.shooting import NUDGE
+from ..._search.dynamics.shooting import RELATIVE_STEP
 from ..._search.dynamics.system import System
 from .measurements import by_time
+from .stored import Checkpoint, RunRecord, SystemRecord
 
 _TOLERANCE = 1e-10
 # From one time that is asked for to the next.
 _MAX_STEPS = 200_000
 
-Record = dict[str, Any]
 
-
-class Anchor(NamedTuple):
-    """A fitted point of a run. It is stored as a dict."""
-
-    time: float
-    # The states and then the constants; and the factor of their covariance.
-    values: np.ndarray
-    factor: np.ndarray
-
-
-def system_of(record: Record) -> System:
+def system_of(record: SystemRecord) -> System:
     rates = tuple(Tree(np.array(codes), np.array(consts)) for codes, consts in record["rates"])
     return System(rates, record["n_variables"], tuple(record["is_by_run"]))
 
@@ -40,19 +30,19 @@ def used_inputs(system: System) -> list[int]:
 
 
 def of_run(
-    record: Record, run: Record, inputs: np.ndarray, with_variances: bool
+    record: SystemRecord, run: RunRecord, inputs: np.ndarray, with_variances: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The states of a fitted run at the rows of ``inputs``, and their variances if wanted."""
     system = system_of(record)
     course, places = by_time(inputs)
-    anchors = [Anchor(**anchor) for anchor in run["anchors"]]
+    checkpoints = [Checkpoint(**stored) for stored in run["anchors"]]
     times = course[:, -1]
-    end = Anchor(**run["end"])
+    end = Checkpoint(**run["end"])
     is_driven = bool(used_inputs(system))
     if not is_driven:
-        anchors.append(end)
+        checkpoints.append(end)
     elif times[0] >= end.time:
-        anchors = [end]
+        checkpoints = [end]
         course = np.vstack([run["last_inputs"], course]) if times[0] > end.time else course
     elif times[0] > run["first_time"]:
         raise ValueError(
@@ -62,23 +52,31 @@ def of_run(
     n_states = len(system.rates)
     sizes = record["sizes"]
     states, variances = np.empty((2, len(times), n_states))
-    edges = [0, *np.searchsorted(times, [anchor.time for anchor in anchors[1:]]), len(times)]
-    for j, anchor in enumerate(anchors):
+    edges = [
+        0,
+        *np.searchsorted(times, [checkpoint.time for checkpoint in checkpoints[1:]]),
+        len(times),
+    ]
+    for j, checkpoint in enumerate(checkpoints):
         rows = slice(edges[j], edges[j + 1])
-        following = anchors[j + 1 : j + 2] * is_driven
-        nudges = NUDGE * np.maximum(np.abs(anchor.values), record["magnitudes"])
-        copies = anchor.values[:, None] + nudges[:, None] * np.eye(len(nudges), len(nudges) + 1, 1)
+        following = checkpoints[j + 1 : j + 2] * is_driven
+        increments = RELATIVE_STEP * np.maximum(np.abs(checkpoint.values), record["magnitudes"])
+        copies = checkpoint.values[:, None] + increments[:, None] * np.eye(
+            len(increments), len(increments) + 1, 1
+        )
         copies = copies if with_variances else copies[:, :1]
         if following:
-            reached = solved(system, copies[:, :1], anchor.time, [following[0].time], course, sizes)
+            reached = solved(
+                system, copies[:, :1], checkpoint.time, [following[0].time], course, sizes
+            )
             # Other inputs than those of training lead away from the fitted points.
             if (np.abs(reached[0, :, 0] - following[0].values[:n_states]) > 1e-2 * sizes).any():
                 rows = slice(rows.start, len(times))
-        path = solved(system, copies, anchor.time, times[rows], course, sizes)
+        path = solved(system, copies, checkpoint.time, times[rows], course, sizes)
         states[rows] = path[..., 0]
         if with_variances:
-            slopes = (path[..., 1:] - path[..., :1]) / nudges
-            variances[rows] = ((slopes @ anchor.factor) ** 2).sum(axis=-1)
+            sensitivities = (path[..., 1:] - path[..., :1]) / increments
+            variances[rows] = ((sensitivities @ checkpoint.factor) ** 2).sum(axis=-1)
         if rows.stop == len(times):
             break
     return states[places], variances[places]
@@ -116,8 +114,8 @@ def solved(
         return found.ravel()
 
     # A step must not pass over a corner of an input, or it could miss a pulse.
-    slopes = np.diff(course[:, used], axis=0) / np.diff(knots)[:, None]
-    corners = knots[np.diff(slopes, axis=0, prepend=0, append=0).any(axis=1)] if used else knots[:0]
+    ramps = np.diff(course[:, used], axis=0) / np.diff(knots)[:, None]
+    corners = knots[np.diff(ramps, axis=0, prepend=0, append=0).any(axis=1)] if used else knots[:0]
     floors = np.repeat(1e-3 * _TOLERANCE * sizes, first.shape[1])
     path = np.tile(first.ravel(), (len(times), 1))
     for sign in (1, -1):

@@ -13,21 +13,21 @@ from ..._search.dynamics.system import System
 from ...expression import Expression
 from ...expression._names import ALIASES, FUNCTIONS, brief
 from ...expression._parse import _TOKEN
-from .measurements import Layout
+from .measurements import ColumnRoles
 
 MAX_LENGTH = 10_000
 _KNOWN_WORDS = {"pi", "π", "inf", "nan", "in", "True", "False"}
 
 
-class Given(NamedTuple):
+class GivenSystem(NamedTuple):
     equations: Equations
     states: tuple[str, ...]  # the measured ones, and then the hidden ones
     constants: tuple[str, ...]
 
 
 def read_equations(
-    texts: Mapping[str, str], measured: tuple[str, ...], layout: Layout, started: set[str]
-) -> Given:
+    texts: Mapping[str, str], measured: tuple[str, ...], layout: ColumnRoles, started: set[str]
+) -> GivenSystem:
     states = (*measured, *(name for name in texts if name not in measured))
     if both := [name for name in states if name in layout.names]:
         raise ValueError(f"{both[0]!r} is a column of X, so it cannot be a state as well.")
@@ -60,7 +60,7 @@ def read_equations(
         if len(name) > 2 and (alike := get_close_matches(name.casefold(), words, 1, 0.85)):
             message = f"{name!r} was taken as a constant, but it resembles {words[alike[0]]!r}."
             warnings.warn(message, stacklevel=3)
-    return Given(Equations(outer, tuple(holes)), states, tuple(reader.constants))
+    return GivenSystem(Equations(outer, tuple(holes)), states, tuple(reader.constants))
 
 
 def _unusable(state: str, error: Exception) -> ValueError:
@@ -87,7 +87,7 @@ def _check_names(
 
 
 class _Reader:
-    def __init__(self, variables: tuple[str, ...], layout: Layout) -> None:
+    def __init__(self, variables: tuple[str, ...], layout: ColumnRoles) -> None:
         self.variables = variables
         self.run = None if layout.run is None else layout.names[layout.run]
         self.constants: dict[str, bool] = {}  # whether each is by run

@@ -15,7 +15,7 @@ from ..inputs.columns import table_of as table_of
 from ..inputs.data import holds_times
 
 
-class Layout(NamedTuple):
+class ColumnRoles(NamedTuple):
     """The columns of X. It is stored as a dict."""
 
     names: tuple[str, ...]
@@ -40,7 +40,7 @@ def _names(table: Table, letter: str) -> tuple[str, ...]:
     return tuple(map(str, table.names or (f"{letter}{j}" for j in range(table.n_columns))))
 
 
-def layout_of(table: Table, time: str | int, run: str | int | None) -> Layout:
+def layout_of(table: Table, time: str | int, run: str | int | None) -> ColumnRoles:
     names = _names(table, "x")
 
     def position(parameter: str, column: str | int) -> int:
@@ -50,17 +50,19 @@ def layout_of(table: Table, time: str | int, run: str | int | None) -> Layout:
             return int(column) % len(names)
         raise ValueError(f"{parameter}={column!r} is no column of X, which has {brief(names)}.")
 
-    at, by = position("time", time), None if run is None else position("run", run)
+    at = position("time", time)
+    by = None if run is None else position("run", run)
     if at == by:
         raise ValueError(f"time and run are both the column {names[at]!r}.")
-    return Layout(names, at, by, (None,) if by is None else table.labels(by))
+    return ColumnRoles(names, at, by, (None,) if by is None else table.labels(by))
 
 
-def runs_and_inputs(table: Table, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+def runs_and_inputs(table: Table, layout: ColumnRoles) -> tuple[np.ndarray, np.ndarray]:
     """Each row's run, and its inputs with the time."""
     columns = []
     for j in layout.inputs:
-        name, values = layout.names[j], table._data[:, j]
+        name = layout.names[j]
+        values = table._data[:, j]
         if holds_times(values):
             raise ValueError(
                 f"The column {name!r} holds dates or times. Give a number, such as the days since "
@@ -100,7 +102,8 @@ def measured_states(
     elif not isinstance(held, nw.DataFrame):
         y = y.astype(float).filled(np.nan) if np.ma.is_masked(y) else y
         y = check_array(y, dtype=None, ensure_2d=False, ensure_all_finite=False, input_name="y")
-        is_vector, y = y.ndim == 1, y.reshape(len(y), -1)
+        is_vector = y.ndim == 1
+        y = y.reshape(len(y), -1)
     table = Table(y)
     names = _names(table, "y")
     try:
@@ -160,11 +163,12 @@ def checked_start(
     return values, float(start[time]) if time in start else None
 
 
-def simulated_inputs(inputs: Any, times: Any, layout: Layout, used: list[int]) -> np.ndarray:
+def simulated_inputs(inputs: Any, times: Any, layout: ColumnRoles, used: list[int]) -> np.ndarray:
     """By time, the inputs and the time. Those that no equation uses are 0."""
     if holds_times(times):
         raise ValueError("times holds dates or times. Give numbers, in the unit of fit.")
-    names, times = layout.input_names[:-1], np.asarray(times, float)
+    names = layout.input_names[:-1]
+    times = np.asarray(times, float)
     if times.ndim != 1 or not len(times):
         raise ValueError(f"times must be a list of numbers, but has the shape {times.shape}.")
     rows = np.column_stack([np.zeros((len(times), len(names))), times])
@@ -193,7 +197,7 @@ def by_time(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def assembled(
-    layout: Layout,
+    layout: ColumnRoles,
     run_of: np.ndarray,
     inputs: np.ndarray,
     y: np.ndarray,
@@ -202,18 +206,21 @@ def assembled(
     start: tuple[np.ndarray, float | None],
 ) -> Runs:
     """``y`` lacks the hidden states, which come last."""
-    (known, opening), parts, knot_of = start, list[np.ndarray](), np.empty(len(y), int)
+    known, opening = start
+    parts = list[np.ndarray]()
+    knot_of = np.empty(len(y), int)
     offsets = [0]
     for run in range(len(layout.labels)):
-        own, places = by_time(inputs[run_of == run])
-        if opening is not None and opening > own[0, -1]:
+        run_inputs, places = by_time(inputs[run_of == run])
+        if opening is not None and opening > run_inputs[0, -1]:
             raise ValueError(
-                f"{layout.run_named(run)} has a row at the time {own[0, -1]:g}, before its start "
-                f"at {opening:g}."
+                f"{layout.run_named(run)} has a row at the time {run_inputs[0, -1]:g}, before "
+                f"its start at {opening:g}."
             )
-        if opening is not None and opening < own[0, -1]:
-            own, places = np.vstack([[*own[0, :-1], opening], own]), places + 1
-        if len(own) < 2:
+        if opening is not None and opening < run_inputs[0, -1]:
+            run_inputs = np.vstack([[*run_inputs[0, :-1], opening], run_inputs])
+            places = places + 1
+        if len(run_inputs) < 2:
             raise ValueError(
                 f"{layout.run_named(run)} has only one time, and 1 sample shows no change. Each "
                 "run needs two times at least."
@@ -221,10 +228,11 @@ def assembled(
         if np.isnan(y[run_of == run]).all():
             raise ValueError(f"{layout.run_named(run)} has no value in y.")
         knot_of[run_of == run] = offsets[-1] + places
-        parts.append(own)
-        offsets.append(offsets[-1] + len(own))
+        parts.append(run_inputs)
+        offsets.append(offsets[-1] + len(run_inputs))
     # One order of the rows, so that theirs has no say in the rounding.
-    order, knots = np.lexsort((*y.T, knot_of)), np.vstack(parts)
+    order = np.lexsort((*y.T, knot_of))
+    knots = np.vstack(parts)
     hidden = (0, 0), (0, len(known) - y.shape[1])
     y = np.pad(y[order], hidden, constant_values=np.nan)
     deviations = np.pad(deviations[order], hidden, constant_values=1.0)

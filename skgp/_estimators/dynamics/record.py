@@ -1,4 +1,4 @@
-"""What a fitted system keeps: its rates and its runs' anchors, and its ``FittedModel``."""
+"""What a fitted system keeps: its rates and its runs' checkpoints, and its ``FittedModel``."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,17 +10,19 @@ from ..._engine.trees import Tree
 from ..._inference.model import FittedModel
 from ..._inference.naming import constant_names
 from ..._inference.summary import Listed
-from ..._search.dynamics.fitting import Fit
+from ..._search.dynamics.fitting import SystemFit
 from ..._search.dynamics.inference import covariance_factor, narrowed, parameter_places
 from ..._search.dynamics.search import Outcome
 from ...expression import Expression
 from ...expression._categories import lookup
-from .forecast import Anchor, Record
-from .given_equations import Given
-from .measurements import Layout
+from .given_equations import GivenSystem
+from .measurements import ColumnRoles
+from .stored import Checkpoint, RunRecord, SystemRecord
 
 
-def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> Record:
+def recorded(
+    outcome: Outcome, given: GivenSystem, layout: ColumnRoles, has_time: bool, is_vector: bool
+) -> SystemRecord:
     """As plain data."""
     fit = outcome.fit
     shooting = fit.shooting
@@ -33,6 +35,7 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
         "layout": layout._asdict(),
         "states": given.states,
         "n_measured": int(np.count_nonzero(shooting.runs.counts)),
+        "is_vector": is_vector,
         "rates": [tuple(rate) for rate in system.rates],
         "n_variables": system.n_variables,
         "is_by_run": system.is_by_run,
@@ -46,7 +49,7 @@ def recorded(outcome: Outcome, given: Given, layout: Layout, has_time: bool) -> 
     }
 
 
-def named(outcome: Outcome, given: Given, layout: Layout) -> FittedModel:
+def named(outcome: Outcome, given: GivenSystem, layout: ColumnRoles) -> FittedModel:
     """With the user's names, and the constants as they are printed."""
     model = outcome.model
     system = outcome.fit.shooting.system
@@ -72,7 +75,9 @@ def named(outcome: Outcome, given: Given, layout: Layout) -> FittedModel:
     )
 
 
-def _listed(probability: float, fit: Fit, is_chosen: bool, given: Given, layout: Layout) -> Listed:
+def _listed(
+    probability: float, fit: SystemFit, is_chosen: bool, given: GivenSystem, layout: ColumnRoles
+) -> Listed:
     runs = fit.shooting.runs
     rates = written(fit, given, layout).values()
     rmse = float(np.sqrt(np.nanmean((runs.y - fit.path[runs.knot_of]) ** 2)))
@@ -80,7 +85,7 @@ def _listed(probability: float, fit: Fit, is_chosen: bool, given: Given, layout:
     return Listed(float(probability), size, rmse, "; ".join(map(str, rates)), is_chosen)
 
 
-def written(fit: Fit, given: Given, layout: Layout) -> dict[str, Expression]:
+def written(fit: SystemFit, given: GivenSystem, layout: ColumnRoles) -> dict[str, Expression]:
     """Over the states, the inputs, and the time and the run if any rate depends on them."""
     system = fit.shooting.system
     runs = fit.shooting.runs
@@ -93,8 +98,12 @@ def written(fit: Fit, given: Given, layout: Layout) -> dict[str, Expression]:
         categories = {n: layout.labels}
         X = np.column_stack([X, runs.run_of])
     numbers = {}
-    for j, own in enumerate(fit.parameters[system.parameters(runs.n_runs)].T):
-        nodes = lookup(n, own.mean(), own) if system.is_by_run[j] else Tree.node(op.CONST, own[0])
+    for j, by_run in enumerate(fit.parameters[system.parameters(runs.n_runs)].T):
+        nodes = (
+            lookup(n, by_run.mean(), by_run)
+            if system.is_by_run[j]
+            else Tree.node(op.CONST, by_run[0])
+        )
         numbers[system.n_variables + j] = Tree(*nodes)
     settings: dict[str, Any] = {"X": X, "named": True, "categories": categories}
     return {
@@ -111,30 +120,30 @@ def _folded(tree: Tree) -> Tree:
     return Tree(np.delete(tree.codes, signs), np.delete(consts, signs))
 
 
-def _runs(fit: Fit, factor: np.ndarray, has_time: bool) -> list[Record]:
+def _runs(fit: SystemFit, factor: np.ndarray, has_time: bool) -> list[RunRecord]:
     shooting = fit.shooting
     runs = fit.shooting.runs
-    shot = shooting.shoot(fit.trial[None], has_slopes=True)
+    shot = shooting.shoot(fit.trial[None], with_sensitivities=True)
+    sensitivities = shot.sensitivities[0]
     n_states = runs.n_states
-    found = []
+    found: list[RunRecord] = []
     for run, knots in enumerate(runs.knots):
-        anchors = []
+        checkpoints = []
         for piece in np.flatnonzero(runs.run_of[shooting.firsts] == run):
             places = shooting.places[piece]
             time = float(runs.times[shooting.firsts[piece]])
-            anchors.append(Anchor(time, fit.trial[places], narrowed(factor[places])))
+            checkpoints.append(Checkpoint(time, fit.trial[places], narrowed(factor[places])))
         ends = shot.ends[0, piece]
-        last = anchors[-1]
-        slopes = (ends[:, 1:] - ends[:, :1]) / shot.nudges[0, piece]
-        end = Anchor(
+        last = checkpoints[-1]
+        end = Checkpoint(
             float(runs.times[knots.stop - 1]),
             np.append(ends[:, 0], last.values[n_states:]),
-            np.vstack([slopes @ last.factor, last.factor[n_states:]]),
+            np.vstack([sensitivities[piece] @ last.factor, last.factor[n_states:]]),
         )
         first = runs.knot_of[runs.knot_of >= knots.start].min() if has_time else knots.start
         found.append(
             {
-                "anchors": [anchor._asdict() for anchor in anchors],
+                "anchors": [checkpoint._asdict() for checkpoint in checkpoints],
                 "end": end._asdict(),
                 "first_time": float(runs.times[first]),
                 "last_inputs": runs.inputs[knots.stop - 1].copy(),
@@ -143,7 +152,7 @@ def _runs(fit: Fit, factor: np.ndarray, has_time: bool) -> list[Record]:
     return found
 
 
-def _open_states(fit: Fit) -> np.ndarray:
+def _open_states(fit: SystemFit) -> np.ndarray:
     """Whether each state can be moved without moving anything that was measured."""
     shooting = fit.shooting
     flat = fit.span.null_space.T / fit.span.lengths

@@ -33,8 +33,9 @@ from ..core.parameters import NONE, RULES, Rule, check_parameters, instance, one
 from ..core.storage import StorageMixin
 from . import forecast, measurements
 from .given_equations import read_equations
-from .measurements import Layout
+from .measurements import ColumnRoles
 from .record import named, recorded, written
+from .stored import SystemRecord
 
 _COLUMN = instance(str | int | np.integer, "a column's name or position")
 _TEXTS = Rule(
@@ -194,8 +195,7 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
                     "No constants were found at which the equations can be integrated over every "
                     "run: the trajectories blow up or stall. Check their signs, and the start."
                 )
-            record = recorded(outcome, given, layout, start[1] is not None)
-            self._record_: forecast.Record = record | {"is_vector": is_vector}
+            self._record_ = recorded(outcome, given, layout, start[1] is not None, is_vector)
             self.equations_ = written(outcome.reported, given, layout)
             self._fitted_ = named(outcome, given, layout)
             assert self._fitted_.verdict is not None
@@ -329,7 +329,7 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
             All the states, in the order of ``equations_``.
         """
         record = self._record()
-        layout = Layout(**record["layout"])
+        layout = ColumnRoles(**record["layout"])
         states = record["states"]
         system = forecast.system_of(record)
         run = None if layout.run is None else layout.names[layout.run]
@@ -348,7 +348,7 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
             raise ValueError(f"start lacks the state {states[np.isnan(values).argmax()]!r}.")
         rows = measurements.simulated_inputs(inputs, times, layout, forecast.used_inputs(system))
         course, places = measurements.by_time(rows)
-        constants = np.mean([own["end"]["values"][len(states) :] for own in runs], axis=0)
+        constants = np.mean([kept["end"]["values"][len(states) :] for kept in runs], axis=0)
         opening = course[0, -1] if opening is None else opening
         copies = np.append(values, constants)[:, None]
         path = forecast.solved(system, copies, opening, course[:, -1], course, record["sizes"])
@@ -410,24 +410,24 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
 
         def propose(problem: WeakProblem) -> list[Sum]:
             share = self.max_evaluations and whole.affordable(max(1, self.max_evaluations // n))
-            own = Budget(share, _SEARCHING * min(whole.max_time / n, whole.seconds_left))
+            budget = Budget(share, _SEARCHING * min(whole.max_time / n, whole.seconds_left))
             alphabet = make_alphabet(self.function_set, problem.X.shape[1], (-1.0, 1.0))
-            turn = Turn(Breeder(rng.integers(2**63, size=1, dtype=np.uint64), alphabet), own)
-            with watching(own.excuse, lambda: None), watching(whole.excuse, lambda: None):
+            turn = Turn(Breeder(rng.integers(2**63, size=1, dtype=np.uint64), alphabet), budget)
+            with watching(budget.excuse, lambda: None), watching(whole.excuse, lambda: None):
                 found = finalists(
                     problem,
                     self.max_size,
                     np.inf if self.generations is None else self.generations,
                     turn,
                 )
-            whole.evaluations += own.evaluations
+            whole.evaluations += budget.evaluations
             progress.total = max(progress.total, progress.n + 1)
             progress.update()
             return found
 
         return propose
 
-    def _record(self) -> forecast.Record:
+    def _record(self) -> SystemRecord:
         check_is_fitted(self)
         return self._record_
 
@@ -441,11 +441,13 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
         """The measured states, and their variances."""
         record = self._record()
         table = measurements.table_of(self, X, reset=False)
-        run_of, inputs = measurements.runs_and_inputs(table, Layout(**record["layout"]))
+        run_of, inputs = measurements.runs_and_inputs(table, ColumnRoles(**record["layout"]))
         found = np.empty((2, len(inputs), len(record["states"])))
         for run in np.unique(run_of):
-            own = record["runs"][run], inputs[run_of == run], with_variances
-            found[:, run_of == run] = forecast.of_run(record, *own)
+            rows = run_of == run
+            found[:, rows] = forecast.of_run(
+                record, record["runs"][run], inputs[rows], with_variances
+            )
         return found[..., : record["n_measured"]]
 
     @property
@@ -454,7 +456,7 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
 
     def _by_start(self, values: np.ndarray, times: list[float]) -> dict[Any, Any]:
         record = self._record_
-        layout = Layout(**self._record_["layout"])
+        layout = ColumnRoles(**self._record_["layout"])
         rows = np.column_stack([times, values[record["n_parameters"] :].reshape(len(times), -1)])
         names = layout.names[layout.time], *record["states"]
         starts = [dict(zip(names, row, strict=True)) for row in rows.tolist()]

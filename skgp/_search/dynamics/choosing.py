@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._engine.budget import Budget
 from ..._inference.jacobian import span_of_information
-from .equations import ONE, Filling, Shape, Term
+from .equations import ONE, Filling, RateTerm, Shape
 from .judging import Judge, Judged
 from .products import products
 
@@ -27,9 +27,9 @@ def chosen(judge: Judge, best: Judged, finalists: list[list[Filling]], budget: B
 
     # All holes at once, since a right equation gains little beside wrong ones.
     for rank in range(3):
-        own = [sums[min(rank, len(sums) - 1)] for sums in finalists if sums]
+        of_rank = [sums[min(rank, len(sums) - 1)] for sums in finalists if sums]
         if not (rank and budget.out_of_time):
-            better(sum(own, ()), is_rough=True)
+            better(sum(of_rank, ()), is_rough=True)
     for _ in range(_MAX_ROUNDS):
         before = best
         for hole, sums in enumerate(finalists):
@@ -50,14 +50,14 @@ def chosen(judge: Judge, best: Judged, finalists: list[list[Filling]], budget: B
 
 
 def _untied(terms: Filling) -> Filling:
-    """A tie needs two."""
+    """Remove each tie that has only one member left."""
     ties = [term.tie for term in terms]
     return tuple(t if ties.count(t.tie) > 1 else t._replace(tie=None) for t in terms)
 
 
 def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -> Filling:
     """For each hole: the other equations' terms, the plainest ones, and those of its finalists."""
-    spare: list[Term] = []
+    spare: list[RateTerm] = []
     for hole, variables in enumerate(judge.equations.holes):
         shapes = [term.shape for term in terms] + [Shape(ONE)]
         plain = [*map(Shape, products(variables, judge.codes, 2, 2 * _MAX_SPARE_TERMS))]
@@ -66,33 +66,36 @@ def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -
         shapes += plain[len(variables) :]
         shapes += [term.shape for total in finalists[hole] for term in total]
         taken = {term.shape.key for term in terms if term.hole == hole}
-        own = list[Term]()
+        for_hole = list[RateTerm]()
         for shape in shapes:
             if shape.key not in taken and shape.columns <= set(variables.tolist()):
                 taken.add(shape.key)
-                own.append(Term(hole, 0.0, shape))
-        spare += own[:_MAX_SPARE_TERMS]
+                for_hole.append(RateTerm(hole, 0.0, shape))
+        spare += for_hole[:_MAX_SPARE_TERMS]
     return tuple(spare)
 
 
 def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> list[Filling]:
-    """Drop a term, add one, or both. The slopes of the trajectories foretell what each gains."""
+    """Stepwise selection: drop a term, add one, or both.
+
+    The moves are ranked by the Gauss-Newton prediction of what each gains, as in a score test.
+    """
     terms = best.filled.terms
     spare = _spare_terms(judge, terms, finalists)
     filled, fit = judge.restated(best, terms + spare)
     if not np.isfinite(fit.error):
         return []
-    # The starts and the given constants follow whatever the terms do.
+    # The starts and the given constants are profiled out, by the Schur complement.
     n = len(filled.values)
     normal = np.nan_to_num(fit.normal, posinf=0.0, neginf=0.0)
-    own = np.arange(len(fit.parameters) - n, len(fit.parameters))
-    follows = ~fit.shooting.is_known
-    follows[own] = False
-    columns = np.append(own, -1)
-    shared = span_of_information(normal[:, :-1], follows).to_basis.T @ normal[:, columns]
-    reduced = normal[own][:, columns] - shared[:, :-1].T @ shared
+    of_terms = np.arange(len(fit.parameters) - n, len(fit.parameters))
+    is_nuisance = ~fit.shooting.is_known
+    is_nuisance[of_terms] = False
+    columns = np.append(of_terms, -1)
+    shared = span_of_information(normal[:, :-1], is_nuisance).to_basis.T @ normal[:, columns]
+    reduced = normal[of_terms][:, columns] - shared[:, :-1].T @ shared
     curvature = reduced[:, :-1]
-    slope = reduced[:, -1]
+    gradient = reduced[:, -1]
     ends = [*filled.places[1:], n]
     per_constant = judge.price_of_constant(best.fit)
     drops = [j for j, term in enumerate(terms) if term.tie is None and not term.is_bare]
@@ -110,20 +113,20 @@ def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> li
             is_free[filled.places[add]] = True
         inner = curvature[np.ix_(is_free, is_free)]
         ridge = np.diag(1e-10 * np.abs(inner.diagonal()) + 1e-300)
-        step[is_free] = np.linalg.solve(inner + ridge, (slope - curvature @ step)[is_free])
+        step[is_free] = np.linalg.solve(inner + ridge, (gradient - curvature @ step)[is_free])
         kept = [j for j in range(len(terms)) if j != drop] + [add] * (add is not None)
         price = judge.price(tuple(filled.terms[j] for j in kept), per_constant)
-        gain = judge.gain(fit, step @ (2 * slope - curvature @ step))
+        gain = judge.gain(fit, step @ (2 * gradient - curvature @ step))
         options.append((np.nan_to_num(price - gain, nan=np.inf), step, kept))
     options.sort(key=lambda option: option[0])
-    # Correlated residuals weigh less than the slopes say, so plain drops are always tried.
+    # Autocorrelated residuals weigh less than the prediction says, so plain drops are always tried.
     tried = options[:_N_TRIED] + [o for o in options[_N_TRIED:] if len(o[2]) < len(terms)][:2]
     moved = [(filled.holding(filled.values + step).terms, kept) for _, step, kept in tried]
     return [tuple(all_terms[j] for j in kept) for all_terms, kept in moved]
 
 
 def _savings(judge: Judge, best: Judged) -> Iterator[Filling]:
-    """Tie a term that two equations share, or take its weight away, where the errors allow."""
+    """Give equal terms one constant, or fix a weight at 1, where a Wald test allows."""
     terms = best.filled.terms
     fit = best.fit
     factor = fit.span.to_basis[len(fit.parameters) - len(best.filled.values) :]

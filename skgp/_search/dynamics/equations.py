@@ -32,10 +32,10 @@ class Shape:
         self.free = np.flatnonzero((codes == op.CONST) & (consts != 1) & ~is_root & ~compared)
 
     def holding(self, numbers: np.ndarray) -> "Shape":
-        twin = object.__new__(Shape)
-        vars(twin).update(vars(self), tree=Tree(self.tree.codes, self.tree.consts.copy()))
-        twin.tree.consts[self.free] = numbers
-        return twin
+        copy = object.__new__(Shape)
+        vars(copy).update(vars(self), tree=Tree(self.tree.codes, self.tree.consts.copy()))
+        copy.tree.consts[self.free] = numbers
+        return copy
 
     @cached_property
     def columns(self) -> set[int]:
@@ -51,7 +51,7 @@ class Shape:
         return tuple(f"{value:.10g}" for value in values)
 
 
-class Term(NamedTuple):
+class RateTerm(NamedTuple):
     hole: int
     weight: float
     shape: Shape
@@ -59,7 +59,7 @@ class Term(NamedTuple):
     is_bare: bool = False  # its weight is 1 or -1, and no constant
 
 
-Filling = tuple[Term, ...]
+Filling = tuple[RateTerm, ...]
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Equations:
         codes = [rate.codes.tolist() for rate in self.outer.rates]
         return codes == [[first - hole] for hole in range(len(codes))]
 
-    def filled(self, terms: Filling) -> "Filled":
+    def filled(self, terms: Filling) -> "FilledSystem":
         values: list[float] = []
         places: list[int] = []
         ties: dict[int, tuple[int, Shape]] = {}
@@ -107,11 +107,11 @@ class Equations:
         rates = tuple(rate.substituted(by_feature) for rate in self.outer.rates)
         by_run = self.outer.is_by_run[: self.n_given] + (False,) * len(values)
         system = System(rates, self.outer.n_variables, by_run)
-        return Filled(terms, system, np.array(values), places)
+        return FilledSystem(terms, system, np.array(values), places)
 
 
 @dataclass(frozen=True)
-class Filled:
+class FilledSystem:
     """The constants of the terms follow the given ones."""
 
     terms: Filling
@@ -122,7 +122,7 @@ class Filled:
     def holding(self, values: np.ndarray) -> Self:
         return replace(self, terms=tuple(self._terms_at(values)), values=values)
 
-    def _terms_at(self, values: np.ndarray) -> Iterator[Term]:
+    def _terms_at(self, values: np.ndarray) -> Iterator[RateTerm]:
         for term, place in zip(self.terms, self.places, strict=True):
             inner = values[place + (not term.is_bare) :][: len(term.shape.free)]
             size = 1.0 if term.is_bare else values[place]

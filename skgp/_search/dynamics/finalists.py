@@ -56,11 +56,12 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
             generation += 1
             last_gain = generation if schedule.advance(archive, turn) > 2 else last_gain
     rivals = archive.rivals(_N_FINALISTS, 3 * RULED_OUT)
-    # The weak form has errors of its own, which longer sums fit. A law shows itself by a cliff.
+    # The weak form has errors of its own, which longer sums fit. So the elbows of the front
+    # are finalists too.
     leaders = archive.leaders
     sums = []
-    cliffs = leaders[1 + np.argsort(np.diff(np.log(archive.results.unexplained[leaders])))[:3]]
-    ranked = dict.fromkeys([*rivals[:3], *np.sort(cliffs)[::-1], *leaders[:-4:-1], *rivals])
+    elbows = leaders[1 + np.argsort(np.diff(np.log(archive.results.unexplained[leaders])))[:3]]
+    ranked = dict.fromkeys([*rivals[:3], *np.sort(elbows)[::-1], *leaders[:-4:-1], *rivals])
     for index in islice(ranked, _N_FINALISTS):
         model = archive.model(index)
         # Equations can share a term only once its brackets are multiplied out.
@@ -76,7 +77,8 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
 def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Rows | None]:
     """The weak problem; and each test function's mean rate at its mean state, if there are some."""
     integrals = sparse.vstack([part.integrals for part in weak.parts])
-    areas, masses = (np.asarray(own.sum(axis=1)).ravel() for own in (integrals, abs(integrals)))
+    areas = np.asarray(integrals.sum(axis=1)).ravel()
+    masses = np.asarray(abs(integrals).sum(axis=1)).ravel()
     X = abs(integrals) @ weak.X / np.maximum(masses, 1e-300)[:, None]
     n = len(weak.target)
     box = np.column_stack([weak.X.min(axis=0), weak.X.max(axis=0)])
@@ -97,7 +99,7 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
 class Products(Proposer):
     """A good model with each plain product added, or put in a term's place.
 
-    The factors are the variables, and by lot also their sines and cosines, since many are angles.
+    The factors are the variables, and a random share has sines and cosines, for angles.
     """
 
     shares = 0.25, 0.25
@@ -114,7 +116,7 @@ class Products(Proposer):
         terms, has_intercept = archive.models[rng.choice([archive.best, *archive.leaders[-3:]])]
         kept = [terms, *([*terms[:j], *terms[j + 1 :]] for j in range(len(terms)))]
         has_intercept ^= rng.random() < 0.3
-        bases = problem.packed([Skeleton(own, has_intercept) for own in kept])
+        bases = problem.packed([Skeleton(subset, has_intercept) for subset in kept])
         drawn = rng.permutation(len(self.with_waves))[:_MAX_PRODUCTS]
         variants = bases.with_each(Trees.pack(self.plain + [self.with_waves[i] for i in drawn]))
         turn.count(len(variants) / 400, len(problem.rows))

@@ -15,7 +15,7 @@ _CHAOTIC = 1e4
 
 
 @dataclass(frozen=True)
-class Fit:
+class SystemFit:
     shooting: Shooting
     trial: np.ndarray
 
@@ -39,6 +39,7 @@ class Fit:
 
     @cached_property
     def normal(self) -> np.ndarray:
+        """The normal equations, ``[J'J, J'r]``."""
         return self.shooting.linearise(self.trial[None]).normal[0]
 
     @property
@@ -47,15 +48,16 @@ class Fit:
 
     @cached_property
     def autocorrelations(self) -> np.ndarray:
-        """By state, the correlation of each residual with the next of its run."""
+        """By state, the autocorrelation of the residuals at lag 1, within runs."""
         runs = self.shooting.runs
         found = []
         residuals = (runs.means - self.path) * np.sqrt(runs.precisions)
         for state, floor in enumerate(self.shooting.floors):
             seen = np.flatnonzero(runs.precisions[:, state])
-            own = residuals[seen, state]
+            series = residuals[seen, state]
             follows = np.diff(runs.run_of[seen]) == 0
-            found.append((own[1:] * own[:-1]) @ follows / (own @ own + floor) if len(own) else 0.0)
+            lagged = (series[1:] * series[:-1]) @ follows
+            found.append(lagged / (series @ series + floor) if len(series) else 0.0)
         return np.array(found)
 
     @property
@@ -67,8 +69,8 @@ class Fit:
         return span_of_information(self.normal[:, :-1], ~self.shooting.is_known)
 
     @property
-    def fall(self) -> float:
-        """What a full step would still take off the weighted squares."""
+    def predicted_reduction(self) -> float:
+        """What a Gauss-Newton step would take off the weighted sum of squares."""
         return float(np.sum((self.normal[:, -1] @ self.span.to_basis) ** 2))
 
     def improved(self, n_steps: int, precision: float, is_fixed: np.ndarray | bool = False) -> Self:
@@ -83,12 +85,14 @@ class Fit:
         return self.shooting.shoot(self.trial[None])
 
 
-def joined(fit: Fit) -> Fit:
-    """Close the jumps, and then do without pieces unless the system is chaotic."""
-    fit = Fit(replace(fit.shooting, tolerance=FINE_TOLERANCE), fit.trial)
+def joined(fit: SystemFit) -> SystemFit:
+    """Close the jumps by a rising penalty, and go on to single shooting unless it is chaotic."""
+    fit = SystemFit(replace(fit.shooting, tolerance=FINE_TOLERANCE), fit.trial)
     if not fit.shooting.is_opening.all():
         for tightness in (15.0, 100.0):
-            fit = Fit(replace(fit.shooting, tightness=tightness), fit.trial).improved(20, 1e-6)
+            fit = SystemFit(replace(fit.shooting, tightness=tightness), fit.trial).improved(
+                20, 1e-6
+            )
         if fit.shooting.growth(fit.trial) > _CHAOTIC:
             return fit
         fit = fit.under(fit.shooting.whole())

@@ -9,9 +9,9 @@ from scipy import sparse
 from scipy.linalg import orth
 
 from ..._engine.trees import Tree
-from .equations import Equations, Filling, Shape, Term
-from .fitting import Fit
-from .shooting import NUDGE
+from .equations import Equations, Filling, RateTerm, Shape
+from .fitting import SystemFit
+from .shooting import RELATIVE_STEP
 from .system import System
 from .weak import WeakForm, WeakRows, at_nodes
 
@@ -48,20 +48,25 @@ Propose = Callable[[WeakProblem], list[Sum]]
 
 
 def proposals(
-    equations: Equations, terms: Filling, fit: Fit, weak: WeakForm, hole: int, propose: Propose
+    equations: Equations,
+    terms: Filling,
+    fit: SystemFit,
+    weak: WeakForm,
+    hole: int,
+    propose: Propose,
 ) -> list[Filling]:
     problem = weak_problem(equations, terms, fit, weak, hole)
     if problem is None:
         return []
     moved = {j: Tree.node(~int(variable)) for j, variable in enumerate(equations.holes[hole])}
     return [
-        tuple(Term(hole, weight, Shape(tree.substituted(moved))) for weight, tree in total)
+        tuple(RateTerm(hole, weight, Shape(tree.substituted(moved))) for weight, tree in total)
         for total in propose(problem)
     ]
 
 
 def weak_problem(
-    equations: Equations, terms: Filling, fit: Fit, weak: WeakForm, hole: int
+    equations: Equations, terms: Filling, fit: SystemFit, weak: WeakForm, hole: int
 ) -> WeakProblem | None:
     """The rates are taken as linear in the hole, about a fit. None if no measured rate holds it."""
     runs = fit.shooting.runs
@@ -76,27 +81,27 @@ def weak_problem(
         shape = System((term.shape.tree,), outer.n_variables, ()).rates_at(variables.T, ())[0]
         constants[equations.n_given + term.hole] += term.weight * shape
     rates = outer.rates_at(variables.T, constants)
-    own = equations.n_given + hole
+    of_hole = equations.n_given + hole
 
-    def slopes(index: int) -> list[np.ndarray]:
-        nudge = NUDGE * (np.abs(constants[index]).max() or 1 / NUDGE)
-        nudged = [value + nudge * (j == index) for j, value in enumerate(constants)]
-        pairs = zip(outer.rates_at(variables.T, nudged), rates, strict=True)
-        return [(new - old) / nudge + 0 * constants[own] for new, old in pairs]
+    def derivatives(index: int) -> list[np.ndarray]:
+        increment = RELATIVE_STEP * (np.abs(constants[index]).max() or 1 / RELATIVE_STEP)
+        perturbed = [value + increment * (j == index) for j, value in enumerate(constants)]
+        pairs = zip(outer.rates_at(variables.T, perturbed), rates, strict=True)
+        return [(new - old) / increment + 0 * constants[of_hole] for new, old in pairs]
 
-    by_hole = slopes(own)
+    by_hole = derivatives(of_hole)
     states = [s for s, rows in enumerate(weak.rows) if len(rows.changes) and by_hole[s].any()]
     parts = []
     for state in states:
         integrals, changes, factor = weak.rows[state]
-        rest = integrals @ (rates[state] - by_hole[state] * constants[own])
+        rest = integrals @ (rates[state] - by_hole[state] * constants[of_hole])
         parts.append(WeakRows(integrals @ sparse.diags(by_hole[state]), changes - rest, factor))
     if not (parts and all(np.isfinite(part.changes).all() for part in parts)):
         return None
     others = [np.zeros((sum(len(part.changes) for part in parts), 1))]
-    for index in set(range(outer.n_constants)) - {own}:
+    for index in set(range(outer.n_constants)) - {of_hole}:
         by_run = np.eye(runs.n_runs)[weak.run_of] if outer.is_by_run[index] else 1.0
-        moves = slopes(index)
+        moves = derivatives(index)
         others.append(np.vstack([weak.rows[s].apply(moves[s][:, None] * by_run) for s in states]))
     columns = np.nan_to_num(np.hstack(others), posinf=0.0, neginf=0.0)
     columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)

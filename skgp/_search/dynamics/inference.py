@@ -12,7 +12,7 @@ from ..._inference.model import Diagnostics, FittedModel
 from ..._inference.parameters import Parameters
 from ..._inference.profiles import Surface, Traces, traced
 from ..._inference.tests_of_fit import FitTest, FitTests, against_sigma, bonferroni
-from .fitting import Fit
+from .fitting import SystemFit
 
 # More parameters than this get intervals from their standard errors.
 _MAX_PROFILED = 30
@@ -20,7 +20,7 @@ _MAX_PROFILED = 30
 _FEW_SPARE = 2
 
 
-def parameter_places(fit: Fit) -> np.ndarray:
+def parameter_places(fit: SystemFit) -> np.ndarray:
     """In a trial, which also has the starts of later pieces."""
     shooting = fit.shooting
     n_states = shooting.runs.n_states
@@ -28,23 +28,23 @@ def parameter_places(fit: Fit) -> np.ndarray:
     return np.append(np.arange(shooting.n_parameters), shooting.n_parameters + starts.ravel())
 
 
-def degrees_of_freedom(fit: Fit) -> int:
+def degrees_of_freedom(fit: SystemFit) -> int:
     n_unknown = np.count_nonzero(~fit.shooting.is_known[parameter_places(fit)])
     return int(fit.shooting.runs.counts.sum() - n_unknown + fit.span.null_space.shape[1])
 
 
-def covariance_factor(fit: Fit) -> np.ndarray:
+def covariance_factor(fit: SystemFit) -> np.ndarray:
     """Of all the values of a trial. An estimated variance is made unbiased."""
     runs = fit.shooting.runs
     return fit.span.to_basis * (1.0 if runs.is_noise_known else np.sqrt(_unbiasing(fit)))
 
 
 def narrowed(factor: np.ndarray) -> np.ndarray:
-    """Of the same covariance, and no wider than it is tall."""
+    """A factor of the same covariance with no more columns than rows, by QR."""
     return np.linalg.qr(factor.T)[1].T if factor.shape[1] > len(factor) else factor
 
 
-def fitted_model(fit: Fit) -> FittedModel:
+def fitted_model(fit: SystemFit) -> FittedModel:
     """Its parameters and its states have numbers for names."""
     runs = fit.shooting.runs
     places = parameter_places(fit)
@@ -85,7 +85,7 @@ def fitted_model(fit: Fit) -> FittedModel:
         n_copies=0,
         df=df,
         is_exact=fit.is_exact and df > 0,
-        has_converged=fit.is_exact or df <= 0 or fit.fall < 1,
+        has_converged=fit.is_exact or df <= 0 or fit.predicted_reduction < 1,
         tests={} if fit.is_exact else _tests_of_fit(fit, df),
         log_likelihood=_log_likelihood(fit),
         n_parameters=n_values - df,
@@ -99,11 +99,11 @@ def fitted_model(fit: Fit) -> FittedModel:
     return FittedModel(parameters, diagnostics, noises, weightings)
 
 
-def _unbiasing(fit: Fit) -> float:
+def _unbiasing(fit: SystemFit) -> float:
     return np.float64(fit.shooting.runs.counts.sum()) / max(degrees_of_freedom(fit), 0)
 
 
-def _tests_of_fit(fit: Fit, df: int) -> FitTests:
+def _tests_of_fit(fit: SystemFit, df: int) -> FitTests:
     """Without autocorrelation, that of n residuals at lag 1 is Gaussian, of variance 1/n."""
     runs = fit.shooting.runs
     pairs = zip(fit.autocorrelations[runs.counts > 0], runs.counts[runs.counts > 0], strict=True)
@@ -112,7 +112,7 @@ def _tests_of_fit(fit: Fit, df: int) -> FitTests:
     return tests | against_sigma(fit.error, df) if runs.is_noise_known else tests
 
 
-def _log_likelihood(fit: Fit) -> float:
+def _log_likelihood(fit: SystemFit) -> float:
     runs = fit.shooting.runs
     n = runs.counts.sum()
     seen = runs.counts > 0
@@ -122,7 +122,7 @@ def _log_likelihood(fit: Fit) -> float:
     return float(-(total + n + runs.counts[seen] @ np.log(fit.squares / runs.counts)[seen]) / 2)
 
 
-def _profiles(fit: Fit, wanted: np.ndarray, root: float) -> list[Traces]:
+def _profiles(fit: SystemFit, wanted: np.ndarray, root: float) -> list[Traces]:
     """Each run is in one piece, so a trial has nothing but the parameters."""
     shooting = fit.shooting
     n_values = shooting.runs.counts.sum()

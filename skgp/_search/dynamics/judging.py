@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _operators as op
-from .equations import Equations, Filled, Filling
-from .fitting import Fit
+from .equations import Equations, FilledSystem, Filling
+from .fitting import SystemFit
 from .runs import Runs
 from .shooting import FINE_TOLERANCE, Shooting, piece_firsts
 from .starts import magnitudes, weak_fit
@@ -23,8 +23,8 @@ _HOPELESS = 10.0
 
 
 class Judged(NamedTuple):
-    filled: Filled
-    fit: Fit
+    filled: FilledSystem
+    fit: SystemFit
     score: float  # in nats, and lower is likelier
 
 
@@ -43,8 +43,8 @@ class Judge:
         firsts = piece_firsts(self.runs, self.weak.pace)
         return Shooting(system, self.runs, firsts, sizes, scales, tolerance)
 
-    def allows(self, filled: Filled) -> bool:
-        """A system needs as many measurements again as it has constants."""
+    def allows(self, filled: FilledSystem) -> bool:
+        """No rate may be too long, and each constant needs two measurements."""
         pairs = zip(filled.system.rates, self.equations.outer.rates, strict=True)
         is_short = all(rate.size <= max(self.max_size, outer.size) for rate, outer in pairs)
         return is_short and 2 * len(filled.values) <= self.runs.counts.sum()
@@ -70,20 +70,21 @@ class Judge:
         # A system that went astray from a poor start gets another chance from a better one.
         if not is_new and not errors.min() < self.seen[key].fit.error:
             return self.seen[key]
-        fit = Fit(shooting, trials[errors.argmin()])
+        fit = SystemFit(shooting, trials[errors.argmin()])
         for n_steps in (4, 8, 25) if np.isfinite(errors.min()) else ():
             fit = fit.improved(n_steps, precision)
-            left = self.gain(fit, fit.fall)
+            left = self.gain(fit, fit.predicted_reduction)
             if left < 0.1 or self.score(filled, fit) - left > near.score + _HOPELESS:
                 break
         self.seen[key] = found = self.of(filled, fit)
         return found
 
-    def of(self, filled: Filled, fit: Fit) -> Judged:
+    def of(self, filled: FilledSystem, fit: SystemFit) -> Judged:
         values = fit.parameters[len(fit.parameters) - len(filled.values) :]
         return Judged(filled.holding(values), fit, self.score(filled, fit))
 
-    def score(self, filled: Filled, fit: Fit) -> float:
+    def score(self, filled: FilledSystem, fit: SystemFit) -> float:
+        """The description length: half the deviance, plus the price of the terms."""
         if not np.isfinite(fit.error):
             return np.inf
         # Under AR(1) errors, only the innovations are evidence.
@@ -91,15 +92,15 @@ class Judge:
         deviance = fit.shooting.deviance(fit.shooting.error_of(squares[None]))[0]
         return float(deviance / 2 + self.price(filled.terms, self.price_of_constant(fit)))
 
-    def gain(self, fit: Fit, fall: float) -> float:
-        """The nats that a fall in the weighted squares of ``fit.normal`` is worth."""
+    def gain(self, fit: SystemFit, reduction: float) -> float:
+        """The nats that a reduction in the weighted squares of ``fit.normal`` is worth."""
         n = self.runs.counts.sum()
         if self.runs.is_noise_known:
-            return fall / 2
-        return float(-n / 2 * np.log(max(1 - fall / n, 1e-12)))
+            return reduction / 2
+        return float(-n / 2 * np.log(max(1 - reduction / n, 1e-12)))
 
-    def price_of_constant(self, fit: Fit) -> float:
-        """Its digits: the states' spread over the precision with which the data fixes them."""
+    def price_of_constant(self, fit: SystemFit) -> float:
+        """``log(n * (1 + signal / noise)) / 2`` nats: the Occam factor under Zellner's g-prior."""
         runs = self.runs
         seen = self.runs.counts > 0
         spreads = np.nanvar(runs.y[:, seen], axis=0) * runs.precisions.sum(axis=0)[seen]
@@ -110,19 +111,21 @@ class Judge:
         """A shape is paid for once however many equations hold it, and so are tied numbers."""
         shapes = {term.shape.key: term.shape.tree.codes for term in terms}.values()
         per_variable = np.log(self.equations.outer.n_variables)
-        total = sum(_PRICES[own[own > 0]].sum() + per_variable * (own < 0).sum() for own in shapes)
+        total = sum(
+            _PRICES[codes[codes > 0]].sum() + per_variable * (codes < 0).sum() for codes in shapes
+        )
         untied = {~j if term.tie is None else term.tie: term for j, term in enumerate(terms)}
         for term in untied.values():
             weight = min(_BARE, per_constant) if term.is_bare else per_constant
             total += weight + per_constant * len(term.shape.free)
         return float(total + _TERM * len(terms))
 
-    def restated(self, judged: Judged, terms: Filling) -> tuple[Filled, Fit]:
+    def restated(self, judged: Judged, terms: Filling) -> tuple[FilledSystem, SystemFit]:
         """The same trajectories, from other terms."""
         filled = self.equations.filled(terms)
         fit = judged.fit
-        own = self.shooting(filled.system)
-        shooting = replace(fit.shooting, system=own.system, magnitudes=own.magnitudes)
+        fresh = self.shooting(filled.system)
+        shooting = replace(fit.shooting, system=fresh.system, magnitudes=fresh.magnitudes)
         given = fit.parameters[: len(fit.parameters) - len(judged.filled.values)]
         trial = np.concatenate([given, filled.values, fit.trial[len(fit.parameters) :]])
         return filled, replace(fit, shooting=shooting, trial=trial)

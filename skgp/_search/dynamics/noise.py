@@ -8,7 +8,7 @@ import numpy as np
 
 from ..._inference.noise.model import NoiseModel, irls
 from ..._inference.noise.variance import VarianceFunction, lowest_level
-from .fitting import Fit
+from .fitting import SystemFit
 from .runs import Runs
 from .weak import weak_form
 
@@ -24,20 +24,20 @@ def weighted_for_search(runs: Runs, kind: str) -> Runs:
     return _weighted(runs, _shown(runs, kind, means, is_final=False), means)
 
 
-def reweighted(fit: Fit, kind: str) -> Fit:
+def reweighted(fit: SystemFit, kind: str) -> SystemFit:
     """The last fit, by IRLS. Rounding has no kind of noise."""
     if kind == "constant" or fit.is_exact or not np.isfinite(fit.error):
         return fit
     runs = fit.shooting.runs
 
-    def estimate(fit: Fit) -> list[NoiseModel]:
+    def estimate(fit: SystemFit) -> list[NoiseModel]:
         return _shown(runs, kind, fit.path[runs.knot_of], is_final=True)
 
-    def refit(fit: Fit, noises: Sequence[NoiseModel]) -> Fit:
+    def refit(fit: SystemFit, noises: Sequence[NoiseModel]) -> SystemFit:
         # The weights follow the trajectories, which follow the weights.
         for _ in range(3):
             weighted = _weighted(runs, noises, fit.path[runs.knot_of])
-            fit = Fit(replace(fit.shooting, runs=weighted), fit.trial).improved(30, 1e-9)
+            fit = SystemFit(replace(fit.shooting, runs=weighted), fit.trial).improved(30, 1e-9)
         return fit
 
     return deque(irls(fit, estimate, refit), 1)[0][0]

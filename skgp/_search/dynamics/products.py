@@ -22,8 +22,8 @@ def products(
     factors += [(CALL, code, (frozen({((x, 1.0),): 1.0}),)) for x in factors for code in functions]
     sets = (combinations_with_replacement(factors, n + 1) for n in range(degree))
     found = []
-    for own in islice(chain.from_iterable(sets), most):
+    for chosen in islice(chain.from_iterable(sets), most):
         with suppress(Unspellable):
-            powers = tuple((factor, float(n)) for factor, n in Counter(own).items())
+            powers = tuple((factor, float(n)) for factor, n in Counter(chosen).items())
             found.append(Speller(codes).product(1.0, powers))
     return found

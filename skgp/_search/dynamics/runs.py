@@ -25,9 +25,8 @@ class Runs:
     deviations: np.ndarray  # of each y; only their ratios within a state, unless is_noise_known
     is_noise_known: bool
     known_start: np.ndarray  # by state, or NaN
-    noises: tuple[
-        NoiseModel, ...
-    ] = ()  # by state, where the deviations came from, if not from sigma
+    # By state, where the deviations came from, if not from sigma.
+    noises: tuple[NoiseModel, ...] = ()
 
     @property
     def n_states(self) -> int:

@@ -13,8 +13,8 @@ from ..._engine.budget import Budget
 from ..._inference.model import FittedModel
 from ..._inference.verdict import Rivals, verdict
 from .choosing import chosen
-from .equations import ONE, Equations, Filled, Shape, Term
-from .fitting import Fit, joined
+from .equations import ONE, Equations, FilledSystem, RateTerm, Shape
+from .fitting import SystemFit, joined
 from .holes import Propose, Sum, WeakProblem, proposals
 from .inference import fitted_model
 from .judging import Judge, Judged
@@ -33,17 +33,17 @@ _VERY_ROUGH = 0.25
 
 
 class Outcome(NamedTuple):
-    fit: Fit
-    reported: Fit  # with the found constants rounded
+    fit: SystemFit
+    reported: SystemFit  # with the found constants rounded
     model: FittedModel
-    rivals: list[tuple[float, Fit]]  # those that matter, with their probabilities
+    rivals: list[tuple[float, SystemFit]]  # those that matter, with their probabilities
 
 
 @dataclass(frozen=True)
 class _Attempt:
     judge: Judge
     judged: Judged
-    fit: Fit  # over whole runs
+    fit: SystemFit  # over whole runs
     score: float
 
     @cached_property
@@ -61,7 +61,7 @@ class _Attempt:
         judged = self.with_verdict(self.fit, is_confirmed=True).verdict
         return judged is not None and judged.word in _SETTLED
 
-    def with_verdict(self, fit: Fit, is_confirmed: bool) -> FittedModel:
+    def with_verdict(self, fit: SystemFit, is_confirmed: bool) -> FittedModel:
         terms = self.judged.filled.terms
         model = replace(
             fitted_model(fit),
@@ -110,7 +110,7 @@ def find(
         # What may be a law is not handed on, since it has to be found again.
         hints = [attempt for attempt in found if not attempt.is_settled]
         if attempt := _attempted(judge, proposer, hints, budget, rng):
-            found = sorted([*found, attempt], key=lambda own: own.score)
+            found = sorted([*found, attempt], key=lambda attempt: attempt.score)
         # What the smoother leaves can pass for noise in the residuals too.
         is_open = weak is not forms[-1] and np.any(left > _VERY_ROUGH)
         is_settled = found and not is_open and found[0].is_settled
@@ -129,9 +129,10 @@ def find(
 
 
 def _is_confirmed(found: list[_Attempt]) -> bool:
-    """Products of the variables are all tried. Any other term takes luck, and so do its rivals.
+    """Whether the result is a polynomial, or a second attempt agrees with it.
 
-    That holds of an exact fit too, which a long sum can reach over a narrow range.
+    Monomials are all tried, but other terms and their rivals are met by chance. An exact fit is no
+    exception, since a long sum can be exact over a narrow range.
     """
     best, *others = found
     codes = {code for term in best.judged.filled.terms for code in term.shape.tree.codes.tolist()}
@@ -170,24 +171,26 @@ def _attempted(
 def _with_constant_holes(judge: Judge, rng: np.random.Generator) -> Judged:
     equations = judge.equations
     weak = judge.weak
-    filled = equations.filled(tuple(Term(j, 1.0, Shape(ONE)) for j in range(len(equations.holes))))
+    filled = equations.filled(
+        tuple(RateTerm(j, 1.0, Shape(ONE)) for j in range(len(equations.holes)))
+    )
     shooting = judge.shooting(filled.system)
     if equations.is_plain:
         trial = shooting.improved(shooting.trial(0 * filled.values, weak.states)[None], 5)[0]
     else:
         trial = best_trial(shooting, weak, rng)
-    return judge.of(filled, Fit(shooting, trial))
+    return judge.of(filled, SystemFit(shooting, trial))
 
 
-def _in_order(filled: Filled) -> tuple[Term, ...]:
+def _in_order(filled: FilledSystem) -> tuple[RateTerm, ...]:
     """Short terms first, but a sum starts with a positive term if it has one."""
     terms = sorted(filled.terms, key=lambda t: (t.shape.tree.size, sorted(t.shape.columns)))
     leaders = {term.hole: term for term in reversed(terms) if term.weight > 0}
     return tuple(sorted(terms, key=lambda term: (term.hole, term is not leaders.get(term.hole))))
 
 
-def _rounded(fit: Fit, n_found: int) -> Fit:
-    """Each found constant keeps the digits that its error earns, and the others follow it."""
+def _rounded(fit: SystemFit, n_found: int) -> SystemFit:
+    """Round each found constant within half its standard error, and condition the rest on it."""
     trial = fit.trial.copy()
     factor = fit.span.to_basis
     is_fixed = np.zeros(len(trial), bool)
@@ -209,8 +212,8 @@ def _rounded(fit: Fit, n_found: int) -> Fit:
     return rounded if after - before <= 1 + n_found / 2 else fit
 
 
-def _differ(one: Fit, other: Fit) -> bool:
-    """By a tenth of a rate's spread, in the box of the data and a little beyond."""
+def _differ(one: SystemFit, other: SystemFit) -> bool:
+    """Whether a rate differs by a tenth of its spread, in or a little beyond the data's box."""
     runs = one.shooting.runs
     seen = np.hstack([one.path, runs.inputs])
     shares = np.random.default_rng(0).uniform(0, 1.25, (200, seen.shape[1]))

@@ -2,6 +2,7 @@
 
 A run is cut into pieces, each with a start of its own. The jump from one piece to the next counts
 as a residual, ``tightness`` times as precise as a measurement. With one piece a run there is none.
+See Bock, Recent Advances in Parameter Identification Techniques for O.D.E.
 """
 
 from dataclasses import dataclass, replace
@@ -15,7 +16,8 @@ from ..._kernels.trajectories import MAX_ORDER, Course, Work, integrate
 from .runs import Runs
 from .system import System
 
-NUDGE = 1e-6
+# The finite-difference step, as a share of the value.
+RELATIVE_STEP = 1e-6
 # Residuals below this share of a state's size are the integrator's, not the system's.
 EXACT = 1e-7
 FINE_TOLERANCE = 1e-9
@@ -31,7 +33,12 @@ class Shot(NamedTuple):
     paths: np.ndarray
     products: np.ndarray
     ends: np.ndarray
-    nudges: np.ndarray
+    increments: np.ndarray  # the finite-difference steps
+
+    @property
+    def sensitivities(self) -> np.ndarray:
+        """By trial and piece, the Jacobian of its last states by its starts and constants."""
+        return (self.ends[..., 1:] - self.ends[..., :1]) / self.increments[:, :, None]
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Shooting:
     runs: Runs
     firsts: np.ndarray  # the first knot of each piece
     sizes: np.ndarray  # of the states
-    magnitudes: np.ndarray  # of the constants, for nudging one that is near zero
+    magnitudes: np.ndarray  # of the constants, for the finite-difference step of one near zero
     tolerance: float = FINE_TOLERANCE
     tightness: float = 3.0
 
@@ -77,12 +84,14 @@ class Shooting:
         starts = np.where(self.is_opening[:, None] & np.isfinite(known), known, starts)
         return np.append(parameters, starts)
 
-    def shoot(self, trials: np.ndarray, has_slopes: bool = False) -> Shot:
+    def shoot(self, trials: np.ndarray, with_sensitivities: bool = False) -> Shot:
         code = self.system.code
         values = np.ascontiguousarray(trials[:, self.places])
-        nudges = NUDGE * np.maximum(np.abs(values), np.append(self.sizes, 0.02 * self.magnitudes))
+        increments = RELATIVE_STEP * np.maximum(
+            np.abs(values), np.append(self.sizes, 0.02 * self.magnitudes)
+        )
         n_states = self.runs.n_states
-        n_lanes = 1 + has_slopes * values.shape[2]
+        n_lanes = 1 + with_sensitivities * values.shape[2]
         n_registers = self.system.n_variables + self.system.n_constants + len(code.numbers)
         work = Work(
             np.zeros((n_registers + len(code.steps), n_lanes)),
@@ -92,8 +101,8 @@ class Shooting:
         paths = np.full((len(trials), len(self.runs.times), n_states), np.nan)
         ends = np.zeros((*values.shape[:2], n_states, n_lanes))
         products = np.zeros((*ends.shape, n_lanes))
-        integrate(code, self._course, work, values, nudges, paths, products, ends)
-        return Shot(paths, products, ends, nudges)
+        integrate(code, self._course, work, values, increments, paths, products, ends)
+        return Shot(paths, products, ends, increments)
 
     def squares(self, trials: np.ndarray, shot: Shot) -> np.ndarray:
         """By trial and state: the weighted squares of the residuals and the jumps."""
@@ -109,15 +118,15 @@ class Shooting:
         return errors if self.runs.is_noise_known else self.runs.counts.sum() * np.log(errors)
 
     def linearise(self, trials: np.ndarray, is_fixed: np.ndarray | bool = False) -> Linearisation:
-        """The normal matrix is the information: each state counts by its own noise."""
-        shot = self.shoot(trials, has_slopes=True)
+        """The normal matrix is the Fisher information, with each state weighted by its noise."""
+        shot = self.shoot(trials, with_sensitivities=True)
         n, width = trials.shape
         squares = self.squares(trials, shot)
         weights = np.ones_like(squares)
         if not self.runs.is_noise_known:
             weights = np.where(self.runs.counts > 0, self.runs.counts / squares, 0.0)
         n_states, n_lanes = shot.ends.shape[2:]
-        # A jump has slopes by its own piece's values, and by the next piece's start.
+        # A jump's Jacobian is by the values of its piece, and by the next piece's start.
         jumps = np.zeros((*shot.ends.shape[:3], n_lanes + n_states))
         jumps[..., :n_lanes] = (shot.ends - shot.ends[..., :1]) * self._goes_on[:, None, None]
         jumps[..., 0] = self._jumps(trials, shot)
@@ -126,7 +135,7 @@ class Shooting:
         local = jumps.swapaxes(2, 3) @ jumps
         local[..., :n_lanes, :n_lanes] += np.einsum("tpsab,ts->tpab", shot.products, weights)
         units = np.ones(local.shape[:3])
-        units[..., 1:n_lanes] = shot.nudges
+        units[..., 1:n_lanes] = shot.increments
         local /= units[..., None] * units[..., None, :]
         cells = self._cells + (width + 1) ** 2 * np.arange(n)[:, None]
         normal = np.bincount(cells.ravel(), local.ravel(), n * (width + 1) ** 2)
@@ -149,20 +158,18 @@ class Shooting:
 
     def growth(self, trial: np.ndarray) -> float:
         """The most by which a run magnifies a change of its start."""
-        shot = self.shoot(trial[None], has_slopes=True)
+        shot = self.shoot(trial[None], with_sensitivities=True)
         n = self.runs.n_states
-        slopes = (shot.ends[0, ..., 1 : n + 1] - shot.ends[0, ..., :1]) / shot.nudges[
-            0, :, None, :n
-        ]
         most = 0.0
         product = np.eye(n)
-        for own, is_opening in zip(slopes, self.is_opening, strict=True):
-            own = own * self.sizes / self.sizes[:, None]
-            product = own if is_opening else own @ product
+        for jacobian, is_opening in zip(shot.sensitivities[0], self.is_opening, strict=True):
+            scaled = jacobian[:, :n] * self.sizes / self.sizes[:, None]
+            product = scaled if is_opening else scaled @ product
             most = max(most, np.abs(product).max())
         return most
 
     def error_of(self, squares: np.ndarray) -> np.ndarray:
+        """With each state's variance profiled out, it is the geometric mean of their squares."""
         if self.runs.is_noise_known:
             return squares.sum(axis=1)
         counts = self.runs.counts

@@ -1,4 +1,4 @@
-"""A smooth curve through noisy values: a penalised spline, as stiff as the values make likely.
+"""A smooth curve through noisy values: a P-spline, whose penalty is chosen by REML.
 
 See Eilers and Marx, Flexible Smoothing with B-splines and Penalties.
 """
@@ -73,13 +73,13 @@ def lower_bands(matrix: sparse.spmatrix, n_below: int) -> np.ndarray:
 
 
 def _hold_a_wave(residuals: np.ndarray) -> bool:
-    """The likelihood takes a wave of few values a period for noise, but noise has no rhythm."""
+    """REML takes a wave of few values a period for noise, but its autocorrelation shows it."""
     limit = max(0.5, 3 / np.sqrt(len(residuals))) * (residuals @ residuals)
     return bool(residuals[1:] @ residuals[:-1] > limit or residuals[2:] @ residuals[:-2] < -limit)
 
 
 def _knots(times: np.ndarray) -> np.ndarray:
-    """They follow the density of the times, but not its accidents."""
+    """They follow the smoothed density of the times."""
     places = np.linspace(0, len(times) - 1, min(len(times), _MAX_SPANS))
     gaps = np.diff(np.interp(places, np.arange(len(times)), times))
     gaps = uniform_filter1d(gaps, max(1, len(gaps) // 6), mode="nearest")

@@ -7,7 +7,7 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.least_squares import Linearisation, levenberg_marquardt
 from .runs import Runs
-from .shooting import NUDGE, Shooting
+from .shooting import RELATIVE_STEP, Shooting
 from .system import System
 from .weak import WeakForm
 
@@ -65,8 +65,8 @@ def weak_fit(
     targets = [rows.target for rows in weak.rows]
 
     def linearise(values: np.ndarray) -> Linearisation:
-        nudges = NUDGE * np.maximum(np.abs(values), 0.02 * scales)
-        copies = values[:, None] + nudges[:, None] * np.eye(k + 1, k)
+        increments = RELATIVE_STEP * np.maximum(np.abs(values), 0.02 * scales)
+        copies = values[:, None] + increments[:, None] * np.eye(k + 1, k)
         rates = system.rates_at(weak.variables.T[:, :, None], copies.reshape(-1, k).T)
         error = np.zeros(len(values))
         normal = np.zeros((len(values), k, k + 1))
@@ -74,7 +74,7 @@ def weak_fit(
             if len(target):
                 rate = np.broadcast_to(rate, (len(weak.variables), len(values) * (k + 1)))
                 lanes = rows.apply(rate).T.reshape(len(values), k + 1, -1)
-                lanes[:, :k] = (lanes[:, :k] - lanes[:, k:]) / nudges[..., None]
+                lanes[:, :k] = (lanes[:, :k] - lanes[:, k:]) / increments[..., None]
                 lanes[:, k] = target - lanes[:, k]
                 squares = (lanes[:, k] ** 2).sum(axis=1) + 1e-3 * len(target)
                 normal += (
@@ -93,7 +93,7 @@ def weak_fit(
 
 
 def best_trial(shooting: Shooting, weak: WeakForm, rng: np.random.Generator) -> np.ndarray:
-    """Draw many, and improve the best few."""
+    """A multistart: draw many trials, and improve the best few."""
     system = shooting.system
     runs = shooting.runs
     scales = shooting.magnitudes
@@ -118,7 +118,7 @@ def best_trial(shooting: Shooting, weak: WeakForm, rng: np.random.Generator) -> 
     for share, n in _HORIZONS:
         early = runs.early(share)
         part = replace(shooting, runs=early, firsts=early.offsets[:-1])
-        kept = [own[_best_distinct(part.errors(own), n // 2)] for own in (trials, drawn)]
+        kept = [pool[_best_distinct(part.errors(pool), n // 2)] for pool in (trials, drawn)]
         trials = part.improved(np.vstack(kept), 25 if share < 1 else 60)
     return trials[shooting.errors(trials).argmin()]
 

@@ -96,10 +96,19 @@ def weak_form(runs: Runs, is_close: bool = False) -> WeakForm:
     precision = runs.precisions.sum(axis=0) / np.maximum(runs.counts, 1)
     variances = np.maximum(variances, (_LEAST_NOISE * spreads) ** 2 * precision)
     simpson = _simpson(runs, node_of, len(inputs))
-    slips = _slips(runs, node_of, (roughness / spreads).max(axis=1))[:, None] * spreads
+    quadrature_errors = (
+        _quadrature_errors(runs, node_of, (roughness / spreads).max(axis=1))[:, None] * spreads
+    )
     rows = [
         _rows(
-            runs, state, simpson, node_of, widths[:, state], variances[state], pace, slips[:, state]
+            runs,
+            state,
+            simpson,
+            node_of,
+            widths[:, state],
+            variances[state],
+            pace,
+            quadrature_errors[:, state],
         )
         for state in range(runs.n_states)
     ]
@@ -115,7 +124,7 @@ def _simpson(runs: Runs, node_of: np.ndarray, n_nodes: int) -> sparse.csr_matrix
     return sparse.csr_matrix((weights.ravel(), places), (len(node_of), n_nodes))
 
 
-def _slips(runs: Runs, node_of: np.ndarray, roughness: np.ndarray) -> np.ndarray:
+def _quadrature_errors(runs: Runs, node_of: np.ndarray, roughness: np.ndarray) -> np.ndarray:
     """By knot, a bound on the error of the integral to the next, in spreads of a state.
 
     Both the spline and Simpson's rule fail where the states move fast. On exact data that error is
@@ -134,7 +143,7 @@ def _rows(
     widths: np.ndarray,
     variance: float,
     pace: float,
-    slips: np.ndarray,
+    quadrature_errors: np.ndarray,
 ) -> WeakRows:
     precisions = runs.precisions[:, state]
     least = np.count_nonzero(precisions) / _MAX_ROWS
@@ -159,9 +168,9 @@ def _rows(
     heights = np.concatenate([np.append(-np.cumsum(share)[:-1], 0) for share in shares])
     integrals = (tests := sparse.csr_matrix((heights, *layout), shape)) @ simpson
     # Noise enters through the changes, and through the states at which the rate is evaluated.
-    own = sparse.diags(np.divide(1, precisions, out=0 * precisions, where=precisions > 0))
+    variances = sparse.diags(np.divide(1, precisions, out=0 * precisions, where=precisions > 0))
     passed_on = (pace * 3 * integrals[:, node_of]) / np.sqrt(precisions[precisions > 0].mean())
-    covariance = variance * (contrasts @ own @ contrasts.T + passed_on @ passed_on.T)
-    covariance += sparse.diags(tests.power(2) @ slips**2)
+    covariance = variance * (contrasts @ variances @ contrasts.T + passed_on @ passed_on.T)
+    covariance += sparse.diags(tests.power(2) @ quadrature_errors**2)
     factor = cholesky_banded(lower_bands(covariance, 2), lower=True)
     return WeakRows(integrals, contrasts @ runs.means[:, state], factor)
