@@ -43,8 +43,10 @@ def _draw(word: int, state: np.ndarray, u: int, n: int) -> float:
     low = high = peek(u)
     for row in range(n):
         value = peek(u + 8 * row)
-        low, high = value if value < low else low, value if value > high else high
-    value, spin = peek(u + 8 * below(state, n)), uniform(state)
+        low = value if value < low else low
+        high = value if value > high else high
+    value = peek(u + 8 * below(state, n))
+    spin = uniform(state)
     sign = -1.0 if spin < 0.6 else 1.0
     if word == _EXPONENT:
         return -sign * _factor(state, -0.7, 0.7)
@@ -78,20 +80,26 @@ def write_chains(
     ``chains`` goes by term and factor, and has a variable and then the bends to apply to it. Both
     are -1 for none. A row of ``bends`` ends at its first 0. The last row of ``stack`` is spare.
     """
-    n_rows, end = stack.shape[1], 0
-    length, bottom, offsets[0] = 8 * n_rows, address_of(stack), 0
+    n_rows = stack.shape[1]
+    end = 0
+    length = 8 * n_rows
+    bottom = address_of(stack)
+    offsets[0] = 0
     for number in range(len(chains) * n_starts):
         for factor in range(2):
-            chain, start = chains[number // n_starts, factor], end
+            chain = chains[number // n_starts, factor]
+            start = end
             if chain[0] < 0:
                 break
-            first, last = variables.offsets[chain[0]], variables.offsets[chain[0] + 1]
+            first = variables.offsets[chain[0]]
+            last = variables.offsets[chain[0] + 1]
             end = copy_nodes(variables.codes, variables.consts, first, last, codes, consts, end)
             u = address_of(variables.values) + chain[0] * length
             for level in range(1, len(chain)):
                 if chain[level] < 0:
                     break
-                middle, top = end, bottom
+                middle = end
+                top = bottom
                 is_needed = level + 1 < len(chain) and chain[level + 1] >= 0
                 for word in bends[chain[level]]:
                     if not word:
@@ -101,9 +109,11 @@ def write_chains(
                     else:
                         value = _draw(word, state, u, n_rows) if word < 0 else 0.0
                         codes[end] = word if word > 0 else op.CONST
-                        consts[end], end = value if math.isfinite(value) else 1.0, end + 1
+                        consts[end] = value if math.isfinite(value) else 1.0
+                        end = end + 1
                     if is_needed:
-                        other, top = top - length, top - length * arity(word)
+                        other = top - length
+                        top = top - length * arity(word)
                         if word > 0:
                             apply(word, top, top, -1, other, -1, length)
                         for i in range(0, length * (word < 0), STEP):
@@ -114,5 +124,7 @@ def write_chains(
                 for i in range(0, length, STEP):
                     store(u + i, load(bottom + i))
             if factor:
-                codes[end], consts[end], end = op.MUL, 0.0, end + 1
+                codes[end] = op.MUL
+                consts[end] = 0.0
+                end = end + 1
         offsets[number + 1] = end

@@ -53,11 +53,13 @@ def _combined(code: int, a: float, b: float) -> tuple[int, bool]:
 @routine
 def _are_copies(codes: np.ndarray, consts: np.ndarray, first: int, second: int, stop: int) -> bool:
     """Whether two leaves have the same place in two equal subtrees."""
-    parent, height = second, 1
+    parent = second
+    height = 1
     while parent + 1 < stop and (height > 1 or parent == second):
         parent += 1
         height += 1 - arity(codes[parent])
-    start, shift = subtree_start(codes, parent), second - first
+    start = subtree_start(codes, parent)
+    shift = second - first
     if parent - shift >= start or start < shift:
         return False
     for node in range(start, parent + 1):
@@ -86,14 +88,17 @@ def price_terms(
     the fitted ones alone.
     """
     for term in range(len(offsets) - 1):
-        top, cycles, last_read = 0, 0.0, 0
+        top = 0
+        cycles = 0.0
+        last_read = 0
         for node in range(offsets[term], offsets[term + 1]):
             if 0 < codes[node] < op.FIRST_PRIMITIVE and _READS_INTERVAL[codes[node]]:
                 last_read = node
         for column in range(N_COSTS):
             costs[term, column] = 0.0
         for node in range(offsets[term], offsets[term + 1]):
-            code, value = int(codes[node]), consts[node]
+            code = int(codes[node])
+            value = consts[node]
             row = op.FIRST_PRIMITIVE - code if code < 0 else min(code, op.FIRST_PRIMITIVE)
             costs[term, AS_LAW] += prices[row, AS_LAW]
             costs[term, AS_APPROXIMATION] += prices[row, AS_APPROXIMATION]
@@ -101,10 +106,12 @@ def price_terms(
             holders[node] = -1
             low = value
             high = value
-            kind, functions = _FREE, 0.0
+            kind = _FREE
+            functions = 0.0
             if code < 0:
                 kind = _QUANTITY
-                low, high = box[~code, 0], box[~code, 1]
+                low = box[~code, 0]
+                high = box[~code, 1]
             elif code == op.CONST:
                 if is_parameter(value, node + 1 < offsets[term + 1] and codes[node + 1] == op.POW):
                     first = offsets[term]
@@ -122,8 +129,10 @@ def price_terms(
                     owners[node] = holders[node]
                     costs[term, FITTED] += holders[node] == node
             else:
-                last, top = top - 1, top - arity(code)
-                a0, a1 = stack[top, 0], stack[top, 1]
+                last = top - 1
+                top = top - arity(code)
+                a0 = stack[top, 0]
+                a1 = stack[top, 1]
                 kind, is_lucky = _combined(code, stack[top, 2], stack[last, 2])
                 functions = max(stack[top, 3], stack[last, 3])
                 is_function = code < op.FIRST_PRIMITIVE and _NEEDS_PURE[code]
@@ -152,7 +161,10 @@ def price_terms(
                         cycles += (
                             0.0 if has_phase else 2 * math.log(max(a1, -a0, a1 - a0) / (a1 - a0))
                         )
-            stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = low, high, kind, functions
+            stack[top, 0] = low
+            stack[top, 1] = high
+            stack[top, 2] = kind
+            stack[top, 3] = functions
             stack[top, 4] = code == op.LT or code == op.GT
             top += 1
         # A fitted frequency needs more digits the more cycles there are.

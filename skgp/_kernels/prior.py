@@ -57,7 +57,7 @@ class Prior(NamedTuple):
     # How far wild predictions just outside the data inflate the error, which they at most double.
     wildness: float = 0.05
 
-    # A linear part in many features is long to read, so it pays for each row.
+    # A ridge term in many features is long to read, so it pays for each row.
     reading: float = 0.01
     # The claim that replicates share an error of their own, beside that of each row.
     shared_error: float = 12.0

@@ -54,23 +54,28 @@ def subtract(out: int, a: int, factor: float, b: int, length: int) -> None:
 def orthogonalise(
     column: int, roots: int, basis: int, slot: int, n: int, fit: int, length: int, r: np.ndarray
 ) -> None:
-    """Put a weighted column, less its part along the first ``n`` of the basis, in ``slot``.
+    """Modified Gram-Schmidt: put a weighted column, less its projection, in ``slot``.
 
-    ``r`` holds the basis's squared lengths on its diagonal, and gets the overlaps.
+    The basis has ``n`` columns. ``r`` has their squared lengths on its diagonal, and gets overlaps.
     """
-    own, factor, other = basis + slot * length, 0.0, roots
+    out = basis + slot * length
+    factor = 0.0
+    other = roots
     # Each pass takes off one part, and already measures the next.
     for j in range(n + 1):
-        following, even, odd = basis + j * length if j < n else own, splat(0.0), splat(0.0)
+        following = basis + j * length if j < n else out
+        even = splat(0.0)
+        odd = splat(0.0)
         for i in range(0, length, STEP):
             part = load(other + i)
-            left = fma(part, factor, load(own + i)) if j else part * load(column + i)
-            store(own + i, left)
+            left = fma(part, factor, load(out + i)) if j else part * load(column + i)
+            store(out + i, left)
             if i < fit:
                 even, odd = odd, fma(left, load(following + i), even)
         if j < n:
             r[j, slot] = total(even + odd) / r[j, j]
-            factor, other = -r[j, slot], following
+            factor = -r[j, slot]
+            other = following
         else:
             r[slot, slot] = total(even + odd)
 
@@ -96,7 +101,7 @@ def fit_sums(
     problem_of: np.ndarray,
     outputs: np.ndarray,
     members: np.ndarray,
-    slopes: np.ndarray,
+    jacobian: np.ndarray,
     work: np.ndarray,
     r: np.ndarray,
     held: np.ndarray,
@@ -110,21 +115,30 @@ def fit_sums(
     Gram-Schmidt goes on from where a model's list parts from that of the model before, so
     a variant in the last term costs one projection. A redundant term gives infinite errors.
     ``row_errors``, unless it is empty, gets the weighted residuals of both kinds. ``normal`` gets
-    the Gauss-Newton equations of the rows listed in ``slopes``, with the terms projected out.
+    the Gauss-Newton equations of the rows listed in ``jacobian``, the terms projected out.
+
+    A leave-one-out residual is ``r/(1 - h)``, where h is the row's leverage (Allen's PRESS).
     """
-    length, fit = 8 * problems.roots.shape[1], 8 * problems.n_training
-    basis, residuals, freedom = address_of(work[0]), address_of(work[1]), address_of(work[2])
-    gains, lengths, solution = r[-1], r[-2], r[-3]
+    length = 8 * problems.roots.shape[1]
+    fit = 8 * problems.n_training
+    basis = address_of(work[0])
+    residuals = address_of(work[1])
+    slack = address_of(work[2])
+    gains = r[-1]
+    lengths = r[-2]
+    solution = r[-3]
     n_held = roots = 0
     for model in range(len(members)):
         problem = problem_of[model]
         if model == 0 or problem != problem_of[model - 1]:
-            n_held, roots = 0, address_of(problems.roots[problem])
+            n_held = 0
+            roots = address_of(problems.roots[problem])
             for i in range(0, length, STEP):
                 store(residuals + i, load(address_of(problems.targets[problem]) + i))
             for i in range(0, fit, STEP):
-                store(freedom + i, load(address_of(problems.counts) + i))
-        n, sound = 0, True
+                store(slack + i, load(address_of(problems.counts) + i))
+        n = 0
+        sound = True
         for term in members[model]:
             if term < 0 or not sound:
                 continue
@@ -134,27 +148,33 @@ def fit_sums(
                 sound = is_new(r, n)
                 if not sound:
                     continue
-                own, before = basis + n * length, residuals + n * length
-                gains[n] = dot(own, before, fit) / r[n, n]
-                subtract(before + length, before, gains[n], own, length)
-                before, share = freedom + n * length, -1.0 / r[n, n]
+                direction = basis + n * length
+                before = residuals + n * length
+                gains[n] = dot(direction, before, fit) / r[n, n]
+                subtract(before + length, before, gains[n], direction, length)
+                before = slack + n * length
+                share = -1.0 / r[n, n]
                 for i in range(0, fit, STEP):
-                    q = load(own + i)
+                    q = load(direction + i)
                     store(before + length + i, fma(q * share, q, load(before + i)))
-                held[n], n_held = term, n + 1
+                held[n] = term
+                n_held = n + 1
                 lengths[n] = overlap_with_terms(r, n) + r[n, n]
             n += 1
         if not sound:
             errors[model, TRAINING] = errors[model, LEFT_OUT] = math.inf
             continue
 
-        residual, free = residuals + n * length, freedom + n * length
+        residual = residuals + n * length
+        free = slack + n * length
         training = unseen = excess = splat(0.0)
         for i in range(0, fit, STEP):
-            error, left = load(residual + i), load(free + i) / load(freedom + i)
+            error = load(residual + i)
+            left = load(free + i) / load(slack + i)
             # A row that alone fixes a weight cannot be predicted: it gets about the largest error.
             without = where(left > 1e-8, error / left, load(roots + i))
-            training, unseen = fma(error, error, training), fma(without, without, unseen)
+            training = fma(error, error, training)
+            unseen = fma(without, without, unseen)
             if len(row_errors):
                 store(address_of(row_errors[model, TRAINING]) + i, error)
                 store(address_of(row_errors[model, LEFT_OUT]) + i, without)
@@ -164,10 +184,12 @@ def fit_sums(
                 prediction, problems.bands[problem, 0], problems.bands[problem, 1]
             )
             excess = fma(beyond, beyond, excess)
-        errors[model, TRAINING], errors[model, LEFT_OUT] = total(training), total(unseen)
+        errors[model, TRAINING] = total(training)
+        errors[model, LEFT_OUT] = total(unseen)
         errors[model, EXCESS] = total(excess)
 
-        errors[model, NOVELTY], j = r[n - 1, n - 1] if n else 0.0, n
+        errors[model, NOVELTY] = r[n - 1, n - 1] if n else 0.0
+        j = n
         for place in range(members.shape[1] - 1, -1, -1):
             if members[model, place] >= 0:
                 j -= 1
@@ -177,24 +199,25 @@ def fit_sums(
                 weights[model, place] = solution[j]
                 errors[model, BULK if j else LEAD] += solution[j] * solution[j] * lengths[j]
 
-        for p in range(slopes.shape[1]):
-            if slopes[model, p] >= 0:
-                column, own = address_of(outputs[slopes[model, p]]), basis + (n + p) * length
+        for p in range(jacobian.shape[1]):
+            if jacobian[model, p] >= 0:
+                column = address_of(outputs[jacobian[model, p]])
+                direction = basis + (n + p) * length
                 n_held = n
                 orthogonalise(column, roots, basis, n + p, n, fit, length, r)
                 for j in range(p + 1):
-                    overlap = dot(own, basis + (n + j) * length, fit)
+                    overlap = dot(direction, basis + (n + j) * length, fit)
                     normal[model, p, j] = normal[model, j, p] = overlap
-                normal[model, p, slopes.shape[1]] = dot(own, residual, fit)
+                normal[model, p, jacobian.shape[1]] = dot(direction, residual, fit)
 
 
 @routine
 def solve(
     normal: np.ndarray, width: int, damping: float, work: np.ndarray, steps: np.ndarray
 ) -> None:
-    """Eliminate without pivoting, which a positive definite matrix does not need.
+    """Marquardt's damped step, by elimination. A positive definite matrix needs no pivoting.
 
-    The equations are scaled to a unit diagonal. An unknown without a finite slope gets no step.
+    The equations are scaled to a unit diagonal. An unknown with no finite derivative gets no step.
     """
     scales = work[width]
     scales[width] = 1.0

@@ -16,7 +16,8 @@ from .rng import below, uniform
 from .trees import copy_nodes, subtree_start
 
 # The longest subtree that is borrowed, and the most nodes that one edit can add.
-MAX_BORROWED, MAX_GROWTH = 15, 80
+MAX_BORROWED = 15
+MAX_GROWTH = 80
 # A parent with fewer nodes to spare takes no further term.
 _LEAST_ROOM = 5
 _ROUND_NUMBERS = (1.0, -1.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
@@ -37,12 +38,11 @@ class Chances(NamedTuple):
     from_scratch_if_adding: float = 0.5
     # An edit starts from another term than the one it replaces; borrows from its own model.
     other_source: float = 0.1
-    own_donor: float = 0.6
-    # The five edits, which add up to 1.
+    same_model_donor: float = 0.6
+    # Four of the five edits. Point mutation has the rest.
     replace: float = 0.15
     join: float = 0.47
     wrap: float = 0.18
-    tweak: float = 0.08
     hoist: float = 0.12
     # The first three edit the whole term, and not a subtree.
     whole_term: float = 0.35
@@ -82,7 +82,7 @@ class Pen(NamedTuple):
     stack: np.ndarray
 
 
-class Span(NamedTuple):
+class NodeRange(NamedTuple):
     """Some nodes of the old terms, with which the buffer starts."""
 
     start: int
@@ -90,13 +90,14 @@ class Span(NamedTuple):
 
 
 @inlined
-def _copy(pen: Pen, end: int, span: Span) -> int:
+def _copy(pen: Pen, end: int, span: NodeRange) -> int:
     return copy_nodes(pen.codes, pen.consts, span.start, span.stop, pen.codes, pen.consts, end)
 
 
 @inlined
 def _put(pen: Pen, end: int, code: int, const: float) -> int:
-    pen.codes[end], pen.consts[end] = code, const
+    pen.codes[end] = code
+    pen.consts[end] = const
     return end + 1
 
 
@@ -108,7 +109,9 @@ def _pick(state: np.ndarray, options: np.ndarray) -> int:
 @routine
 def _sample(grammar: Grammar, pen: Pen, start: int, end: int) -> float:
     """The value of the last subtree on a random row; 1 if it has none."""
-    row, top, stack = grammar.X[below(pen.state, len(grammar.X))], 0, pen.stack
+    row = grammar.X[below(pen.state, len(grammar.X))]
+    top = 0
+    stack = pen.stack
     for i in range(start, end):
         code = np.int64(pen.codes[i])
         if code >= op.FIRST_PRIMITIVE:
@@ -136,7 +139,8 @@ def _with_constant(grammar: Grammar, pen: Pen, start: int, end: int, code: int) 
     elif chance > 1 - grammar.chances.ranged_number:
         const = grammar.const_low + uniform(pen.state) * (grammar.const_high - grammar.const_low)
     else:
-        const, spread = 0.0, 0.0
+        const = 0.0
+        spread = 0.0
         for i in range(4 if code == op.MUL or code == op.DIV else 1):
             value = _sample(grammar, pen, start, end)
             spread += abs(value - const) if i else 0.0
@@ -173,14 +177,16 @@ def _wrap(grammar: Grammar, pen: Pen, start: int, end: int) -> int:
 
 
 @routine
-def _factor(grammar: Grammar, pen: Pen, end: int, donor: Span) -> int:
+def _factor(grammar: Grammar, pen: Pen, end: int, donor: NodeRange) -> int:
     """Write a small new tree: some features or a subtree of the donor, perhaps wrapped."""
-    start, codes, (first, last) = end, pen.codes, donor
+    start = end
+    codes = pen.codes
+    first, last = donor
     if last > first and uniform(pen.state) < grammar.chances.borrow:
         root = first + below(pen.state, last - first)
         cut = subtree_start(codes, root)
         if root - cut < MAX_BORROWED and codes[root] != op.CONST:
-            end = _copy(pen, end, Span(cut, root + 1))
+            end = _copy(pen, end, NodeRange(cut, root + 1))
     if end == start:
         end = _put(pen, end, ~_pick(pen.state, grammar.features), 0.0)
         while (
@@ -210,9 +216,10 @@ def _weigh(grammar: Grammar, pen: Pen, partner: int, start: int, end: int) -> in
 
 
 @routine
-def _join(grammar: Grammar, pen: Pen, start: int, old: Span, donor: Span) -> int:
+def _join(grammar: Grammar, pen: Pen, start: int, old: NodeRange, donor: NodeRange) -> int:
     """Combine the subtree with a new factor."""
-    joiner, chances = _pick(pen.state, grammar.joiners), grammar.chances
+    joiner = _pick(pen.state, grammar.joiners)
+    chances = grammar.chances
     if joiner != op.MUL and uniform(pen.state) < chances.factor_first:
         return _put(pen, _copy(pen, _factor(grammar, pen, start, donor), old), joiner, 0.0)
     middle = _copy(pen, start, old)
@@ -225,7 +232,7 @@ def _join(grammar: Grammar, pen: Pen, start: int, old: Span, donor: Span) -> int
 
 
 @routine
-def _tweak(grammar: Grammar, pen: Pen, end: int) -> int:
+def _point_mutation(grammar: Grammar, pen: Pen, end: int) -> int:
     """Change the last node for another of its kind."""
     old = np.int64(pen.codes[end - 1])
     options = grammar.joiners if arity(old) == 2 else grammar.wrappers
@@ -241,25 +248,27 @@ def _tweak(grammar: Grammar, pen: Pen, end: int) -> int:
 
 
 @routine
-def _hoist(pen: Pen, end: int, old: Span) -> int:
+def _hoist(pen: Pen, end: int, old: NodeRange) -> int:
     """Write one of the subtree's arguments in its place."""
     stop = old.stop - 1
     for _ in range(below(pen.state, arity(pen.codes[stop]))):
         stop = subtree_start(pen.codes, stop - 1)
-    return _copy(pen, end, Span(subtree_start(pen.codes, stop - 1), stop))
+    return _copy(pen, end, NodeRange(subtree_start(pen.codes, stop - 1), stop))
 
 
 @routine
-def _edit(grammar: Grammar, pen: Pen, end: int, term: Span, donor: Span) -> int:
-    codes, (start, stop), chances = pen.codes, term, grammar.chances
+def _edit(grammar: Grammar, pen: Pen, end: int, term: NodeRange, donor: NodeRange) -> int:
+    codes = pen.codes
+    start, stop = term
+    chances = grammar.chances
     spin = uniform(pen.state)
     joining = chances.replace + chances.join
     wrapping = joining + chances.wrap
     old = term
     if spin >= wrapping or uniform(pen.state) > chances.whole_term:
         root = start + below(pen.state, stop - start)
-        old = Span(subtree_start(codes, root), root + 1)
-    end = _copy(pen, end, Span(start, old.start))
+        old = NodeRange(subtree_start(codes, root), root + 1)
+    end = _copy(pen, end, NodeRange(start, old.start))
     if spin < chances.replace:
         end = _factor(grammar, pen, end, donor)
     elif spin < joining and len(grammar.joiners):
@@ -267,10 +276,10 @@ def _edit(grammar: Grammar, pen: Pen, end: int, term: Span, donor: Span) -> int:
     elif spin < wrapping:
         end = _wrap(grammar, pen, end, _copy(pen, end, old))
     elif spin < 1 - chances.hoist or old.stop - old.start == 1:
-        end = _tweak(grammar, pen, _copy(pen, end, old))
+        end = _point_mutation(grammar, pen, _copy(pen, end, old))
     else:
         end = _hoist(pen, end, old)
-    return _copy(pen, end, Span(old.stop, stop))
+    return _copy(pen, end, NodeRange(old.stop, stop))
 
 
 @kernel
@@ -290,14 +299,19 @@ def make_families(
     starts with the parents' ``n_terms`` terms, which have no gaps. Returns the terms at the end.
     ``switches`` gets whether a family has the other intercept.
     """
-    state, chances, n_old, width = pen.state, grammar.chances, n_terms, parents.shape[1]
+    state = pen.state
+    chances = grammar.chances
+    n_old = n_terms
+    width = parents.shape[1]
     for parent in range(len(parents)):
-        first, count = parents[parent, 0], 0
+        first = parents[parent, 0]
+        count = 0
         while parents[parent, count] >= 0:
             count += 1
         is_full = count + 1 == width or spare_nodes[parent] < _LEAST_ROOM
         is_adding = uniform(state) < chances.adding and not is_full
-        focus, second = first + below(state, count), first + below(state, count)
+        focus = first + below(state, count)
+        second = first + below(state, count)
         if uniform(state) > (chances.second_drop_if_full if is_full else chances.second_drop):
             second = -1
         switches[parent] = uniform(state) < chances.other_intercept
@@ -307,20 +321,23 @@ def make_families(
                 term = parents[parent, place]
                 is_dropped = term == second or (term == focus and not is_adding)
                 variants[parent, variant, place] = -1 if is_dropped else term
-            spin, other = uniform(state), below(state, n_old) if n_old else -1
+            spin = uniform(state)
+            other = below(state, n_old) if n_old else -1
             if not variant or spin > 1 - chances.taken_over:
                 variants[parent, variant, width - 1] = other if variant else -1
                 continue
-            other = first + below(state, count) if spin < chances.own_donor else other
-            donor = Span(offsets[other], offsets[other + 1]) if other >= 0 else Span(0, 0)
-            spin, source = uniform(state), focus
+            other = first + below(state, count) if spin < chances.same_model_donor else other
+            donor = NodeRange(offsets[other], offsets[other + 1]) if other >= 0 else NodeRange(0, 0)
+            spin = uniform(state)
+            source = focus
             if is_adding or spin > 1 - chances.other_source:
                 source = first + below(state, count)
             if spin < from_scratch or not count:
                 end = _factor(grammar, pen, offsets[n_terms], donor)
             else:
-                old = Span(offsets[source], offsets[source + 1])
+                old = NodeRange(offsets[source], offsets[source + 1])
                 end = _edit(grammar, pen, offsets[n_terms], old, donor)
-            variants[parent, variant, width - 1], offsets[n_terms + 1] = n_terms, end
+            variants[parent, variant, width - 1] = n_terms
+            offsets[n_terms + 1] = end
             n_terms += 1
     return n_terms

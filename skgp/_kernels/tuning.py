@@ -1,7 +1,7 @@
 """Levenberg-Marquardt on the inner constants of many sums, with their weights projected out.
 
 See Kaufman, "A variable projection method for solving separable nonlinear least squares problems".
-Every node keeps its values, so a slope costs only the path from its constant to the root.
+Every node keeps its values, so a derivative costs only the path from its constant to the root.
 """
 
 import math
@@ -22,8 +22,10 @@ from .simd import address_of, splat, store
 # A node's mask has a bit for each constant at or below it, and this one always.
 MAX_CONSTANTS = 62
 _EVERY_NODE = 1 << MAX_CONSTANTS
-# A constant is nudged by this share, or by less where that would move the outputs much further.
-_NUDGE, _LEAST_NUDGE, _LARGEST_MOVE = 1e-7, 1e-13, 1e-5
+# The relative finite-difference step. It shrinks where it would move the outputs much further.
+_DELTA = 1e-7
+_LEAST_DELTA = 1e-13
+_LARGEST_MOVE = 1e-5
 _VALUE, _SHARE, _PER_STEP, _STEP, N_NUMBERS = range(5)
 
 
@@ -78,33 +80,41 @@ def _call(_: Any, function: Any, code: Any, out: Any, arguments: Any) -> Any:
 
 
 @routine
-def _run(task: Task, bench: Bench, term: int, origin: int, bits: int, nudge: float) -> int:
+def _run(task: Task, bench: Bench, term: int, origin: int, bits: int, delta: float) -> int:
     """Evaluate the nodes whose masks meet ``bits``, and return the address of the term's values.
 
-    With a nudge to those constants, the nodes' own values stay as they are.
+    With a finite-difference step ``delta`` on those constants, the nodes' stored values stay.
     """
-    length, stack, top = 8 * task.features.shape[1], bench.stack, 0
-    values, stop = address_of(bench.values), task.offsets[term + 1]
+    length = 8 * task.features.shape[1]
+    stack = bench.stack
+    top = 0
+    values = address_of(bench.values)
+    stop = task.offsets[term + 1]
     for node in range(task.offsets[term], stop):
-        code, own = np.int64(task.codes[node]), node - origin
-        last, top = top - 1, top - arity(code)
-        address, moves = values + own * length, -np.int64(code != op.CONST or node + 1 == stop)
+        code = np.int64(task.codes[node])
+        local = node - origin
+        last = top - 1
+        top = top - arity(code)
+        address = values + local * length
+        moves = -np.int64(code != op.CONST or node + 1 == stop)
         if code < 0:
             address = address_of(task.features) + ~code * length
-        elif bench.masks[own] & bits:
-            if nudge:
+        elif bench.masks[local] & bits:
+            if delta:
                 # Apart from the stack, where the result of its own operator would overwrite it.
                 place = len(bench.values) - 1 if code == op.CONST else len(bench.masks) + top
                 address = values + place * length
             if code == op.CONST:
                 for i in range(0, length if moves else STEP, STEP):
-                    store(address + i, splat(task.consts[node] + nudge))
+                    store(address + i, splat(task.consts[node] + delta))
             elif code >= op.FIRST_PRIMITIVE:
                 _call(task.primitive, code, address, address_of(stack[top]))
             else:
-                a, b = stack[top], stack[last]
+                a = stack[top]
+                b = stack[last]
                 apply(code, address, a[0], a[1], b[0], b[1], length)
-        stack[top, 0], stack[top, 1] = address, moves
+        stack[top, 0] = address
+        stack[top, 1] = moves
         top += 1
     return stack[0, 0]
 
@@ -116,16 +126,20 @@ def _is_bounded(task: Task, bounds: np.ndarray, term: int) -> bool:
         code = np.int64(task.codes[node])
         low = high = task.consts[node]
         if code < 0:
-            low, high = task.box[~code, 0], task.box[~code, 1]
+            low = task.box[~code, 0]
+            high = task.box[~code, 1]
         elif code >= op.FIRST_PRIMITIVE:
             return True
         elif code != op.CONST:
-            last, top = top - 1, top - arity(code)
-            a, b = bounds[top], bounds[last]
+            last = top - 1
+            top = top - arity(code)
+            a = bounds[top]
+            b = bounds[last]
             low, high = interval(code, a[0], a[1], b[0], b[1])
         if low != low:
             return False
-        bounds[top, 0], bounds[top, 1] = low, high
+        bounds[top, 0] = low
+        bounds[top, 1] = high
         top += 1
     return True
 
@@ -133,7 +147,8 @@ def _is_bounded(task: Task, bounds: np.ndarray, term: int) -> bool:
 @routine
 def _add_column(task: Task, bench: Bench, column: int, roots: int, slot: int, n: int) -> int:
     """Put a column, as the rows see it and less its part along ``n`` others, in the basis."""
-    fit, spare = 8 * bench.basis.shape[1], bench.basis[len(bench.basis) - 3]
+    fit = 8 * bench.basis.shape[1]
+    spare = bench.basis[len(bench.basis) - 3]
     for row in range(len(task.mixing)):
         spare[row] = dot(address_of(task.mixing[row]), column, 8 * task.mixing.shape[1])
     column = address_of(spare) if len(task.mixing) else column
@@ -144,10 +159,11 @@ def _add_column(task: Task, bench: Bench, column: int, roots: int, slot: int, n:
 @routine
 def _absorb(task: Task, bench: Bench, column: int, roots: int, n: int, residual: int) -> int:
     """Take a column off the residual. Returns the size of the basis, or -1 if it adds nothing."""
-    fit, r = 8 * bench.basis.shape[1], bench.r
-    own = _add_column(task, bench, column, roots, n, n)
-    r[len(r) - 1, n] = task.weight or dot(own, residual, fit) / r[n, n]
-    subtract(residual, residual, r[len(r) - 1, n], own, fit)
+    fit = 8 * bench.basis.shape[1]
+    r = bench.r
+    direction = _add_column(task, bench, column, roots, n, n)
+    r[len(r) - 1, n] = task.weight or dot(direction, residual, fit) / r[n, n]
+    subtract(residual, residual, r[len(r) - 1, n], direction, fit)
     return n if task.weight else n + 1 if is_new(r, n) else -1
 
 
@@ -158,7 +174,8 @@ def _mark(task: Task, bench: Bench, start: int, stop: int) -> int:
     for node in range(stop - 1, start - 1, -1):
         if task.owners[node] == node and k < task.most_constants:
             bench.firsts[k] = node
-            bench.numbers[_VALUE, k], bench.numbers[_SHARE, k] = task.consts[node], _NUDGE
+            bench.numbers[_VALUE, k] = task.consts[node]
+            bench.numbers[_SHARE, k] = _DELTA
             k += 1
     for node in range(start, stop):
         mask = _EVERY_NODE
@@ -187,29 +204,36 @@ def _set_constants(task: Task, bench: Bench, start: int, stop: int, k: int, shar
 def _linearise(
     task: Task, bench: Bench, first: int, last: int, roots: int, n: int, k: int, residual: int
 ) -> None:
-    """The normal equations at the present constants. The terms that have any end the basis."""
-    r, numbers, fit, origin = bench.r, bench.numbers, 8 * bench.basis.shape[1], task.offsets[first]
-    weights, spare = r[len(r) - 1], address_of(bench.values[len(bench.masks)])
+    """The Gauss-Newton equations here. The terms that have constants come last in the basis."""
+    r = bench.r
+    numbers = bench.numbers
+    fit = 8 * bench.basis.shape[1]
+    origin = task.offsets[first]
+    weights = r[len(r) - 1]
+    spare = address_of(bench.values[len(bench.masks)])
     for j in range(n - 1, -1, -1):
         for later in range(j + 1, n):
             weights[j] -= r[j, later] * weights[later]
-    place, p = n, 0
+    place = n
+    p = 0
     for term in range(last - 1, first - 1, -1):
         root = task.offsets[term + 1] - 1 - origin
         place -= bench.masks[root] != _EVERY_NODE
         while p < k and bench.firsts[p] >= task.offsets[term]:
             value = numbers[_VALUE, p]
-            nudge = (value + numbers[_SHARE, p] * (abs(value) or 1.0)) - value
-            moved, weight = _run(task, bench, term, origin, 1 << p, nudge), task.weight
+            delta = (value + numbers[_SHARE, p] * (abs(value) or 1.0)) - value
+            moved = _run(task, bench, term, origin, 1 << p, delta)
+            weight = task.weight
             subtract(spare, moved, 1.0, address_of(bench.values[root]), 8 * bench.values.shape[1])
-            own = _add_column(task, bench, spare, roots, n + p, n)
+            direction = _add_column(task, bench, spare, roots, n + p, n)
             for j in range(p + 1):
-                bench.normal[j, p] = dot(own, address_of(bench.basis[n + j]), fit)
-            bench.normal[p, k], weight = dot(own, residual, fit), weight or weights[place]
-            numbers[_PER_STEP, p] = nudge / weight
+                bench.normal[j, p] = dot(direction, address_of(bench.basis[n + j]), fit)
+            bench.normal[p, k] = dot(direction, residual, fit)
+            weight = weight or weights[place]
+            numbers[_PER_STEP, p] = delta / weight
             shorter = numbers[_SHARE, p] * _LARGEST_MOVE / abs(weight) / math.sqrt(r[n + p, n + p])
             if shorter < numbers[_SHARE, p]:
-                numbers[_SHARE, p] = max(shorter, _LEAST_NUDGE)
+                numbers[_SHARE, p] = max(shorter, _LEAST_DELTA)
             p += 1
 
 
@@ -223,12 +247,15 @@ def tune(
     has_intercept: np.ndarray,
 ) -> None:
     """Improve ``task.consts``. Model ``i`` has the terms from ``ends[i]`` to ``ends[i + 1]``."""
-    fit, ones = 8 * problems.n_training, address_of(task.features[len(task.features) - 1])
+    fit = 8 * problems.n_training
+    ones = address_of(task.features[len(task.features) - 1])
     base = address_of(bench.basis[len(bench.basis) - 2])
     residual = base + fit
     for model in range(len(problem_of)):
-        first, last = ends[model], ends[model + 1]
-        origin, stop = task.offsets[first], task.offsets[last]
+        first = ends[model]
+        last = ends[model + 1]
+        origin = task.offsets[first]
+        stop = task.offsets[last]
         k = _mark(task, bench, origin, stop)
         if not k:
             continue
@@ -240,10 +267,13 @@ def tune(
                 column = _run(task, bench, term, origin, _EVERY_NODE, 0.0)
                 n_fixed = _absorb(task, bench, column, roots, n_fixed, base)
 
-        lowest, damping, steps_left = math.inf, 1e-3, task.n_steps + 1
+        lowest = math.inf
+        damping = 1e-3
+        steps_left = task.n_steps + 1
         for step in range(4 * steps_left):
             subtract(residual, base, 0.0, roots, fit)
-            n, bits = n_fixed, _EVERY_NODE - 1 if step else _EVERY_NODE
+            n = n_fixed
+            bits = _EVERY_NODE - 1 if step else _EVERY_NODE
             for term in range(first, last):
                 if bench.masks[task.offsets[term + 1] - 1 - origin] != _EVERY_NODE and n >= 0:
                     if not _is_bounded(task, bench.bounds, term):
@@ -255,7 +285,8 @@ def tune(
             # A step that halves the error may be closing in on a law, and is free.
             steps_left -= not (step and error < lowest / 2)
             if error < lowest:
-                lowest, damping = error, max(damping / 20, 1e-14)
+                lowest = error
+                damping = max(damping / 20, 1e-14)
                 for p in range(k):
                     bench.numbers[_VALUE, p] = task.consts[bench.firsts[p]]
                 if not steps_left or error < task.floor:

@@ -135,7 +135,7 @@ class Strategy(ABC):
         return model, front.copy
 
 
-class Trader(Strategy):
+class IslandStrategy(Strategy):
     """A strategy that can be one of several islands."""
 
     @abstractmethod

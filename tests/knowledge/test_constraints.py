@@ -11,8 +11,8 @@ from skgp import _operators as op
 from skgp._engine.trees import Tree, Trees
 from skgp._engine.variation import Breeder
 from skgp._estimators.core.alphabet import make_alphabet
-from skgp._kernels.slopes import PROVED
-from skgp._search.sums.constraints.slopes import slope_verdicts
+from skgp._kernels.monotonicity import PROVED
+from skgp._search.sums.constraints.monotonicity import monotonicity_verdicts
 from skgp.expression._evaluate import evaluate
 from tests.common.estimators import After
 
@@ -23,7 +23,7 @@ y = np.sin(2 * X["a"]) + X["a"] * X["c"] - (X["b"] - 1) ** 2 + rng.normal(0, 0.0
 
 def proved(trees, box):
     members, weights = np.arange(len(trees))[:, None], np.ones((len(trees), 1))
-    return slope_verdicts(trees, members, weights, box, np.array([1.0, 0.0]), 400) == PROVED
+    return monotonicity_verdicts(trees, members, weights, box, np.array([1.0, 0.0]), 400) == PROVED
 
 
 def steps_along(function, box, column):

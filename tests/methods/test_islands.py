@@ -34,50 +34,52 @@ def in_turn():
 
 
 @pytest.fixture
-def voyages(monkeypatch):
+def epochs(monkeypatch):
     """The arguments and the result of each."""
-    seen, voyage = [], islands.voyage
+    seen, run_epoch = [], islands.run_epoch
 
     def watched(*arguments):
-        seen.append((arguments, voyage(*arguments)))
+        seen.append((arguments, run_epoch(*arguments)))
         return seen[-1][1]
 
-    monkeypatch.setattr(islands, "voyage", watched)
+    monkeypatch.setattr(islands, "run_epoch", watched)
     return seen
 
 
-def test_each_island_has_every_generation(in_turn, voyages):
+def test_each_island_has_every_generation(in_turn, epochs):
     model = fitted(n_islands=3)
     assert model.n_generations_ == 7 and model.stop_reason_ == "generations"
     assert_array_equal(model.history_["generation"], range(8))
-    days = [news for _, (_, log) in voyages for news in log]
-    assert len(days) == 3 * 7
+    entries = [entry for _, (_, log) in epochs for entry in log]
+    assert len(entries) == 3 * 7
     spent = model.n_evaluations_ - model.history_["evaluations"][0]
-    assert spent == sum(len(news.losses) for news in days)
+    assert spent == sum(len(entry.losses) for entry in entries)
     assert outcome(model) != outcome(in_turn)
 
 
-def test_islands_differ_and_meet_their_neighbours(voyages):
+def test_islands_differ_and_meet_their_neighbours(epochs):
     fitted()
-    first, second, third, fourth = voyages
+    first, second, third, fourth = epochs
     assert not np.array_equal(first[1][0]["consts"], second[1][0]["consts"])
     assert third[0][1] is first[1][0] and third[0][2] is second[1][0]
     assert fourth[0][1] is second[1][0] and fourth[0][2] is first[1][0]
 
 
-def test_a_voyage_can_be_run_again(voyages):
+def test_an_epoch_can_be_run_again(epochs):
     fitted(generations=2)
-    arguments, (state, log) = voyages[0]
-    again, _ = islands.voyage(*arguments)
+    arguments, (state, log) = epochs[0]
+    again, _ = islands.run_epoch(*arguments)
     assert len(log) == 2
     assert_array_equal(again["consts"], state["consts"])
 
 
-def test_no_island_has_a_better_model_than_home(voyages, monkeypatch):
-    homes, sail = [], islands.Islands._sail
-    monkeypatch.setattr(islands.Islands, "_sail", lambda *a: (homes.append(a[0].home), sail(*a)))
+def test_no_island_has_a_better_model_than_home(epochs, monkeypatch):
+    homes, start_epoch = [], islands.Islands._start_epoch
+    monkeypatch.setattr(
+        islands.Islands, "_start_epoch", lambda *a: (homes.append(a[0].home), start_epoch(*a))
+    )
     fitted(noise="constant")
-    for (pattern, *_), (state, _) in voyages:
+    for (pattern, *_), (state, _) in epochs:
         island = pattern.pattern_for(1)
         with np.errstate(all="ignore"):
             island.resume(state)
@@ -89,11 +91,11 @@ def test_they_share_the_evaluations():
     assert (model.n_evaluations_, model.stop_reason_) == (9_001, "max_evaluations")
 
 
-def test_at_the_deadline_all_their_news_is_heard(voyages):
+def test_at_the_deadline_all_their_logs_are_taken_in(epochs):
     model = fitted(generations=None, max_time=0.7)
-    days = [news for _, (_, log) in voyages for news in log]
+    entries = [entry for _, (_, log) in epochs for entry in log]
     spent = model.n_evaluations_ - model.history_["evaluations"][0]
-    assert model.stop_reason_ == "max_time" and spent == sum(len(news.losses) for news in days)
+    assert model.stop_reason_ == "max_time" and spent == sum(len(entry.losses) for entry in entries)
 
 
 def test_an_exact_law_ends_the_search():
@@ -134,7 +136,7 @@ def test_processes_give_the_result_of_one(in_turn):
         assert outcome(fitted(n_jobs=2)) == outcome(in_turn)
 
 
-def die_in_the_next_voyage(mark):
+def die_in_the_next_epoch(mark):
     """On a worker. Whichever gets there first dies, once."""
     resume = SumSearch.resume
 
@@ -159,6 +161,6 @@ def test_a_cluster_gives_that_result_though_a_worker_dies(in_turn, tmp_path):
         parallel_config("dask"),
     ):
         assert outcome(fitted()) == outcome(in_turn)
-        client.run(die_in_the_next_voyage, str(tmp_path / "died"))
+        client.run(die_in_the_next_epoch, str(tmp_path / "died"))
         assert outcome(fitted()) == outcome(in_turn)
     assert (tmp_path / "died").exists()

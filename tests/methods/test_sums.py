@@ -292,7 +292,7 @@ def test_the_archive_holds_a_few_of_each_size_and_its_best_score_never_rises():
     assert np.diff(best).max() <= 0 and best[-1] < best[1]
     results, formulas = archives[-1]
     errors = [np.sqrt(np.mean((expression(f).predict(X) - y) ** 2)) for f in formulas]
-    # A member with a linear part is judged with rows left out, which can only look worse.
+    # A member with a ridge term is judged with rows left out, which can only look worse.
     is_same = np.isclose(results.loss, errors, rtol=1e-6)
     assert is_same.mean() > 0.5 and (is_same | (results.loss > errors)).all()
 

@@ -39,7 +39,7 @@ _WEIGHTS = Rule(
     max_size=(
         '"auto" or int',
         'The most nodes in each formula, weights included. "auto" is 64, and up to 1,000 where a '
-        "linear part in many features earns them.",
+        "ridge term in many features earns them.",
     ),
 )
 class SymbolicClassifier(

@@ -66,7 +66,7 @@ class Chooser:
     def extended(
         self, chosen: list[Component], pool: list[Component], n_earned: int, most: int
     ) -> list[Component]:
-        """Add the best of the pool, one by one. The first ``n_earned`` pay for no node."""
+        """Forward selection from the pool. The first ``n_earned`` pay for no node."""
         if not pool:
             return chosen
         units = np.array([_unit(part.values) for part in pool])
@@ -103,7 +103,8 @@ def tree_of(component: Component) -> Tree:
     terms, weights, values = component
     spread = _length(values)
     if len(terms) == 1:
-        weights, spread = np.ones(1), spread / abs(weights[0])
+        spread /= abs(weights[0])
+        weights = np.ones(1)
     if spread and not _SPREADS[0] <= spread <= _SPREADS[1]:
         weights = weights * 10.0 ** -np.floor(np.log10(spread))
     if len(terms) == 1 and weights[0] == 1:

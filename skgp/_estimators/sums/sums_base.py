@@ -17,7 +17,7 @@ from ..._engine.trees import CLIPPING_NODES
 from ..._inference.stored import plain, restored
 from ..._losses import Loss, Squared
 from ..._search.islands import Islands
-from ..._search.strategy import Strategy, Trader
+from ..._search.strategy import IslandStrategy, Strategy
 from ..._search.sums.archive import PLAIN_SIZE
 from ..._search.sums.constraints.domain import guarded_box
 from ..._search.sums.constraints.rules import Rules
@@ -73,7 +73,7 @@ _LEAST_WAIT = 0.1
     max_size=(
         '"auto" or int',
         'The most nodes in a formula, weights and clipping included. "auto" is 64, and up to 1,000 '
-        "where a linear part in many features earns them.",
+        "where a ridge term in many features earns them.",
     ),
     patience=(
         '"auto", int or None',
@@ -202,7 +202,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         return lambda last_gain, size: max(least * max(size / PLAIN_SIZE, 1), last_gain / 2)
 
     def _islands(self, home: Strategy) -> Islands | None:
-        assert isinstance(home, Trader)
+        assert isinstance(home, IslandStrategy)
         n_islands = int(self.n_islands)
         return Islands(home, n_islands, self.n_jobs, self.generations) if n_islands > 1 else None
 
@@ -221,7 +221,7 @@ class BaseSums(ExplainMixin, BaseSearch):
             box=split.training.box,
             n_rows=len(rows),
             max_size=max(1, self._size_limit - CLIPPING_NODES * bool(objective.limits)),
-            room_for_linear=(MAX_FORMULA_SIZE - READABLE_SIZE) * (self.max_size == "auto"),
+            room_for_ridge=(MAX_FORMULA_SIZE - READABLE_SIZE) * (self.max_size == "auto"),
             intercept=settings.pop("intercept"),
             link=objective.loss.link.operator,
             **split.encoding.rules(split.training) if split.encoding else {},
@@ -261,13 +261,17 @@ class BaseSums(ExplainMixin, BaseSearch):
 
     def _rest_of_fit(self, run: Run, front: Front | None) -> dict[str, Any]:
         """The attributes that it adds or changes. The work is done on a copy."""
-        own = copy(self)
-        own.__dict__.update(front(run) if front else {})
+        finished = copy(self)
+        finished.__dict__.update(front(run) if front else {})
         run.strategy.engine.shelves.clear()
-        own._keep_background(run)
-        own._checkpoint = self._checkpoint | {"entries": copy(own)._descriptions(run)}
-        own.select([record.expression for record in own.pareto_front_].index(own._model))
-        return {name: new for name, new in vars(own).items() if new is not vars(self).get(name)}
+        finished._keep_background(run)
+        finished._checkpoint = self._checkpoint | {"entries": copy(finished)._descriptions(run)}
+        finished.select(
+            [record.expression for record in finished.pareto_front_].index(finished._model)
+        )
+        return {
+            name: new for name, new in vars(finished).items() if new is not vars(self).get(name)
+        }
 
     def _descriptions(self, run: Run) -> list[Any]:
         """Of the front and the rivals. On a small table, each waits until it is selected."""

@@ -43,8 +43,8 @@ from .terms import TermsMixin
     ),
     noise=(
         '{"auto", "constant", "relative", "power"}',
-        "Whether the scatter is the same everywhere, in proportion to the prediction, or a floor "
-        'plus a power of its magnitude. "auto" takes the one that describes the data most briefly, '
+        "Whether the deviation is the same everywhere, in proportion to the prediction, or a floor "
+        'plus a power of its magnitude. "auto" chooses by description length, much like BIC, '
         'and ``noise_`` says which. "relative" and "power" need the RMSE as loss and no ``sigma``, '
         'and "relative" a target without zeros. The losses "poisson" and "gamma" bring their own '
         "noise, and ``noise_`` is then their name.",
@@ -54,7 +54,7 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
     """Find the law behind some measurements, or a short formula that predicts a table well.
 
     A model is a weighted sum of small trees. Its weights come from least squares, its inner
-    constants from Levenberg-Marquardt, and it is judged by how briefly it describes the data.
+    constants from Levenberg-Marquardt, and it is chosen by description length, much like BIC.
     A ridge regression on all the features competes as one more term, and a constant may take a
     value for each label of a category.
 

@@ -51,7 +51,8 @@ class TermsMixin:
         >>> model.predict_terms([[10]])
         array([[20.,  1.]])
         """
-        sums, features = self._terms(), checked_features(self, X, reset=False)
+        sums = self._terms()
+        features = checked_features(self, X, reset=False)
         values = [np.column_stack([term._predict(features) for term in terms]) for terms in sums]
         return values if len(values) > 1 else values[0]
 
@@ -72,7 +73,8 @@ class Shell(NamedTuple):
 
 
 def shell_of(expression: Expression, vocabulary: Vocabulary) -> Shell:
-    codes, is_logarithmic = expression._formula.codes, vocabulary.is_logarithmic
+    codes = expression._formula.codes
+    is_logarithmic = vocabulary.is_logarithmic
     limits = None if codes == [op.CONST] else vocabulary.limits
     root = len(codes) - 1 - CLIPPING_NODES * (limits is not None)
     limits = limits or expression.limits
@@ -85,8 +87,10 @@ def shell_of(expression: Expression, vocabulary: Vocabulary) -> Shell:
 
 def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]:
     formula = expression._formula._replace(fallback=np.nan, limits=None)
-    codes, starts = formula.codes, subtree_starts(formula.codes)
-    (root, needs_logarithm, _), is_constant = shell_of(expression, vocabulary), codes == [op.CONST]
+    codes = formula.codes
+    starts = subtree_starts(formula.codes)
+    root, needs_logarithm, _ = shell_of(expression, vocabulary)
+    is_constant = codes == [op.CONST]
     parts: list[tuple[int, int, int | None]]
     parts = [(0, root, op.LOG)] if needs_logarithm else _summands(codes, starts, root)
 
@@ -94,26 +98,32 @@ def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]
     for start, last, outer in sorted(
         parts, key=lambda part: min(codes[part[0] : part[1] + 1]) >= 0
     ):
-        own: list[Any] = [list(column[start : last + 1]) for column in formula[:3]]
+        nodes: list[Any] = [list(column[start : last + 1]) for column in formula[:3]]
         if outer == op.LOG and is_constant:
-            own[1][0] = float(np.log(own[1][0]))
+            nodes[1][0] = float(np.log(nodes[1][0]))
         elif outer == op.NEG and _starts_with_weight(codes, starts, last):
-            own[1][0] *= -1
+            nodes[1][0] *= -1
         elif outer is not None:
-            own = [[*column, added] for column, added in zip(own, (outer, 0.0, 0), strict=True)]
-        terms.append(Expression._of(formula._replace(codes=own[0], consts=own[1], guards=own[2])))
+            nodes = [[*column, added] for column, added in zip(nodes, (outer, 0.0, 0), strict=True)]
+        terms.append(
+            Expression._of(formula._replace(codes=nodes[0], consts=nodes[1], guards=nodes[2]))
+        )
     return terms
 
 
 def weighted_terms(total: Tree) -> list[tuple[float, Tree]]:
     """The summands, each parted from its leading number."""
     codes = total.codes.tolist()
-    starts, terms = subtree_starts(codes), []
+    starts = subtree_starts(codes)
+    terms = []
     for start, last, outer in _summands(codes, starts, len(codes) - 1):
-        nodes, weight, consts = list(range(start, last + 1)), 1.0, total.consts.copy()
+        nodes = list(range(start, last + 1))
+        weight = 1.0
+        consts = total.consts.copy()
         if start < last and _starts_with_weight(codes, starts, last):
             parent = next(node for node in nodes[1:] if starts[node] == start)
-            weight, consts[start] = float(consts[start]), 1.0
+            weight = float(consts[start])
+            consts[start] = 1.0
             if codes[parent] == op.MUL:
                 nodes = [node for node in nodes[1:] if node != parent]
         terms.append((-weight if outer else weight, Tree(total.codes[nodes], consts[nodes])))
@@ -133,7 +143,8 @@ def subtree_starts(codes: list[int]) -> list[int]:
 
 def _summands(codes: list[int], starts: list[int], root: int) -> list[tuple[int, int, int | None]]:
     """The first and last node of each, and ``NEG`` if it is subtracted."""
-    parts, pending = [], [(root, False)]
+    parts = []
+    pending = [(root, False)]
     while pending:
         node, is_negated = pending.pop()
         if codes[node] in (op.ADD, op.SUB):

@@ -44,7 +44,7 @@ _MAX_CODES = 10
     max_size=(
         '"auto" or int',
         'The most nodes in the formula whose terms become the columns. "auto" is 64, and up to '
-        "1,000 where a linear part in many features earns them.",
+        "1,000 where a ridge term in many features earns them.",
     ),
 )
 class SymbolicTransformer(TransformerMixin, BaseClassSums):
@@ -128,12 +128,12 @@ class SymbolicTransformer(TransformerMixin, BaseClassSums):
             run.memory["components"] = self._candidates(run)
         chooser, pool, X = run.memory["components"]
         vocabulary = run.vocabulary
-        own = chooser.components(_terms([model.tree], run))
+        of_model = chooser.components(_terms([model.tree], run))
         most = int(self.n_components)
         if vocabulary.n_formulas > 1:
-            chosen = chooser.extended([], own + pool, len(own), most)
+            chosen = chooser.extended([], of_model + pool, len(of_model), most)
         else:
-            chosen = chooser.extended(chooser.merged(own, most), pool, 0, most)
+            chosen = chooser.extended(chooser.merged(of_model, most), pool, 0, most)
         components = []
         for tree in [*map(tree_of, chosen)] or [Tree.node(op.CONST, 1.0)]:
             mean = float(vocabulary.written(tree)._predict(X).mean())

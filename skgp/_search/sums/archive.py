@@ -102,20 +102,20 @@ class Archive:
         return self.models.only(is_kept.nonzero()[0])
 
     def lineages(self) -> list["Archive"]:
-        """The members without a linear part, and any with one. Each kind has its own leaders."""
-        if self.rules.linear is None:
+        """The members without a ridge term, and any with one. Each kind has its own leaders."""
+        if self.rules.ridge is None:
             return [self]
         if (found := self.models.memory.get("lineages")) is None:
-            has_linear = self.rules.in_linear_part(self.models) > 0
-            kinds = (~has_linear, has_linear) if has_linear.any() else ()
+            has_ridge = self.rules.in_ridge_term(self.models) > 0
+            kinds = (~has_ridge, has_ridge) if has_ridge.any() else ()
             found = self.models.memory["lineages"] = [self._part(kind) for kind in kinds]
         return found or [self]
 
     def _part(self, is_member: np.ndarray) -> "Archive":
-        own = copy(self)
+        part = copy(self)
         kept = np.append(0, 1 + np.flatnonzero(is_member[1:]))
-        own._content = self.models.only(kept), Results(*(column[kept] for column in self.results))
-        return own
+        part._content = self.models.only(kept), Results(*(column[kept] for column in self.results))
+        return part
 
     def model(self, index: int) -> Any:
         weights = self.results.weights[index]
@@ -139,9 +139,10 @@ class Archive:
         return (models, self.problem.assess(models, clock)) if len(models) else None
 
     def _with_a_chance(self, models: Models, clock: Clock) -> np.ndarray:
-        """A deviance is dear, and its working problem is close to it.
+        """Those that would be kept by their scores on the working problem.
 
-        These would be kept, were the working problem the judge."""
+        A deviance is dear to evaluate, and its working problem is close to it.
+        """
         screen = np.append(self.results.screen, self.problem.screen(models, clock)[0])
         sizes = np.append(self.results.sizes, self.problem.sizes(models))
         n = len(self.models)
@@ -165,10 +166,10 @@ class Archive:
     def _kept(
         self, parts: Sequence[Models], sizes: np.ndarray, score: np.ndarray, levels: np.ndarray
     ) -> np.ndarray:
-        linear = np.concatenate([self.rules.in_linear_part(models) for models in parts])
+        ridge = np.concatenate([self.rules.in_ridge_term(models) for models in parts])
         ranked = score.argsort(kind="stable")
         bins, kept = np.empty((2, len(score)), np.int64)
-        return kept[: choose_members(ranked, score, levels, sizes, linear, bins, kept)]
+        return kept[: choose_members(ranked, score, levels, sizes, ridge, bins, kept)]
 
 
 def is_first_of_run(rising: np.ndarray, tolerance: float = 0.0) -> np.ndarray:

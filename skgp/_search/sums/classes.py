@@ -10,13 +10,13 @@ from ... import _operators as op
 from ..._engine.objective import Objective
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
-from ..strategy import Others, Report, Trader
-from .linear import Column, Design
+from ..strategy import IslandStrategy, Others, Report
 from .models import Skeleton, SumModel
 from .proposers.screening import promising
+from .ridge import Design, RidgeColumn
 from .schedule import Turn
 from .search import SumSearch, rebases_at
-from .softmax import ClassModel, fitted_together, linear_columns, loss_of
+from .softmax import ClassModel, fitted_together, loss_of, ridge_columns
 
 # The final weights are fitted on at most this many rows.
 _MAX_FINAL_ROWS = 50_000
@@ -32,14 +32,14 @@ class Finished(NamedTuple):
 
 
 @dataclass(kw_only=True)
-class ClassSearch(Trader):
+class ClassSearch(IslandStrategy):
     """The target is the number of a class. The population is the one model that is believed."""
 
-    # Each class's search is this one, but for its objective and its linear part.
+    # Each class's search is this one, but for its objective and its ridge term.
     pattern: SumSearch
     n_classes: int
-    # The linear part of each class, once it is fitted.
-    columns: list[Column | None] = field(default_factory=list)
+    # The ridge term of each class, once it is fitted.
+    columns: list[RidgeColumn | None] = field(default_factory=list)
 
     state_version: ClassVar[int] = 2003
     weighs_evidence: ClassVar[bool] = True
@@ -79,8 +79,8 @@ class ClassSearch(Trader):
 
     def resume(self, state: dict[str, Any]) -> Report:
         self._set_up(list(Trees.from_arrays(state["against"])))
-        for search, own in zip(self.searches, state["searches"], strict=True):
-            search.resume(own)
+        for search, stored in zip(self.searches, state["searches"], strict=True):
+            search.resume(stored)
         return self._report()
 
     def state(self) -> dict[str, Any]:
@@ -93,7 +93,7 @@ class ClassSearch(Trader):
             if rebases_at(generation):
                 sums = self._rebase(number)
                 others = *sums[:number], *sums[number + 1 :]
-                self._lend(search, [term for own in others for term in own.terms])
+                self._lend(search, [term for other in others for term in other.terms])
             search.advance(generation)
         return self._report()
 
@@ -124,8 +124,8 @@ class ClassSearch(Trader):
             )
             choices.add(tuple(int(leaders[-1]) for leaders in fitting))
         return [
-            self._together([a.model(i) for a, i in zip(archives, own, strict=True)])
-            for own in sorted(choices)
+            self._together([a.model(i) for a, i in zip(archives, choice, strict=True)])
+            for choice in sorted(choices)
         ]
 
     def conclude(self, model: Any, front: list[Any], ceiling: float) -> tuple[Any, Others]:
@@ -141,18 +141,19 @@ class ClassSearch(Trader):
         rows = self.pattern.training
         if rows is not self.objective.rows and not faithfully:
             rows = rows.take(np.random.default_rng(0).permutation(len(rows))[:_MAX_FINAL_ROWS])
-            sums = [own.spelt_out for own in sums]
-            values = [self.engine.unguarded.outputs(Trees.pack(own.terms), rows) for own in sums]
+            sums = [total.spelt_out for total in sums]
+            outputs_of = self.engine.unguarded.outputs
+            values = [outputs_of(Trees.pack(total.terms), rows) for total in sums]
             sums = fitted_together(sums, values, rows)
-        trees = [own.tree for own in sums]
+        trees = [total.tree for total in sums]
         outputs = self._outputs(Tree.joined(*trees))
-        for number, (own, search) in enumerate(zip(sums, self.searches, strict=True)):
+        for number, (total, search) in enumerate(zip(sums, self.searches, strict=True)):
             problem = search.archive.problem
             objective = replace(problem.likelihood.objective, loss=loss_of(number, outputs))
             finisher = search.finisher(
                 problem.under(objective=objective, near=outputs[number].copy())
             )
-            trees[number] = finisher.finish(own, faithfully=faithfully).tree
+            trees[number] = finisher.finish(total, faithfully=faithfully).tree
             outputs[number] = self._values(number, Trees.pack([trees[number]]))[0]
         return Finished(Tree.joined(*trees), model.score)
 
@@ -163,22 +164,24 @@ class ClassSearch(Trader):
         n = self.n_classes
         if not self.columns:
             design = Design.of(rows, rules, rules.features)
-            self.columns = linear_columns(design, n, self.budget) if design else [None] * n
+            self.columns = ridge_columns(design, n, self.budget) if design else [None] * n
         if against is None:
             sums = [
-                SumModel([Tree.node(c.part.code)] if c else [], np.zeros(1 if c else 0), 0.0)
+                SumModel([Tree.node(c.term.code)] if c else [], np.zeros(1 if c else 0), 0.0)
                 for c in self.columns
             ]
             against = [Tree.joined(*(model.sum for model in self._fitted(sums)))] * n
         self.against = against
         self.searches = []
         for number, (forest, column) in enumerate(zip(against, self.columns, strict=True)):
-            own = Rows(rows.X, 1.0 * (rows.y == number), rows.weights, None, rows.counts)
-            objective = Objective(own, loss_of(number, self._outputs(forest)))
+            one_against_rest = Rows(
+                rows.X, 1.0 * (rows.y == number), rows.weights, None, rows.counts
+            )
+            objective = Objective(one_against_rest, loss_of(number, self._outputs(forest)))
             search = replace(self.pattern, budget=self.budget, breeder=self.breeder)
             search.objective = objective
-            search.training = own
-            search.linear = column or False
+            search.training = one_against_rest
+            search.ridge = column or False
             self.searches.append(search)
 
     def _rebase(self, number: int) -> Sequence[SumModel]:
@@ -189,22 +192,22 @@ class ClassSearch(Trader):
         return sums
 
     def _values(self, number: int, trees: Trees) -> np.ndarray:
-        """Of sums or terms of a class. They hold its linear part as a summand, if at all."""
+        """Of sums or terms of a class. They hold its ridge term as a summand, if at all."""
         rows = self.objective.rows
         column = self.columns[number]
-        is_linear = trees.codes == ~rows.X.shape[1]
+        is_ridge = trees.codes == ~rows.X.shape[1]
 
-        def with_part_at(value: float) -> np.ndarray:
+        def with_ridge_at(value: float) -> np.ndarray:
             nodes = (
-                np.where(is_linear, op.CONST, trees.codes),
-                np.where(is_linear, value, trees.consts),
+                np.where(is_ridge, op.CONST, trees.codes),
+                np.where(is_ridge, value, trees.consts),
             )
             return self.engine.unguarded.outputs(Trees(*nodes, trees.offsets), rows)
 
-        values = with_part_at(0.0)
+        values = with_ridge_at(0.0)
         return (
-            values + (with_part_at(1.0) - values) * column.values
-            if column and is_linear.any()
+            values + (with_ridge_at(1.0) - values) * column.values
+            if column and is_ridge.any()
             else values
         )
 
@@ -218,11 +221,11 @@ class ClassSearch(Trader):
         return np.nan_to_num(outputs).clip(-1e100, 1e100)
 
     def _lend(self, search: SumSearch, terms: list[Tree]) -> None:
-        """What tells two classes apart may matter to a third."""
+        """Offer a class the terms of the others: what tells two apart may matter to a third."""
         archive = search.archive
         n_columns = self.objective.rows.X.shape[1]
-        own, _ = archive.models[archive.best]
-        lent = [Skeleton([*own, term], True) for term in terms if ~term.codes.min() < n_columns]
+        present, _ = archive.models[archive.best]
+        lent = [Skeleton([*present, term], True) for term in terms if ~term.codes.min() < n_columns]
         variants = archive.problem.packed(lent)
         turn = Turn(self.breeder, self.budget)
         archive.offer(
@@ -230,14 +233,16 @@ class ClassSearch(Trader):
         )
 
     def _fitted(self, sums: list[SumModel]) -> list[SumModel]:
-        values = [self._values(number, Trees.pack(own.terms)) for number, own in enumerate(sums)]
+        values = [
+            self._values(number, Trees.pack(total.terms)) for number, total in enumerate(sums)
+        ]
         return fitted_together(sums, values, self.objective.rows)
 
     def _together(self, sums: list[SumModel]) -> ClassModel:
         """Its score is how far its sums are behind the best of their classes."""
         lags = (
-            own.score - s.archive.results.score.min()
-            for own, s in zip(sums, self.searches, strict=True)
+            total.score - s.archive.results.score.min()
+            for total, s in zip(sums, self.searches, strict=True)
         )
         return ClassModel(self._fitted(sums), float(sum(lags)))
 

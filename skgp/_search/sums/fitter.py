@@ -29,7 +29,7 @@ _NEAR = 0.12
 _MAX_VALUES = 1 << 22
 
 
-class Fit(NamedTuple):
+class SumFit(NamedTuple):
     """A row per model. Errors are mean squares on the working problem, in the unit of its rows."""
 
     errors: np.ndarray
@@ -44,18 +44,19 @@ class Fitter:
     points: Points
     likelihood: Likelihood
 
-    def fit(self, models: Models, clock: Clock) -> Fit:
+    def fit(self, models: Models, clock: Clock) -> SumFit:
         """On the working problem."""
         with self.points.columns(models.terms, clock) as columns:
-            own = models.has_intercept.astype(np.int64)
-            return Fit(*self._solved(self._shared, own, models, columns, False)[:2])
+            problem_of = models.has_intercept.astype(np.int64)
+            return SumFit(*self._solved(self._shared, problem_of, models, columns, False)[:2])
 
-    def refit(self, models: Models, clock: Clock, rounds: bool = True) -> Fit:
+    def refit(self, models: Models, clock: Clock, rounds: bool = True) -> SumFit:
         """With the sums; and unless ``rounds`` is off, with the weights of the lowest loss."""
         with self.points.columns(models.terms, clock) as columns:
             return self._refitted(models, columns, rounds)
 
-    def _refitted(self, models: Models, outputs: np.ndarray, rounds: bool) -> Fit:
+    def _refitted(self, models: Models, outputs: np.ndarray, rounds: bool) -> SumFit:
+        """IRLS: each round solves the working problem near each model's own sums."""
         likelihood = self.likelihood
         rows = likelihood.weighted.rows
         loss = likelihood.weighted.loss
@@ -63,11 +64,11 @@ class Fitter:
         def fitted(chosen: Models, working: Working) -> tuple[Fits, np.ndarray]:
             if working is likelihood.working:
                 problems = self._shared
-                own = chosen.has_intercept.astype(np.int64)
+                problem_of = chosen.has_intercept.astype(np.int64)
             else:
                 problems = self._problems(working, chosen.has_intercept)
-                own = np.arange(len(chosen))
-            fits = self._solved(problems, own, chosen, outputs, True)
+                problem_of = np.arange(len(chosen))
+            fits = self._solved(problems, problem_of, chosen, outputs, True)
             n = len(rows)
             # The roots are the same with an intercept and without.
             roots = problems.roots[: len(np.atleast_2d(working.weights)), None, :n]
@@ -93,7 +94,7 @@ class Fitter:
 
         (errors, weights, *_), sums = fitted(models, likelihood.working)
         if loss.is_squares or not rounds:
-            return Fit(errors, weights, sums)
+            return SumFit(errors, weights, sums)
         lowest = losses(sums)
         moving = restarted = np.arange(len(models))
         if loss.link.operator is not None:
@@ -110,17 +111,17 @@ class Fitter:
             if len(moving):
                 working = loss.working(rows.y, sums[moving, TRAINING], rows.weights)
                 moving = keep_if_better(moving, working)
-        return Fit(errors, weights, sums)
+        return SumFit(errors, weights, sums)
 
     def tuned(
         self, models: Models, owners: np.ndarray, n_steps: int, most: int = MAX_CONSTANTS
     ) -> Models:
-        """Improve the last ``most`` fitted numbers of each model. They may share no term."""
+        """Variable projection on each model's last ``most`` fitted numbers. No term is shared."""
         ends = np.zeros(len(models) + 1, np.int64)
-        own = models.has_intercept
+        has_intercept = models.has_intercept
         np.add.accumulate(models.n_terms, out=ends[1:])
-        terms = self._tune(models.terms, owners, ends, own, 0.0, n_steps, most)
-        return Models(terms, models.members, own)
+        terms = self._tune(models.terms, owners, ends, has_intercept, 0.0, n_steps, most)
+        return Models(terms, models.members, has_intercept)
 
     def tuned_whole(self, formulas: Trees, owners: np.ndarray, n_steps: int) -> Trees:
         """As ``tuned``, for formulas that take no weight."""
@@ -160,11 +161,18 @@ class Fitter:
         data = terms.codes, terms.consts, terms.offsets, owners, points.features, engine.kernel_box
 
         def tune_part(part: slice) -> None:
-            own = has_intercept[part]
+            intercepts = has_intercept[part]
             space = engine.shelves.lend(_bench, *sizes, fixed=lengths)
             with space as bench, points.primitives() as primitive:
                 task = Task(*data, points.padded_mixing, primitive, weight, most, *stop)
-                tune(task, bench, problems, own.astype(np.int64), ends[part.start :], own)
+                tune(
+                    task,
+                    bench,
+                    problems,
+                    intercepts.astype(np.int64),
+                    ends[part.start :],
+                    intercepts,
+                )
 
         work = 8 * n_steps * len(terms.codes) * len(points.X)
         engine.threads.in_parts(tune_part, len(has_intercept), work)
@@ -178,7 +186,7 @@ class Fitter:
 
     @property
     def _centre(self) -> float:
-        """Once it is mixed, the constant 1 need not be constant."""
+        """The target's mean; or 0 under a mixing matrix, whose image of 1 is no constant."""
         return self.likelihood.rows.mean if self.points.mixing is None else 0.0
 
     @cached_property
@@ -195,12 +203,17 @@ class Fitter:
         return problems
 
     def _solved(
-        self, problems: Problems, own: np.ndarray, models: Models, outputs: np.ndarray, sums: bool
+        self,
+        problems: Problems,
+        problem_of: np.ndarray,
+        models: Models,
+        outputs: np.ndarray,
+        sums: bool,
     ) -> Fits:
         members = np.empty((len(models), models.members.shape[1] + 1), np.int64)
         members[:, 0] = models.has_intercept * len(outputs) - 1
         members[:, 1:] = models.members
-        fits = fit_linear(problems, own, outputs, members, None, sums, self.points.engine)
+        fits = fit_linear(problems, problem_of, outputs, members, None, sums, self.points.engine)
         fits.weights[:] *= self.likelihood.rows.unit
         fits.weights[:, 0] += self._centre * models.has_intercept
         return fits

@@ -25,7 +25,7 @@ class Skeleton(NamedTuple):
     has_intercept: bool
 
 
-class LinearPart(NamedTuple):
+class RidgeTerm(NamedTuple):
     """A shrunken sum of many features, which a model holds as one term: the column ``~code``."""
 
     code: int
@@ -47,7 +47,7 @@ class SumModel:
     weights: np.ndarray
     intercept: float | None
     link: int | None = None
-    linear: LinearPart | None = None
+    ridge: RidgeTerm | None = None
     # Its description length.
     score: float = 0.0
 
@@ -82,19 +82,19 @@ class SumModel:
         return linked(self.spelt_out.sum, self.link)
 
     @property
-    def linear_place(self) -> int | None:
+    def ridge_place(self) -> int | None:
         codes = [term.codes[-1] for term in self.terms]
-        return codes.index(self.linear.code) if self.linear and self.linear.code in codes else None
+        return codes.index(self.ridge.code) if self.ridge and self.ridge.code in codes else None
 
     @property
     def spelt_out(self) -> "SumModel":
-        """With a term for each feature of its linear part."""
-        if (place := self.linear_place) is None or self.linear is None:
+        """With a term for each feature of its ridge term."""
+        if (place := self.ridge_place) is None or self.ridge is None:
             return self
         terms = [*self.terms[:place], *self.terms[place + 1 :]]
-        terms += [Tree.node(~j) for j in self.linear.features.tolist()]
-        weights = np.delete(self.weights, place), self.weights[place] * self.linear.weights
-        return replace(self, terms=terms, weights=np.concatenate(weights), linear=None)
+        terms += [Tree.node(~j) for j in self.ridge.features.tolist()]
+        weights = np.delete(self.weights, place), self.weights[place] * self.ridge.weights
+        return replace(self, terms=terms, weights=np.concatenate(weights), ridge=None)
 
     def with_constants(self, tree: Tree) -> Self:
         """With the numbers of a tree that has the shape of ``sum``."""
@@ -221,13 +221,13 @@ class Models:
         """The chosen models of each part, each with copies of its terms, listed without gaps."""
         sources = [
             (
-                own.terms.codes,
-                own.terms.consts,
-                own.terms.offsets,
-                own.members,
+                models.terms.codes,
+                models.terms.consts,
+                models.terms.offsets,
+                models.members,
                 chosen.astype(np.int64),
             )
-            for own, chosen in parts
+            for models, chosen in parts
         ]
         needed = np.zeros(3, np.int64)
         ends = np.zeros(3, np.int64)
@@ -238,7 +238,7 @@ class Models:
         members = np.empty((n, parts[0][0].members.shape[1]), np.int64)
         for source in sources:
             copy_models(*source, *terms, members, ends)
-        intercepts = np.concatenate([own.has_intercept[chosen] for own, chosen in parts])
+        intercepts = np.concatenate([models.has_intercept[chosen] for models, chosen in parts])
         return cls(Trees(*terms), members, intercepts)
 
     @classmethod

@@ -21,7 +21,7 @@ from ..._kernels.regression import LEFT_OUT, TRAINING
 from ..._kernels.tuning import MAX_CONSTANTS
 from ..._losses import Squared
 from .constraints.rules import Rules
-from .fitter import Fit, Fitter
+from .fitter import Fitter, SumFit
 from .likelihood import Likelihood
 from .models import Models, Skeleton, SumModel
 from .points import Points
@@ -119,8 +119,8 @@ class Problem:
     def model(self, skeleton: Skeleton, weights: np.ndarray, score: float) -> Any:
         intercept = float(weights[0]) if skeleton.has_intercept else None
         n = len(skeleton.terms)
-        own = self.rules.link, self.rules.linear, score
-        return SumModel(skeleton.terms, weights[1 : n + 1], intercept, *own)
+        setting = self.rules.link, self.rules.ridge, score
+        return SumModel(skeleton.terms, weights[1 : n + 1], intercept, *setting)
 
     def tuned(
         self, models: Models, n_steps: int, thaw: bool = False, most: int = MAX_CONSTANTS
@@ -152,8 +152,10 @@ class Problem:
     def assess(self, models: Models, clock: Clock) -> Results:
         likelihood = self.likelihood
         facts = self.likelihood.facts
-        own = self.likelihood.objective
-        is_plain = likelihood.is_squares and likelihood.weighted is own and not likelihood.inflates
+        objective = self.likelihood.objective
+        is_plain = (
+            likelihood.is_squares and likelihood.weighted is objective and not likelihood.inflates
+        )
         errors, weights, sums = self._fit(models, clock, not is_plain)
         costs = self.costs(models)
         has_intercept = models.has_intercept
@@ -165,16 +167,20 @@ class Problem:
         elif likelihood.is_squares:
             loss, fitness = (
                 Squared()
-                .of_each(own.rows.y, sums.reshape(-1, len(own.rows)), own.rows.weights)
+                .of_each(
+                    objective.rows.y, sums.reshape(-1, len(objective.rows)), objective.rows.weights
+                )
                 .reshape(-1, 2)
                 .T
             )
-            # Weights from the noise can leave rows no say, and exact is said of them all.
-            is_exact &= loss <= _ROUGHLY * own.rows.rounding
+            # A variance function can weigh rows down to nothing, but exact must hold on all.
+            is_exact &= loss <= _ROUGHLY * objective.rows.rounding
         else:
-            predictions = own.loss.link.to_prediction(sums)
+            predictions = objective.loss.link.to_prediction(sums)
             fitted, left_out = (likelihood.weighted.judge(predictions[:, kind]) for kind in (0, 1))
-            loss = (fitted if likelihood.weighted is own else own.judge(predictions[:, 0]))[:, LOSS]
+            loss = (
+                fitted if likelihood.weighted is objective else objective.judge(predictions[:, 0])
+            )[:, LOSS]
             fitness = left_out[:, FITNESS]
             errors = errors * (facts.variance / likelihood.screening.variance)
             errors[:, TRAINING] = likelihood.error_of(fitted[:, FITNESS])
@@ -182,8 +188,8 @@ class Problem:
             score, is_law = self.score(facts, errors, costs, has_intercept)
             is_exact = errors[:, TRAINING] < PRIOR.near_a_law * facts.variance
             unseen = predictions[is_exact, LEFT_OUT]
-            rmse = Squared().of_each(own.rows.y, unseen, own.rows.weights)
-            is_exact[is_exact] = rmse <= 3 * own.rows.rounding
+            rmse = Squared().of_each(objective.rows.y, unseen, objective.rows.weights)
+            is_exact[is_exact] = rmse <= 3 * objective.rows.rounding
         is_exact &= facts.n_groups - costs[:, PARAMETERS] >= SPARE_IF_EXACT
         unexplained = np.maximum(errors[:, TRAINING], facts.floor) / facts.variance
         if likelihood.inflates and sums is not None:
@@ -191,11 +197,11 @@ class Problem:
             errors[:, [TRAINING, LEFT_OUT]] *= np.where(is_exact, 1.0, factors)[:, None]
             score, is_law = self.score(facts, errors, costs, has_intercept)
         score = np.where(np.isfinite(screen) & self._keep(models, weights), score, np.inf)
-        is_law &= self.rules.in_linear_part(models) == 0
+        is_law &= self.rules.in_ridge_term(models) == 0
         sizes = self.sizes(models)
         return Results(sizes, weights, unexplained, is_exact, is_law, loss, fitness, score, screen)
 
-    def _fit(self, models: Models, clock: Clock, with_sums: bool) -> Fit:
+    def _fit(self, models: Models, clock: Clock, with_sums: bool) -> SumFit:
         return (self.fitter.refit if with_sums else self.fitter.fit)(models, clock)
 
     def costs(self, models: Models) -> np.ndarray:
@@ -203,13 +209,15 @@ class Problem:
 
     def _keep(self, models: Models, weights: np.ndarray, is_screen: bool = False) -> np.ndarray:
         """Whether each model keeps the constraints that its numbers have a say in."""
-        kept = self.rules.keep_slopes(models, weights, is_screen)
-        if self.rules.linear is None:
+        kept = self.rules.are_monotonic(models, weights, is_screen)
+        if self.rules.ridge is None:
             return kept
-        # Beside its own features, a negative weight would turn its left-out errors into a leak.
-        if len(own := self.rules.in_linear_part(models).nonzero()[0]):
-            members = models.members[own]
+        # A negative weight on the ridge term's leave-one-out values would leak the target.
+        if len(with_ridge := self.rules.in_ridge_term(models).nonzero()[0]):
+            members = models.members[with_ridge]
             terms = models.terms
-            is_linear = terms.codes[terms.offsets[np.maximum(members, 0)]] == self.rules.linear.code
-            kept[own] &= weights[own, 1 + (is_linear & (members >= 0)).argmax(axis=1)] > 0
+            is_ridge = terms.codes[terms.offsets[np.maximum(members, 0)]] == self.rules.ridge.code
+            kept[with_ridge] &= (
+                weights[with_ridge, 1 + (is_ridge & (members >= 0)).argmax(axis=1)] > 0
+            )
         return kept

@@ -1,4 +1,4 @@
-"""Find the noise under which some model describes the data most briefly."""
+"""Choose the variance function by description length, together with the model."""
 
 from dataclasses import replace
 from functools import partial
@@ -68,7 +68,7 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
     rows = problem.likelihood.objective.rows
     work = len(trials) * len(models.terms.codes) * len(rows)
     options = problem.engine.threads.map(partial(_options, models, kind), trials, work)
-    sound = [option for own in options for option in own if np.isfinite(option.score)]
+    sound = [option for of_trial in options for option in of_trial if np.isfinite(option.score)]
     for _, anchor, squares in sorted(sound, key=lambda option: option.score):
         # The user's loss has the last word: noise only decides what that cannot tell apart.
         gaps = (squares - options[0][0].squares) * rows.weights

@@ -35,27 +35,27 @@ def telling_sample(rows: Rows, residuals: np.ndarray, size: int, rng: np.random.
     residuals = np.nan_to_num(residuals / (np.abs(residuals).max() or 1.0))
     wishes = 1.0, residuals**2, _rarity(rows)
     shares = (rows.weights * wish / ((rows.weights * wish).sum() or 1.0) for wish in wishes)
-    chances = sum(
+    probabilities = sum(
         size * part * share
         for part, share in zip((_EVEN, _BY_RESIDUAL, _BY_RARITY), shares, strict=True)
     )
-    chances = np.minimum(chances, 1.0)
+    probabilities = np.minimum(probabilities, 1.0)
     # What the certain rows leave over goes to the others.
-    chances = np.minimum(chances * size / chances.sum(), 1.0)
-    drawn = np.flatnonzero(rng.random(len(rows)) < chances)
+    probabilities = np.minimum(probabilities * size / probabilities.sum(), 1.0)
+    drawn = np.flatnonzero(rng.random(len(rows)) < probabilities)
     sigma = None if rows.sigma is None else rows.sigma[drawn]
-    return Rows(rows.X[drawn], rows.y[drawn], rows.weights[drawn] / chances[drawn], sigma)
+    return Rows(rows.X[drawn], rows.y[drawn], rows.weights[drawn] / probabilities[drawn], sigma)
 
 
 def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:
-    """More rows buy finer terms: the leaders compete again on many, and may grow."""
+    """Score the leaders again on a larger sample, which may show further, smaller terms."""
     old = first.problem
     best = first.model(first.best)
-    linear = first.rules.linear
+    ridge = first.rules.ridge
     residuals = table.y - old.engine.outputs(Trees.pack([best.tree]), table)[0]
     rows = telling_sample(table, residuals, _SECOND_ROWS, turn.rng())
-    if linear is not None:
-        X = np.column_stack([rows.X, rows.X[:, linear.features] @ linear.weights])
+    if ridge is not None:
+        X = np.column_stack([rows.X, rows.X[:, ridge.features] @ ridge.weights])
         rows = Rows(X, rows.y, rows.weights, rows.sigma)
     likelihood = Likelihood.of(replace(old.likelihood.objective, rows=rows))
     score = Score(replace(old.rules, n_rows=len(rows)))

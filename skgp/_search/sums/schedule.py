@@ -17,12 +17,12 @@ from .problem import Results
 # A step of mutation takes twice as long on this many rows as on a few.
 _ROWS_PER_STEP = 400
 # The work of a generation: steps on the problem's own rows, and on a few.
-_OWN_STEPS = 1.5
+_FULL_STEPS = 1.5
 _SMALL_STEPS = 4.0
 # What a proposer's record keeps from one of its turns to the next.
 _MEMORY = 0.7
-# Formulas with a linear part get this share of the turns, unless they are this far behind.
-_P_LINEAR = 0.25
+# Formulas with a ridge term get this share of the turns, unless they are this far behind.
+_P_RIDGE = 0.25
 _CLOSE = 30.0
 # From so many rows, turns spend long enough in kernels to be taken two at a time.
 _PAIRED_ROWS = 2_000
@@ -51,10 +51,10 @@ class Turn:
         return [Turn(Breeder(state, self.breeder.alphabet), budget) for state, budget in pairs]
 
     def join(self, turns: Sequence["Turn"]) -> None:
-        for own in turns:
-            self.budget.charge(own.budget.settle())
-            self.work += own.work
-            self.found += own.found
+        for turn in turns:
+            self.budget.charge(turn.budget.settle())
+            self.work += turn.work
+            self.found += turn.found
 
     def count(self, n_steps: float, n_rows: int = 0) -> None:
         """Count work like that of so many steps of mutation."""
@@ -101,7 +101,7 @@ class Schedule:
 
     def advance(self, archive: Archive, turn: Turn) -> float:
         """Spend the work of a generation, and return what the best scores have gained."""
-        # Whoever is in debt from a long turn waits until it is paid off.
+        # Deficit round robin: a proposer waits until its credit covers its last turn.
         self.record[_CREDIT] += work_of_a_generation(archive) * self._shares(archive.lineages()[0])
         gained = 0.0
         is_paired = len(archive.problem.rows) >= _PAIRED_ROWS
@@ -125,9 +125,9 @@ class Schedule:
 
         def take_turn(place: int) -> Assessed | None:
             proposer = self.proposers[numbers[place]]
-            own = turns[place]
-            found = proposer.propose(_parents(archive, proposer, own), own)
-            return archive.assessed(found, own.budget.check_time)
+            side_turn = turns[place]
+            found = proposer.propose(_parents(archive, proposer, side_turn), side_turn)
+            return archive.assessed(found, side_turn.budget.check_time)
 
         try:
             offers = archive.problem.engine.threads.map(take_turn, range(len(numbers)), np.inf)
@@ -141,9 +141,9 @@ class Schedule:
         ]
         gains = [(before - low).max() for low in lows]
         gains = [gain if 0 < gain < np.inf else 0.0 for gain in gains]
-        for number, own, gain in zip(numbers, turns, gains, strict=True):
+        for number, side_turn, gain in zip(numbers, turns, gains, strict=True):
             record = self.record[:, number]
-            work = max(own.work, 0.1)
+            work = max(side_turn.work, 0.1)
             record *= 1, _MEMORY, _MEMORY, 0
             record += -work, np.sqrt(gain), work, work
         return max(gains)
@@ -165,7 +165,7 @@ class Schedule:
 
 
 def work_of_a_generation(archive: Archive) -> float:
-    return _OWN_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
+    return _FULL_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
 
 
 def _is_among_laws(archive: Archive) -> bool:
@@ -173,17 +173,17 @@ def _is_among_laws(archive: Archive) -> bool:
 
 
 def _parents(archive: Archive, proposer: Proposer, turn: Turn) -> Archive:
-    """A linear part gives a head start, so formulas without one get most of the turns."""
-    plain, *linear = archive.lineages()
-    is_close = linear and linear[0].results.score.min() < plain.results.score.min() + _CLOSE
-    is_drawn = is_close and turn.breeder.uniform(1)[0] < _P_LINEAR
-    return linear[0] if is_drawn and proposer.suits(linear[0]) else plain
+    """A ridge term gives a head start, so formulas without one get most of the turns."""
+    plain, *ridge = archive.lineages()
+    is_close = ridge and ridge[0].results.score.min() < plain.results.score.min() + _CLOSE
+    is_drawn = is_close and turn.breeder.uniform(1)[0] < _P_RIDGE
+    return ridge[0] if is_drawn and proposer.suits(ridge[0]) else plain
 
 
 def _lowest(archive: Archive, models: Models, results: Results) -> np.ndarray:
-    """The best score, and the best without a linear part."""
-    if archive.rules.linear is None:
+    """The best score, and the best without a ridge term."""
+    if archive.rules.ridge is None:
         return results.score.min(keepdims=True)
     score = results.score
-    is_plain = archive.rules.in_linear_part(models) == 0
+    is_plain = archive.rules.in_ridge_term(models) == 0
     return np.array([score.min(), score.min(initial=np.inf, where=is_plain)])

@@ -110,6 +110,6 @@ class Score:
         prices[-len(choice) :, AS_APPROXIMATION] += choice / 2
         prices[[op.CONST, op.LT, op.GT, op.ASIN], AS_APPROXIMATION] += PRIOR.picked
         prices[[op.SIN, op.COS], AS_APPROXIMATION] += 2 * PRIOR.picked
-        if rules.linear is not None:
-            prices[-1] = rules.linear.prices
+        if rules.ridge is not None:
+            prices[-1] = rules.ridge.prices
         return prices

@@ -15,13 +15,12 @@ from ..._engine.variation import Breeder
 from ..._inference.noise.variance import VarianceFunction
 from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Squared
-from ..strategy import Others, Report, Trader
+from ..strategy import IslandStrategy, Others, Report
 from .algebra.tidying import Tidier
 from .archive import Archive
 from .constraints.rules import Rules
 from .labels.search import LabelSearch
 from .likelihood import Likelihood
-from .linear import Column, linear_column
 from .models import TERM_NODES, Models, Skeleton, SumModel, as_written
 from .points import Points
 from .probes import make_probes
@@ -34,6 +33,7 @@ from .report.finishing import Finisher
 from .report.judgement import judged
 from .report.outliers import with_outliers_set_aside
 from .reweighing import Anchor, best_anchor, first_anchor
+from .ridge import RidgeColumn, ridge_column
 from .sampling import second_look
 from .schedule import Proposer, Schedule, Turn
 from .score import Score
@@ -61,7 +61,7 @@ def rebases_at(generation: int) -> bool:
 
 
 @dataclass(kw_only=True)
-class SumSearch(Trader):
+class SumSearch(IslandStrategy):
     rules: Rules
     # The objective's rows are a sample of these if they are many.
     training: Rows
@@ -69,8 +69,8 @@ class SumSearch(Trader):
     noise: str = "constant"
     seeds: list[Tree] = field(default_factory=list)
     structure: Structure | None = None
-    # A linear part that is ready; or whether to fit one.
-    linear: Column | bool = True
+    # A ridge term that is ready; or whether to fit one.
+    ridge: RidgeColumn | bool = True
 
     state_version: ClassVar[int] = 3
     weighs_evidence: ClassVar[bool] = True
@@ -97,7 +97,7 @@ class SumSearch(Trader):
         archive = self.archive
         rules = self.archive.rules
         best = self.archive.best
-        room = min(rules.in_linear_part(archive.models)[best], rules.room_for_linear)
+        room = min(rules.in_ridge_term(archive.models)[best], rules.room_for_ridge)
         return bool(rules.max_size + room - archive.results.sizes[best] <= TERM_NODES)
 
     @property
@@ -148,12 +148,12 @@ class SumSearch(Trader):
         turn = Turn(self.breeder, self.budget)
         noise = self.anchor.variance.kind
         self._gained += self.schedule.advance(self.archive, turn)
-        if (linear := self.archive.rules.linear) and rebases_at(generation):
-            self._stack(Tree.node(linear.code))
+        if (ridge := self.archive.rules.ridge) and rebases_at(generation):
+            self._stack(Tree.node(ridge.code))
         if self.archive.is_exact and self._is_exact_on_all(self.archive.model(self.archive.best)):
             n_idle = 0
             while n_idle < _SHORTENING * (1 if self.archive.is_solved else 3):
-                # Not the schedule's gain, which also counts that of formulas behind a linear part.
+                # Not the schedule's gain, which also counts that of formulas behind a ridge term.
                 before = self.archive.results.score.min()
                 self.schedule.advance(self.archive, turn)
                 n_idle = 0 if self.archive.results.score.min() < before - _PROGRESS else n_idle + 1
@@ -290,11 +290,11 @@ class SumSearch(Trader):
         noise = replace(archive.problem.noise, correlation=None, effective_share=1.0)
         archive = Archive(archive.problem.under(noise=noise), archive.models)
         search = LabelSearch(self.structure, self.noise, self.finisher, self._proposers, turn)
-        found = [replace(own, score=own.score + chosen.score) for own in search.findings(archive)]
+        found = [replace(f, score=f.score + chosen.score) for f in search.findings(archive)]
         # A template's constants go by label whatever that gains.
         found, rest = (found, list) if self.structure and found else ([*found, chosen], others)
-        best = min(found, key=lambda own: own.score)
-        return best, lambda: [*(own for own in found if own is not best), *rest()]
+        best = min(found, key=lambda finding: finding.score)
+        return best, lambda: [*(finding for finding in found if finding is not best), *rest()]
 
     def _set_up(self) -> Problem:
         problem = self._problem()
@@ -312,16 +312,16 @@ class SumSearch(Trader):
         likelihood = Likelihood.of(objective)
         probes = make_probes(X)
         column = (
-            linear_column(likelihood.untilted, rules, rules.features)
-            if self.linear is True
-            else self.linear
+            ridge_column(likelihood.untilted, rules, rules.features)
+            if self.ridge is True
+            else self.ridge
         )
         if column:
             X = np.column_stack([X, column.values])
-            slopes = column.part.weights
-            probes = np.column_stack([probes, probes[:, column.part.features] @ slopes])
-            rules = rules.with_linear(
-                column.part, np.array([column.values.min(), column.values.max()])
+            coefficients = column.term.weights
+            probes = np.column_stack([probes, probes[:, column.term.features] @ coefficients])
+            rules = rules.with_ridge_term(
+                column.term, np.array([column.values.min(), column.values.max()])
             )
             engine = replace(
                 engine, box=None if engine.box is None else np.vstack([engine.box, rules.box[-1]])
@@ -340,16 +340,17 @@ class SumSearch(Trader):
         return all_proposers(problem, self.tidier)
 
     def _first(self, problem: Problem, formulas: Trees) -> Models:
-        """The constant; earlier formulas; the linear part, and its chief terms; power laws."""
+        """The constant; earlier formulas; the ridge term, and its chief terms; power laws."""
         rules = problem.rules
         rows = problem.likelihood.objective.rows
-        skeletons = [Skeleton([], True), *(s for own in formulas for s in self.skeletons_of(own))]
-        if linear := rules.linear:
-            skeletons.append(Skeleton([Tree.node(linear.code)], True))
-            effects = np.abs(linear.weights) * rows.X[:, linear.features].std(axis=0)
-            terms = [
-                Tree.node(~j) for j in linear.features[np.argsort(-effects)][: rules.max_terms]
-            ]
+        skeletons = [
+            Skeleton([], True),
+            *(s for formula in formulas for s in self.skeletons_of(formula)),
+        ]
+        if ridge := rules.ridge:
+            skeletons.append(Skeleton([Tree.node(ridge.code)], True))
+            effects = np.abs(ridge.weights) * rows.X[:, ridge.features].std(axis=0)
+            terms = [Tree.node(~j) for j in ridge.features[np.argsort(-effects)][: rules.max_terms]]
             skeletons += [Skeleton(terms[: n + 1], True) for n in range(len(terms))]
         if rules.link is None and len(rules.features) < len(rows) / 4:
             skeletons += [
@@ -363,10 +364,10 @@ class SumSearch(Trader):
             problem.with_tuned(self.skeletons_of(seed), _SEED_STEPS, True) for seed in self.seeds
         ]
 
-    def _stack(self, linear: Tree) -> None:
-        """Offer the best formulas that lack the linear part, with it."""
+    def _stack(self, ridge: Tree) -> None:
+        """Offer the best formulas that lack the ridge term, with it."""
         plain = self.archive.lineages()[0]
-        stacked = [Skeleton([linear, *plain.models[i].terms], True) for i in plain.leaders[-4:]]
+        stacked = [Skeleton([ridge, *plain.models[i].terms], True) for i in plain.leaders[-4:]]
         self.archive.offer(self.archive.problem.packed(stacked), self.budget.check_time)
 
     def _reweigh(self, found: list[Models], rebases: bool = True) -> None:
@@ -387,22 +388,22 @@ class SumSearch(Trader):
             self.anchor = anchor
 
     def _losses(self) -> np.ndarray:
-        """Of the members as they predict. The search sees a linear part with rows left out."""
+        """Of the members as they predict. The search sees a ridge term with rows left out."""
         archive = self.archive
-        linear = self.archive.rules.linear
+        ridge = self.archive.rules.ridge
         losses = archive.results.loss.copy()
         known = self._known_losses
-        members = np.flatnonzero(archive.rules.in_linear_part(archive.models))
+        members = np.flatnonzero(archive.rules.in_ridge_term(archive.models))
         # The search's own loss tells a member from the others, for as long as it stays.
         keys = losses[members].tolist()
-        if linear and len(new := members[[key not in known for key in keys]]):
+        if ridge and len(new := members[[key not in known for key in keys]]):
             models = archive.models.take(new)
             objective = archive.problem.likelihood.objective
             X = objective.rows.X
             weights = archive.results.weights[new]
             outputs = archive.problem.points.outputs(models.terms, untimed)[:, : len(X)]
-            is_linear = models.terms.codes[models.terms.offsets[:-1]] == linear.code
-            outputs[is_linear] = X[:, linear.features] @ linear.weights
+            is_ridge = models.terms.codes[models.terms.offsets[:-1]] == ridge.code
+            outputs[is_ridge] = X[:, ridge.features] @ ridge.weights
             outputs *= weights[:, 1:][models.members >= 0, None]
             sums = np.add.reduceat(outputs, models.members[:, 0]) + weights[:, :1]
             found = objective.judge(objective.loss.link.to_prediction(sums))[:, LOSS]
@@ -443,9 +444,11 @@ class SumSearch(Trader):
 
 def _stored(problem: Problem, state: dict[str, Any], chosen: Any = slice(None)) -> Models:
     models = Models.from_arrays(state).only(chosen)
-    return problem.packed([own for own in models if all(_suits(problem, t) for t in own.terms)])
+    return problem.packed(
+        [skeleton for skeleton in models if all(_suits(problem, t) for t in skeleton.terms)]
+    )
 
 
 def _suits(problem: Problem, tree: Tree) -> bool:
-    """Other rows than before may give no linear part."""
+    """Other rows than before may give no ridge term."""
     return bool(~tree.codes.min() < len(problem.rules.box))

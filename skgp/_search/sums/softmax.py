@@ -11,8 +11,8 @@ from ..._engine.budget import Budget
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree
 from ..._losses import LogLoss, SoftmaxLoss
-from .linear import Column, Design
 from .models import SumModel
+from .ridge import Design, RidgeColumn
 
 _STEPS = 25
 _HALVINGS = 10
@@ -38,13 +38,13 @@ def loss_of(number: int, outputs: np.ndarray) -> LogLoss:
     return LogLoss(logsumexp(np.delete(outputs, number, axis=0), axis=0))
 
 
-def linear_columns(design: Design, n_classes: int, budget: Budget) -> list[Column | None]:
+def ridge_columns(design: Design, n_classes: int, budget: Budget) -> list[RidgeColumn | None]:
     """A multinomial ridge regression, whose penalty falls for as long as left-out rows gain."""
     rows = design.rows
-    aims = _aims(design.rows, n_classes)
+    smoothed = _smoothed_labels(design.rows, n_classes)
     columns = np.column_stack([design.columns, np.ones(len(rows))])
     targets = np.eye(n_classes)[:, rows.y.astype(int)]
-    is_slope = np.arange(columns.shape[1]) < design.columns.shape[1]
+    is_penalised = np.arange(columns.shape[1]) < design.columns.shape[1]
     weights = np.zeros((n_classes, columns.shape[1]))
     best = []
     lowest = np.inf
@@ -52,9 +52,11 @@ def linear_columns(design: Design, n_classes: int, budget: Budget) -> list[Colum
     def judged(values: np.ndarray, penalty: float) -> tuple[float, np.ndarray]:
         values = values.reshape(weights.shape)
         logs = log_softmax(values @ columns.T, axis=0)
-        pull = penalty * values * is_slope
-        slope = ((np.exp(logs) - aims) * rows.weights) @ columns + pull
-        return (pull * values).sum() / 2 - (aims * logs).sum(axis=0) @ rows.weights, slope.ravel()
+        pull = penalty * values * is_penalised
+        gradient = ((np.exp(logs) - smoothed) * rows.weights) @ columns + pull
+        return (pull * values).sum() / 2 - (smoothed * logs).sum(
+            axis=0
+        ) @ rows.weights, gradient.ravel()
 
     for penalty in _PENALTIES / len(rows):
         found = minimize(
@@ -109,48 +111,48 @@ def fitted_together(
     return fitted
 
 
-def _aims(rows: Rows, n_classes: int) -> np.ndarray:
-    """As for two classes, a little short of certainty."""
-    is_own = rows.y == np.arange(n_classes)[:, None]
+def _smoothed_labels(rows: Rows, n_classes: int) -> np.ndarray:
+    """Smoothed labels, as for two classes: the targets stop a little short of 0 and 1."""
+    is_member = rows.y == np.arange(n_classes)[:, None]
     doubts = (
-        0.5 / ((is_own * (1 if rows.counts is None else rows.counts)).sum(axis=1) + 2)
-    ) @ is_own
-    return np.where(is_own, 1 - doubts, doubts / (n_classes - 1))
+        0.5 / ((is_member * (1 if rows.counts is None else rows.counts)).sum(axis=1) + 2)
+    ) @ is_member
+    return np.where(is_member, 1 - doubts, doubts / (n_classes - 1))
 
 
 def _newton(designs: list[np.ndarray], start: list[np.ndarray], rows: Rows) -> list[np.ndarray]:
     n_classes = len(designs)
     ends = np.cumsum([len(design) for design in designs])
-    aims = _aims(rows, n_classes)
+    smoothed = _smoothed_labels(rows, n_classes)
     columns = np.vstack(designs)
     owners = ends.searchsorted(np.arange(ends[-1]), side="right")
 
     def judged(values: np.ndarray) -> tuple[float, np.ndarray]:
         parts = zip(np.split(values, ends[:-1]), designs, strict=True)
         logs = log_softmax([weights @ design for weights, design in parts], axis=0)
-        return -(aims * logs).sum(axis=0) @ rows.weights, np.exp(logs)
+        return -(smoothed * logs).sum(axis=0) @ rows.weights, np.exp(logs)
 
     values = np.concatenate(start)
-    loss, chances = judged(values)
+    loss, probabilities = judged(values)
     if not loss < np.log(n_classes):
         values = 0 * values
-        loss, chances = judged(values)
+        loss, probabilities = judged(values)
     for _ in range(_STEPS):
-        slope = (columns * (aims - chances)[owners]) @ rows.weights
-        pulls = columns * chances[owners]
-        bend = -(pulls * rows.weights) @ pulls.T
-        for design, end, chance in zip(designs, ends, chances, strict=True):
-            own = slice(end - len(design), end)
-            bend[own, own] += (design * chance * rows.weights) @ design.T
-        step = np.linalg.solve(bend + _DAMPING * np.eye(len(bend)), slope)
-        if not step @ slope > _TOLERANCE:
+        gradient = (columns * (smoothed - probabilities)[owners]) @ rows.weights
+        pulls = columns * probabilities[owners]
+        hessian = -(pulls * rows.weights) @ pulls.T
+        for design, end, probability in zip(designs, ends, probabilities, strict=True):
+            block = slice(end - len(design), end)
+            hessian[block, block] += (design * probability * rows.weights) @ design.T
+        step = np.linalg.solve(hessian + _DAMPING * np.eye(len(hessian)), gradient)
+        if not step @ gradient > _TOLERANCE:
             break
         for share in 0.5 ** np.arange(_HALVINGS):
-            trial_loss, trial_chances = judged(values + share * step)
+            trial_loss, trial_probabilities = judged(values + share * step)
             if trial_loss < loss:
                 values = values + share * step
                 loss = trial_loss
-                chances = trial_chances
+                probabilities = trial_probabilities
                 break
         else:
             break

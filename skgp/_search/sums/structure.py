@@ -73,9 +73,9 @@ class Structure:
         """The formulas, and for each of their nodes its place in ``models.terms``, or -1."""
         terms = models.terms
         n = self.tree.size
-        own = Trees.sized(self.tree.codes, -1.0 - np.arange(n), np.ones(n, np.int64))
+        outer = Trees.sized(self.tree.codes, -1.0 - np.arange(n), np.ones(n, np.int64))
         pool = Trees.concatenate(
-            [replace(terms, consts=np.arange(len(terms.codes), dtype=float)), own]
+            [replace(terms, consts=np.arange(len(terms.codes), dtype=float)), outer]
         )
         pieces = np.where(
             self.hole_at < 0, len(terms) + np.arange(n), models.members[:, 1 + self.hole_at]

@@ -49,7 +49,7 @@ class TemplateSearch(SumSearch):
         return super().resume(state)
 
     def advance(self, generation: int) -> Report:
-        # A constant that fled to infinity while a hole was wrong has no slope to come back by.
+        # A constant that fled to infinity while a hole was wrong has no gradient to come back by.
         if self.structure.names and rebases_at(generation) and self.last_gain < generation - 1:
             parts = Filling.of(self.archive.models[self.archive.best]).parts
             afresh = self._fitted_afresh(self.archive.problem, dict(enumerate(parts)), 0)

@@ -14,7 +14,7 @@ from ..._engine.polish import polish
 from ..._engine.trees import Tree, Trees, first_holders, renumbered
 from ..._kernels.pricing import DIMENSIONAL, FITTED, PARAMETERS
 from ..._kernels.regression import EXCESS, LEFT_OUT, N_ERRORS, TRAINING
-from .fitter import Fit
+from .fitter import SumFit
 from .models import Models, Skeleton
 from .problem import Problem
 from .report.finding import Finding
@@ -24,12 +24,12 @@ from .score import Score
 from .structure import Filling, Structure, negated_numbers, with_signs_folded
 
 _STEP = 1e-7
-# Slopes come from differences, so a direction this much weaker than the strongest is rounding.
+# The Jacobian is by finite differences, so a singular value below this share is rounding.
 _IDLE = 1e-6
 
 
 @dataclass(frozen=True)
-class Filled:
+class FilledStructure:
     """A filled structure, as a model of the run. ``sum`` keeps the signs of its named constants."""
 
     skeleton: Skeleton
@@ -69,8 +69,10 @@ class StructuredProblem(Problem):
     def admit(self, models: Models) -> np.ndarray:
         return self.sizes(models) <= self.rules.max_size
 
-    def model(self, skeleton: Skeleton, weights: np.ndarray, score: float) -> Filled:
-        return Filled(skeleton, self.structure.wholes(self.packed([skeleton]))[0][0], score, self)
+    def model(self, skeleton: Skeleton, weights: np.ndarray, score: float) -> FilledStructure:
+        return FilledStructure(
+            skeleton, self.structure.wholes(self.packed([skeleton]))[0][0], score, self
+        )
 
     def tuned(self, models: Models, n_steps: int, thaw: bool = False, most: int = 0) -> Models:
         wholes, origins, owners = self.numbered(models, thaw)
@@ -118,8 +120,8 @@ class StructuredProblem(Problem):
             [self.rules.keeps(with_signs_folded(whole), True) for whole in wholes], bool
         )
 
-    def _fit(self, models: Models, clock: Clock, with_sums: bool) -> Fit:
-        """Leaving a row out is judged by its leverage on the formula made linear."""
+    def _fit(self, models: Models, clock: Clock, with_sums: bool) -> SumFit:
+        """Leave-one-out residuals are ``r/(1 - h)``, with the leverages h of the Jacobian."""
         wholes, _, owners = self.numbered(models.take(np.arange(len(models))))
         rows = self.rows
         n = len(models)
@@ -127,21 +129,23 @@ class StructuredProblem(Problem):
         of_model = wholes.offsets.searchsorted(firsts, side="right") - 1
         copies = wholes.take(of_model)
         keys = replace(wholes, consts=1.0 * owners).take(of_model)
-        nudged = copies.consts[is_nudged := keys.consts == firsts.repeat(copies.sizes)]
-        copies.consts[is_nudged] += _STEP * np.where(nudged == 0, 1.0, np.abs(nudged))
+        stepped = copies.consts[is_stepped := keys.consts == firsts.repeat(copies.sizes)]
+        copies.consts[is_stepped] += _STEP * np.where(stepped == 0, 1.0, np.abs(stepped))
         outputs = self.points.outputs(Trees.concatenate([wholes, copies]), clock)
         fitted = outputs[:n, : len(rows)]
         beyond = outputs[:n, padded_length(len(rows)) :] / rows.unit
         rank = np.arange(len(firsts)) - of_model.searchsorted(of_model)
-        slopes = np.zeros((n, rank.max(initial=0) + 1, len(rows)))
-        slopes[of_model, rank] = (
+        jacobian = np.zeros((n, rank.max(initial=0) + 1, len(rows)))
+        jacobian[of_model, rank] = (
             (outputs[n:, : len(rows)] - fitted[of_model]) / rows.unit * np.sqrt(rows.weights)
         )
-        slopes = np.nan_to_num(
-            slopes / np.linalg.norm(slopes, axis=2, keepdims=True), posinf=0.0, neginf=0.0
+        jacobian = np.nan_to_num(
+            jacobian / np.linalg.norm(jacobian, axis=2, keepdims=True), posinf=0.0, neginf=0.0
         )
-        _, strengths, axes = np.linalg.svd(slopes, full_matrices=False)
-        leverage = np.einsum("ma,mar->mr", 1.0 * (strengths > _IDLE * strengths[:, :1]), axes**2)
+        _, singular_values, axes = np.linalg.svd(jacobian, full_matrices=False)
+        leverage = np.einsum(
+            "ma,mar->mr", 1.0 * (singular_values > _IDLE * singular_values[:, :1]), axes**2
+        )
         residuals = rows.y - fitted
         is_exact = (residuals / rows.unit) ** 2 @ rows.weights < self.likelihood.screening.floor
         left_out = residuals / np.maximum(
@@ -152,12 +156,17 @@ class StructuredProblem(Problem):
             (np.array([residuals, left_out]) / rows.unit) ** 2 @ rows.weights
         ).T
         errors[:, EXCESS] = ((beyond - beyond.clip(*self.fitter.band)) ** 2).sum(axis=1)
-        return Fit(errors, np.zeros((n, 1)), np.stack([fitted, rows.y - left_out], axis=1))
+        return SumFit(errors, np.zeros((n, 1)), np.stack([fitted, rows.y - left_out], axis=1))
 
 
 @dataclass(frozen=True)
 class StructureFinisher(Finisher):
-    def finish(self, model: Filled, thoroughly: bool = False, faithfully: bool = False) -> Finding:  # type: ignore[override]
+    def finish(
+        self,
+        model: FilledStructure,  # type: ignore[override]
+        thoroughly: bool = False,
+        faithfully: bool = False,
+    ) -> Finding:
         problem = self.problem
         skeleton = model.skeleton
         clock = self.budget.check_time

@@ -194,8 +194,8 @@ class Algebra:
         if Style.INVERTED in self.style:
             return min(filter(None, total))
         powers = [dict(monomial) for monomial in total]
-        atoms = {atom for own in powers for atom in own if atom[:2] != (CALL, op.EXP)}
-        lowest = {atom: min(own.get(atom, 0.0) for own in powers) for atom in atoms}
+        atoms = {atom for exponents in powers for atom in exponents if atom[:2] != (CALL, op.EXP)}
+        lowest = {atom: min(exponents.get(atom, 0.0) for exponents in powers) for atom in atoms}
         clears = Style.CLEARED in self.style
         return tuple(sorted((atom, p) for atom, p in lowest.items() if p > 0 or (p and clears)))
 
@@ -265,7 +265,8 @@ def _merged_logs(total: Sum, algebra: Algebra) -> Sum:
     logs = [(m, inside) for m in total if (inside := _argument_of(op.LOG, m)) is not None]
     if len(logs) != 2 or abs(total[logs[0][0]]) != abs(total[logs[1][0]]):
         return total
-    (first, a), (second, b), rest = *logs, dict(total)
+    (first, a), (second, b) = logs
+    rest = dict(total)
     p = rest.pop(first)
     q = rest.pop(second)
     return _sum(rest, _scaled(_call(op.LOG, algebra.times(a, algebra.power(b, q / p))), p))

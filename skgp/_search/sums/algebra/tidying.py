@@ -42,8 +42,8 @@ class Tidier:
         for summand in summands:
             # x/(x + a) reads better than 1/(a/x + 1), and is right at 0.
             is_lone = len(set(summand.codes[summand.codes < 0].tolist())) == 1
-            own = self.algebra(style | Style.CLEARED) if style and is_lone else algebra
-            coefficient, monomial = own.as_product(own.read(summand))
+            reader = self.algebra(style | Style.CLEARED) if style and is_lone else algebra
+            coefficient, monomial = reader.as_product(reader.read(summand))
             total[monomial] = total.get(monomial, 0.0) + coefficient
         return {monomial: c for monomial, c in total.items() if c}
 

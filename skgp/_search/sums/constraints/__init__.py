@@ -1,1 +1,1 @@
-"""What a model may be: its size, its slopes and its units."""
+"""What a model may be: its size, its monotonicity and its units."""

@@ -9,12 +9,12 @@ import numpy as np
 
 from .... import _operators as op
 from ...._engine.trees import Tree, Trees
-from ...._kernels.members import FITS, IN_LINEAR_PART, N_COUNTS, SIZE, SPARE, count_nodes
-from ...._kernels.slopes import PROVED, REFUTED
+from ...._kernels.members import FITS, IN_RIDGE_TERM, N_COUNTS, SIZE, SPARE, count_nodes
+from ...._kernels.monotonicity import PROVED, REFUTED
 from ...._kernels.trees import Alphabet
-from ..models import LinearPart, Models, Skeleton
+from ..models import Models, RidgeTerm, Skeleton
 from .interactions import Interactions
-from .slopes import slope_verdicts
+from .monotonicity import monotonicity_verdicts
 from .units import Units
 
 # The parts of the box that a proof may look at: in a screening, in the search, and at the end.
@@ -35,9 +35,9 @@ class Rules:
     link: int | None = None
     most_terms: int = 100
     allows_approximations: bool = True
-    # The nodes beyond ``max_size`` that a linear part may have. That is the last column.
-    room_for_linear: int = 0
-    linear: LinearPart | None = None
+    # The nodes beyond ``max_size`` that a ridge term may have. That is the last column.
+    room_for_ridge: int = 0
+    ridge: RidgeTerm | None = None
     # Where columns stand for small formulas, such as a test of a category: the nodes that each has
     # beyond one, and the nats that it costs beyond the choice of a feature.
     extra_nodes: np.ndarray | None = None
@@ -54,33 +54,33 @@ class Rules:
     def for_columns(self, columns: np.ndarray) -> "Rules":
         """For a search that sees only these, and whose sums give something else than the target."""
         per_column = "box", "extra_nodes", "extra_prices", "tests"
-        own = {n: a[columns] for n in per_column if (a := getattr(self, n)) is not None}
+        selected = {n: a[columns] for n in per_column if (a := getattr(self, n)) is not None}
         return replace(
             self,
-            **own,
+            **selected,
             intercept=None,
             link=None,
-            linear=None,
+            ridge=None,
             labelled={p: self.labelled[j] for p, j in enumerate(columns) if j in self.labelled},
             directions=None,
             interactions=self.interactions and self.interactions.of_columns(columns),
             units=self.units and Units(self.units.columns[columns], self.units.target * np.nan),
         )
 
-    def with_linear(self, linear: LinearPart, ends: np.ndarray) -> "Rules":
+    def with_ridge_term(self, ridge: RidgeTerm, ends: np.ndarray) -> "Rules":
         """With one more column, which lies between these ends."""
         none = np.zeros(len(self.box), np.int64)
         units = self.units
         interactions = self.interactions
-        size = self.tree_sizes(Trees.pack([linear.sum]))[0]
+        size = self.tree_sizes(Trees.pack([ridge.sum]))[0]
         added = {"extra_prices": 0.0, "tests": False, "directions": 1.0}
-        own: dict[str, Any] = {
+        extended: dict[str, Any] = {
             n: np.append(a, v) for n, v in added.items() if (a := getattr(self, n)) is not None
         }
         return replace(
             self,
-            **own,
-            linear=linear,
+            **extended,
+            ridge=ridge,
             box=np.vstack([self.box, ends]),
             # Its own weight goes into those of its features.
             extra_nodes=np.append(none if self.extra_nodes is None else self.extra_nodes, size - 3),
@@ -95,7 +95,7 @@ class Rules:
     @cached_property
     def features(self) -> np.ndarray:
         """The columns that terms are made of."""
-        box = self.box[: len(self.box) - (self.linear is not None)]
+        box = self.box[: len(self.box) - (self.ridge is not None)]
         varying = np.setdiff1d(np.flatnonzero(box[:, 0] < box[:, 1]), list(self.labelled))
         return varying.astype(np.int64) if len(varying) else np.arange(len(box))
 
@@ -118,9 +118,9 @@ class Rules:
     def sizes(self, models: Models) -> np.ndarray:
         return self._counts(models)[SIZE]
 
-    def in_linear_part(self, models: Models) -> np.ndarray:
+    def in_ridge_term(self, models: Models) -> np.ndarray:
         """The nodes that each model has there, beyond one."""
-        return self._counts(models)[IN_LINEAR_PART]
+        return self._counts(models)[IN_RIDGE_TERM]
 
     def _counts(self, models: Models) -> np.ndarray:
         """Models remember them."""
@@ -128,8 +128,8 @@ class Rules:
         if rules is not self:
             terms = models.terms
             counts = np.empty((N_COUNTS, len(models)), np.int64)
-            own = terms.codes, terms.offsets, models.members, models.has_intercept
-            count_nodes(*own, *self._counting, np.empty((len(terms), 2), np.int64), counts)
+            arrays = terms.codes, terms.offsets, models.members, models.has_intercept
+            count_nodes(*arrays, *self._counting, np.empty((len(terms), 2), np.int64), counts)
             models.memory["counts"] = self, counts
         return np.asarray(counts)
 
@@ -137,8 +137,8 @@ class Rules:
     def _counting(self) -> tuple[np.ndarray, int, tuple[int, ...]]:
         extra = np.zeros(len(self.box), np.int64)
         extra += 0 if self.extra_nodes is None else self.extra_nodes
-        limits = self.max_size, self.max_terms, self.room_for_linear, self.link is not None
-        return extra, int(self.linear.code) if self.linear else 0, tuple(map(int, limits))
+        limits = self.max_size, self.max_terms, self.room_for_ridge, self.link is not None
+        return extra, int(self.ridge.code) if self.ridge else 0, tuple(map(int, limits))
 
     def spare_nodes(self, models: Models) -> np.ndarray:
         return self._counts(models)[SPARE]
@@ -160,7 +160,7 @@ class Rules:
             faults += _misplaced(self.tests, terms)
         return faults
 
-    def keep_slopes(
+    def are_monotonic(
         self, models: Models, weights: np.ndarray, screening: bool = False
     ) -> np.ndarray:
         """Whether each model is proved monotonic with its weights, of which the intercept is first.
@@ -171,7 +171,7 @@ class Rules:
             return np.ones(len(models), bool)
         sums = models.terms, models.members, weights[:, 1:]
         n_parts = _FEW_PARTS if screening else _PARTS
-        verdicts = slope_verdicts(*sums, self.box, self.directions, n_parts)
+        verdicts = monotonicity_verdicts(*sums, self.box, self.directions, n_parts)
         return verdicts != REFUTED if screening else verdicts == PROVED
 
     def is_monotonic(self, formula: Tree, quickly: bool = False) -> bool:
@@ -179,7 +179,7 @@ class Rules:
             return True
         whole = Trees.pack([formula]), np.zeros((1, 1), np.int64), np.ones((1, 1))
         n_parts = _PARTS if quickly else _MANY_PARTS
-        return bool(slope_verdicts(*whole, self.box, self.directions, n_parts)[0] == PROVED)
+        return bool(monotonicity_verdicts(*whole, self.box, self.directions, n_parts)[0] == PROVED)
 
     def keeps(self, formula: Tree, quickly: bool = False) -> bool:
         """Whether an admitted model keeps the constraints with these numbers, in this spelling."""

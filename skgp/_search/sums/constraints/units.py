@@ -50,8 +50,8 @@ class Units:
         numbers are the pure ones.
         """
         nodes = np.flatnonzero(formula.codes == op.CONST)
-        own = -1 - nodes
-        keys = own if groups is None else np.where(groups[nodes] < 0, own, groups[nodes])
+        unshared = -1 - nodes
+        keys = unshared if groups is None else np.where(groups[nodes] < 0, unshared, groups[nodes])
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
         n = len(firsts)
         unknowns = dict(zip(nodes.tolist(), places.tolist(), strict=True))

@@ -23,14 +23,14 @@ from ..report.finding import Finding
 from ..report.finishing import Finisher
 from ..schedule import Proposer, Schedule, Turn
 from ..structure import Structure, with_signs_folded
-from .pooling import Pooled, tree_of
+from .mixed_model import MixedModel, tree_of
 
 _N_BASES = 5
 _PASSES = 2
 _GENERATIONS = 5
 # Fewer formulas are tried where their rows times their nodes would come to more than this.
 _WORK = 200_000
-# The precision of a constant that the user has freed, as a share of the one that the data suggests.
+# The precision of a constant that the template has by label, as a share of the estimated one.
 _UNPOOLED = 1e-9
 
 
@@ -53,7 +53,7 @@ class LabelSearch:
         shapes = self._without_tests(archive)
         size = archive.results.sizes[archive.best]
         n_bases = int(np.clip(_WORK // (len(problem.rows) * size), 1, _N_BASES))
-        found = self._pooled(problem, n_bases, shapes, archive)
+        found = self._mixed_models(problem, n_bases, shapes, archive)
         if not (
             found and (self.given or found[0].judged[0] < archive.results.score.min() + RULED_OUT)
         ):
@@ -61,14 +61,16 @@ class LabelSearch:
         with suppress(OutOfTime):
             for _ in range(min(_PASSES, n_bases - (not self.given))):
                 problem = self._with_noise_of(found[0])
-                found = [replace(own, problem=problem).fitted() for own in found[:n_bases]]
+                found = [replace(mixed, problem=problem).fitted() for mixed in found[:n_bases]]
                 shapes = self._searched_again(found[0], shapes)
-                found = _distinct(found + self._pooled(problem, n_bases, shapes))
+                found = _distinct(found + self._mixed_models(problem, n_bases, shapes))
         # A better shape is no merit of the labels.
         unlabelled = Models.concatenate([archive.models, shapes.models.take(shapes.leaders)])
         to_beat = found[0].problem.assess(unlabelled, untimed).score.min()
-        close = [own for own in found[:n_bases] if own.judged[0] <= found[0].judged[0] + RULED_OUT]
-        return [self._finished(own, own.judged[0] - to_beat) for own in close]
+        close = [
+            mixed for mixed in found[:n_bases] if mixed.judged[0] <= found[0].judged[0] + RULED_OUT
+        ]
+        return [self._finished(mixed, mixed.judged[0] - to_beat) for mixed in close]
 
     def _without_tests(self, archive: Archive) -> Archive:
         """The members without the terms that read labels, which a lookup does better."""
@@ -78,7 +80,7 @@ class LabelSearch:
             return archive
         n_features = (
             len(rules.box)
-            - (rules.linear is not None)
+            - (rules.ridge is not None)
             - (0 if rules.tests is None else rules.tests.sum())
         )
         stripped = (
@@ -87,19 +89,19 @@ class LabelSearch:
         )
         return Archive(problem, problem.with_tuned(list(stripped), 4))
 
-    def _pooled(self, problem: Problem, n_bases: int, *archives: Archive) -> list[Pooled]:
-        """The best of each archive, and some shorter ones, with constants freed one by one."""
+    def _mixed_models(self, problem: Problem, n_bases: int, *archives: Archive) -> list[MixedModel]:
+        """The best of each archive, and some shorter ones, with random effects added one by one."""
         found = []
         for archive, most in zip(archives, (n_bases, 1), strict=False):
             shorter = archive.leaders[-2::-1][: most // 2]
             for index in dict.fromkeys([*archive.rivals(most, 2 * RULED_OUT), *shorter]):
-                if not archive.rules.in_linear_part(archive.models)[index]:
-                    found.append(self._freed(self._base(problem, archive, index)))
-        return _distinct([own for own in found if own.precisions])
+                if not archive.rules.in_ridge_term(archive.models)[index]:
+                    found.append(self._with_random_effects(self._base(problem, archive, index)))
+        return _distinct([mixed for mixed in found if mixed.precisions])
 
-    def _base(self, problem: Problem, archive: Archive, index: int) -> Pooled:
+    def _base(self, problem: Problem, archive: Archive, index: int) -> MixedModel:
         model = archive.model(index)
-        own = archive.models.take(np.array([index]))
+        alone = archive.models.take(np.array([index]))
         written = self.finisher_of(archive.problem).finish(model, faithfully=True)
         tree = written.tree if (written.tree.codes < 0).any() else model.sum
         tree = Tree(
@@ -108,44 +110,46 @@ class LabelSearch:
         tree, numbers = written.numbered if self.structure else (tree, problem.score.numbered(tree))
         numbers = renumbered(numbers)
         numbers = np.zeros(1, np.int64) if tree.size == 1 else numbers
-        return Pooled.of(problem, tree, numbers, problem.costs(own)[0], problem.errors(own)[0])
+        return MixedModel.of(
+            problem, tree, numbers, problem.costs(alone)[0], problem.errors(alone)[0]
+        )
 
-    def _freed(self, pooled: Pooled) -> Pooled:
+    def _with_random_effects(self, mixed: MixedModel) -> MixedModel:
         for symbol, column in self.given.items():
-            pooled = pooled.freed(pooled.freeing(symbol, column))
+            mixed = mixed.add_random_effect(mixed.random_effect(symbol, column))
         if self.given:
-            return pooled.fitted().repooled().fitted()
+            return mixed.fitted().with_variances_updated().fitted()
         while not self.turn.budget.out_of_time:
-            freeing = max(pooled.freeings())
+            effect = max(mixed.candidate_effects())
             trial = (
-                pooled.freed(freeing).fitted()
-                if freeing.gain > -RULED_OUT * (not pooled.precisions)
-                else pooled
+                mixed.add_random_effect(effect).fitted()
+                if effect.gain > -RULED_OUT * (not mixed.precisions)
+                else mixed
             )
-            if trial is pooled or not (trial := trial.repooled().fitted()).judged[0] < (
-                pooled.judged[0] if pooled.precisions else np.inf
-            ):
+            if trial is mixed or not (trial := trial.with_variances_updated().fitted()).judged[
+                0
+            ] < (mixed.judged[0] if mixed.precisions else np.inf):
                 break
-            pooled = trial
-        return pooled
+            mixed = trial
+        return mixed
 
-    def _with_noise_of(self, pooled: Pooled) -> Problem:
+    def _with_noise_of(self, mixed: MixedModel) -> Problem:
         """Labels that differ in scale look like noise that grows with the prediction."""
-        problem = pooled.problem
-        outputs, *_ = pooled.local
+        problem = mixed.problem
+        outputs, *_ = mixed.local
         rows = problem.likelihood.objective.rows
         errors = (rows.y - outputs) / rows.unit * np.sqrt(rows.weights)
         noise = problem.noise.reestimated(self.noise, rows.y, outputs, errors, is_final=True)
         return problem.under(near=outputs, noise=noise)
 
-    def _searched_again(self, pooled: Pooled, shapes: Archive) -> Archive:
-        problem = pooled.problem
-        form = pooled.form
-        _, weights, residuals, _ = pooled.local
+    def _searched_again(self, mixed: MixedModel, shapes: Archive) -> Archive:
+        problem = mixed.problem
+        form = mixed.form
+        _, weights, residuals, _ = mixed.local
         typical = problem.values(tree_of(form.formula))
-        rows = Rows(problem.rows.X, typical + residuals * pooled.rows.unit, weights)
+        rows = Rows(problem.rows.X, typical + residuals * mixed.rows.unit, weights)
         problem = problem.with_objective(Objective(rows))
-        room = problem.rules.max_size - 4 * len(pooled.precisions) * (not self.given)
+        room = problem.rules.max_size - 4 * len(mixed.precisions) * (not self.given)
         problem = replace(
             problem,
             score=replace(problem.score, rules=replace(problem.rules, max_size=max(room, 3))),
@@ -158,29 +162,29 @@ class LabelSearch:
             schedule.advance(archive, self.turn)
         return self._without_tests(archive)
 
-    def _finished(self, pooled: Pooled, lag: float) -> Finding:
-        problem = pooled.problem
-        finisher = self.finisher_of(pooled.problem)
-        is_law = pooled.judged[1]
+    def _finished(self, mixed: MixedModel, lag: float) -> Finding:
+        problem = mixed.problem
+        finisher = self.finisher_of(mixed.problem)
+        is_law = mixed.judged[1]
         whole = None
         if self.given:
-            pooled = replace(
-                pooled, precisions={s: _UNPOOLED * p for s, p in pooled.precisions.items()}
+            mixed = replace(
+                mixed, precisions={s: _UNPOOLED * p for s, p in mixed.precisions.items()}
             )
-        if len(pooled.rows) < len(finisher.training) or problem.noise.outliers is not None:
-            whole = finisher.weighted_rows(tree_of(pooled.form.formula), problem.noise)
-        final = pooled.fitted(whole, 100, 1e-10)
-        final = final if final.judged[0] < np.inf else pooled
+        if len(mixed.rows) < len(finisher.training) or problem.noise.outliers is not None:
+            whole = finisher.weighted_rows(tree_of(mixed.form.formula), problem.noise)
+        final = mixed.fitted(whole, 100, 1e-10)
+        final = final if final.judged[0] < np.inf else mixed
         form = final.rounded(len(finisher.training))
         link = problem.rules.link
         tree = linked(tree_of(form.with_lookups()), link)
-        is_exact = bool(np.abs(final.local[0] - pooled.rows.y).max() <= 1e3 * pooled.rows.rounding)
+        is_exact = bool(np.abs(final.local[0] - mixed.rows.y).max() <= 1e3 * mixed.rows.rounding)
         finding = Finding(
             tree,
             lag,
             problem.noise.for_last_fit(),
             (tree, self._keys(form, problem, tree.size)),
-            int(pooled.costs[PARAMETERS]) + len(pooled.added),
+            int(mixed.costs[PARAMETERS]) + len(mixed.added),
             linked(tree_of(final.form.with_lookups()), link).consts,
             is_exact=is_exact,
             is_concise=is_law or is_exact,
@@ -205,10 +209,10 @@ class LabelSearch:
         return np.pad(keys, (0, size - len(keys)), constant_values=-1)
 
 
-def _distinct(found: list[Pooled]) -> list[Pooled]:
+def _distinct(found: list[MixedModel]) -> list[MixedModel]:
     """The likeliest first, and one of each form."""
-    forms: dict[object, Pooled] = {}
-    for pooled in sorted(found, key=lambda own: own.judged[0]):
-        if pooled.judged[0] < np.inf:
-            forms.setdefault((*pooled.form.formula.codes, *pooled.precisions), pooled)
+    forms: dict[object, MixedModel] = {}
+    for mixed in sorted(found, key=lambda candidate: candidate.judged[0]):
+        if mixed.judged[0] < np.inf:
+            forms.setdefault((*mixed.form.formula.codes, *mixed.precisions), mixed)
     return list(forms.values())

@@ -22,7 +22,9 @@ class Bend(NamedTuple):
 
     @property
     def words(self) -> list[int]:
-        return [~WORDS.index(own) if own in WORDS else op.CODES[own] for own in self.form.split()]
+        return [
+            ~WORDS.index(word) if word in WORDS else op.CODES[word] for word in self.form.split()
+        ]
 
 
 _POWER = ("power", "exp", "pole")

@@ -32,8 +32,8 @@ def cancelling_powers(dimensions: np.ndarray) -> Iterator[np.ndarray]:
     for subset in islice(chain.from_iterable(subsets), _MAX_SUBSETS):
         if any(smaller.issubset(subset) for smaller in found):
             continue
-        own = dimensions[list(subset)]
-        levels, axes = np.linalg.eigh(own @ own.T)
+        members = dimensions[list(subset)]
+        levels, axes = np.linalg.eigh(members @ members.T)
         if levels[0] < 1e-9:
             found.append(set(subset))
             multiples = np.outer(range(1, 13), axes[:, 0] / axes[np.abs(axes[:, 0]).argmin(), 0])
@@ -75,7 +75,7 @@ class Dimensions(Detour):
             scales = monomials(problem.rows, rules.features, rules)[2:] or [ONE]
         sizes = np.array([both[0].size for both in self._products])
         chosen = [self._products[i] for i in np.argsort(rng.exponential(sizes**2))[:_MAX_PRODUCTS]]
-        scale, *columns = (own[rng.integers(len(own))] for own in (scales, *chosen))
+        scale, *columns = (options[rng.integers(len(options))] for options in (scales, *chosen))
         return View(1, scale, columns, is_relative=rng.random() < 0.3)
 
     def _written(self, products: list[tuple[float, np.ndarray]]) -> list[Tree]:

@@ -20,7 +20,7 @@ _OFFERS = 20
 _STEPS = 8
 # The chance that the structure is made linear about the best, and then about each next best.
 _P_BEST = 0.5
-# A row tells nothing of a hole where the formula's slope by it is this share of the largest.
+# A row tells nothing of a hole where the derivative by it is this share of the largest.
 _FLAT = 1e-6
 
 
@@ -70,22 +70,22 @@ class Holes(Proposer):
         )
 
     def _made_linear(self, whole: Problem, base: Filling, columns: np.ndarray) -> Problem:
-        """Its target is what the hole would have to give."""
+        """A Gauss-Newton step in the hole's outputs: the target is what it would have to give."""
         rows = whole.likelihood.weighted.rows
         loss = whole.likelihood.weighted.loss
         holes = whole.engine.unguarded.outputs(Trees.pack(base.parts), rows)
         sizes = np.abs(holes[self.hole])
-        nudged = holes.copy()
-        nudges = 1e-6 * (sizes + (np.median(sizes) or 1.0))
-        nudged[self.hole] += nudges
-        outputs, moved = (self.structure.outputs(rows.X, base.values, h) for h in (holes, nudged))
-        slopes = np.nan_to_num((moved - outputs) / nudges, posinf=0.0, neginf=0.0)
-        steepest = np.abs(slopes).max() or 1.0
-        shares = np.maximum(np.abs(slopes) / steepest, _FLAT)
+        stepped = holes.copy()
+        steps = 1e-6 * (sizes + (np.median(sizes) or 1.0))
+        stepped[self.hole] += steps
+        outputs, moved = (self.structure.outputs(rows.X, base.values, h) for h in (holes, stepped))
+        derivatives = np.nan_to_num((moved - outputs) / steps, posinf=0.0, neginf=0.0)
+        steepest = np.abs(derivatives).max() or 1.0
+        shares = np.maximum(np.abs(derivatives) / steepest, _FLAT)
         weights, target = loss.working(rows.y, outputs, rows.weights)
-        wanted = holes[self.hole] + np.where(shares > _FLAT, (target - outputs) / slopes, 0.0)
+        wanted = holes[self.hole] + np.where(shares > _FLAT, (target - outputs) / derivatives, 0.0)
         sigma = None if rows.sigma is None else rows.sigma / (shares * steepest)
-        own = Rows(rows.X[:, columns], np.nan_to_num(wanted), weights * shares**2, sigma)
+        hole_rows = Rows(rows.X[:, columns], np.nan_to_num(wanted), weights * shares**2, sigma)
         # A weight and its product may yet move into the structure.
         rules = replace(
             whole.rules.for_columns(columns),
@@ -94,7 +94,7 @@ class Holes(Proposer):
         rules = replace(rules, units=None) if self.structure.names else rules
         box = whole.engine.box
         return whole.derived(
-            own, rules, replace(whole.engine, box=None if box is None else box[columns])
+            hole_rows, rules, replace(whole.engine, box=None if box is None else box[columns])
         )
 
 

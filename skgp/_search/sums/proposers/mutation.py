@@ -50,7 +50,8 @@ class Mutation(Proposer):
     shares = 0.35, 0.25
 
     def __init__(self, problem: Problem, effort: Effort | None = None) -> None:
-        self.rules, self.effort = rules, effort = problem.rules, effort or Effort()
+        self.rules = rules = problem.rules
+        self.effort = effort = effort or Effort()
         self.shelves = problem.engine.shelves
         alphabet = rules.alphabet
         functions = rules.alphabet.functions.tolist()
@@ -103,8 +104,8 @@ class Mutation(Proposer):
             consts[:n_old] = old.consts
             offsets[: len(old) + 1] = old.offsets
             pen = Pen(codes, consts, breeder.state, np.empty(longest))
-            own = offsets, len(old), parents.members, spare(parents), members, switches
-            end = offsets[n_terms := make_families(self.grammar, pen, *own)]
+            arrays = offsets, len(old), parents.members, spare(parents), members, switches
+            end = offsets[n_terms := make_families(self.grammar, pen, *arrays)]
             terms = Trees(codes[:end].copy(), consts[:end].copy(), offsets[: n_terms + 1])
         intercepts = (parents.has_intercept ^ switches).repeat(n_each)
         return self.rules.with_due_intercepts(Models(terms, members.reshape(-1, width), intercepts))

@@ -92,8 +92,8 @@ class Pieces(Proposer):
         cuts = np.zeros((len(pairs), N_KINDS), np.int64)
 
         def scan(part: slice) -> None:
-            own = pairs[part], _LEAST_ROWS, gains[part], cuts[part]
-            best_cuts(outputs, residuals, orders, values, *own)
+            scanned = pairs[part], _LEAST_ROWS, gains[part], cuts[part]
+            best_cuts(outputs, residuals, orders, values, *scanned)
 
         problem.engine.threads.in_parts(scan, len(pairs), 8 * len(pairs) * len(rows))
 
@@ -111,7 +111,9 @@ class Pieces(Proposer):
         each = features[scans // 2], kinds, is_below, knots, steepness, high - low == spans
         new = []
         nodes = [list(zip(*(a.tolist() for a in t), strict=True)) for t in factors]
-        for factor, *cut in zip(factor_of.tolist(), *(own.tolist() for own in each), strict=True):
+        for factor, *cut in zip(
+            factor_of.tolist(), *(array.tolist() for array in each), strict=True
+        ):
             before, after = (nodes[factor], [(op.MUL, 0.0)]) if factor else ([], [])
             for piece in _written(factor > 0, *cut):
                 if rules.codes.issuperset([code for code, _ in piece[1:]]):

@@ -121,7 +121,7 @@ class Logarithms(Detour):
         if (problem := view.of(whole, np.arange(len(whole.rows)), is_short=False)) is None:
             return whole.packed([])
         models = map(archive.model, np.argsort(archive.results.score, kind="stable"))
-        products = [m.terms[0] for m in models if len(m.terms) == 1 and m.linear_place is None][:4]
+        products = [m.terms[0] for m in models if len(m.terms) == 1 and m.ridge_place is None][:4]
         logs = [SumModel([Tree.joined(t, Tree.node(op.LOG))], np.ones(1), None) for t in products]
         starts = [self.tidier.split(log)[:1] or [as_written(log.sum)] for log in logs]
         # A log-linear model, whose effects may each be too small to be found alone.

@@ -198,9 +198,9 @@ class _Batch:
             sizes = np.where(level.T < 0, sizes, 2 * sizes + n_words)
         offsets = np.empty(len(chains) * _STARTS + 1, np.int64)
         state = self.rng.integers(2**63, size=1).astype(np.uint64)
-        own = Variables(**variables.to_arrays(), values=np.ascontiguousarray(values))
+        bases = Variables(**variables.to_arrays(), values=np.ascontiguousarray(values))
         stack = aligned(n_words, values.shape[1])
         n_nodes = int(sizes.sum() + len(sizes))
         with self.engine.shelves.lend(Tree.blank, (_STARTS + 1) * n_nodes) as (codes, consts):
-            write_chains(state, bends, own, chains, _STARTS, stack, codes, consts, offsets)
+            write_chains(state, bends, bases, chains, _STARTS, stack, codes, consts, offsets)
             return Trees(codes[: offsets[-1]].copy(), consts[: offsets[-1]].copy(), offsets)

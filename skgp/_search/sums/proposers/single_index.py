@@ -40,7 +40,9 @@ class SingleIndex(Detour):
         return bool(self._inner)
 
     def view(self, problem: Problem, rng: np.random.Generator) -> View:
-        inner, outer = (own[rng.integers(len(own))] for own in (self._inner, self._outer))
+        inner, outer = (
+            options[rng.integers(len(options))] for options in (self._inner, self._outer)
+        )
         return View(1, outer, [inner], is_relative=True)
 
 

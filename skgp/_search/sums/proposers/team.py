@@ -22,7 +22,7 @@ def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
         Logarithms,
         Scouts,
     ]
-    own = (
+    direct = (
         Mutation(problem),
         Pieces(problem),
         Waves(),
@@ -30,4 +30,4 @@ def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
         Saturations(tidier),
         Pruning(tidier),
     )
-    return [*own, *(detour(problem, tidier) for detour in detours)]
+    return [*direct, *(detour(problem, tidier) for detour in detours)]

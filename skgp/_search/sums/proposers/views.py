@@ -48,8 +48,8 @@ class View:
         if ideal is None or not rules.allow(*needs):
             return None
         weights = (whole.likelihood.objective if self.is_relative else objective).rows.weights
-        own = np.arange(len(rules.box) - (rules.linear is not None))
-        rows = Rows(objective.rows.X[chosen][:, own], ideal[chosen], weights[chosen])
+        features = np.arange(len(rules.box) - (rules.ridge is not None))
+        rows = Rows(objective.rows.X[chosen][:, features], ideal[chosen], weights[chosen])
         trees = Trees.pack([*(self.columns or ()), self.scale])
         *columns, levels = whole.engine.unguarded.outputs(trees, rows)
         ratios = rows.y / levels
@@ -57,7 +57,7 @@ class View:
         spans = np.abs(levels) / np.abs(levels).max()
         if self.power == 1:
             # Near a change of sign, a relative error means nothing.
-            slopes = (
+            derivatives = (
                 1 / np.hypot(sizes, 0.3 * np.median(sizes) + 1e-15) if self.is_relative else spans
             )
         elif ratios.min() < 0 < ratios.max():
@@ -65,14 +65,14 @@ class View:
         else:
             sizes = np.maximum(sizes, 1e-30)
             ratios = sizes**self.power if self.power else np.log(sizes)
-            slopes = sizes**-self.power * (1 if self.is_relative else sizes * spans)
+            derivatives = sizes**-self.power * (1 if self.is_relative else sizes * spans)
         X = np.column_stack(columns) if columns else rows.X
-        weights = rows.weights * slopes**2
+        weights = rows.weights * derivatives**2
         if not (np.isfinite([*ratios, *weights]).all() and np.isfinite(X).all() and weights.all()):
             return None
         rows = Rows(X, ratios, weights)
         engine = whole.engine
-        rules = rules.for_columns(own)
+        rules = rules.for_columns(features)
         if columns:
             pure = rules.units and Units(np.zeros((len(columns), 1)), np.zeros(1))
             rules = Rules(rules.alphabet, rows.box, len(rows), rules.max_size, None, units=pure)
@@ -90,7 +90,7 @@ class View:
         """The best of what was found in this view, as models of the whole problem."""
         skeletons = [s for i in found.leaders[:-4:-1] for s in self._as_sums(found.model(i))]
         styles = [Style.PLAIN, Style.CLEARED, Style.INVERTED][: 3 - 2 * self.is_plain]
-        skeletons += [tidier.tidied(own, style) for own in skeletons for style in styles]
+        skeletons += [tidier.tidied(skeleton, style) for skeleton in skeletons for style in styles]
         models = whole.with_tuned(skeletons, 5)
         turn.count(1 + len(skeletons) / 8, len(whole.rows))
         turn.found.append(models)

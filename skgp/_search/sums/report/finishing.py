@@ -162,27 +162,27 @@ class Finisher:
         return changed if self.problem.rules.keeps(changed.tree) else model
 
     def _multiplied_out(
-        self, model: SumModel, own: Results, style: Style
+        self, model: SumModel, before: Results, style: Style
     ) -> tuple[SumModel, Results]:
         """A sum reads best without brackets. Only a close fit can show that two weights are one."""
         problem = self.problem
         skeletons = self.tidier.split(model, style)
         if not skeletons or len(skeletons[0].terms) > problem.rules.max_terms:
-            return model, own
+            return model, before
         both = problem.packed([model.skeleton, *skeletons])
         results = problem.assess(other := both.take(np.ones(1, int)), untimed)
         numbers = problem.score.costs(both)[:, FITTED]
-        growth = results.sizes[0] - own.sizes[0]
-        is_loose = own.unexplained[0] > PRIOR.near_a_law
-        is_as_good = results.score[0] < own.score[0] + _FOR_READING and numbers[1] <= numbers[0]
+        growth = results.sizes[0] - before.sizes[0]
+        is_loose = before.unexplained[0] > PRIOR.near_a_law
+        is_as_good = results.score[0] < before.score[0] + _FOR_READING and numbers[1] <= numbers[0]
         is_short = growth <= 4 if is_as_good else growth <= 2 * results.is_exact[0]
         is_split = is_loose and len(skeletons[0].terms) > len(model.terms)
         # Algebra knows nothing of guards or of rounding, so it may have changed the function.
-        fits = is_as_good or results.unexplained[0] <= own.unexplained[0] * (1 + 1e-6)
+        fits = is_as_good or results.unexplained[0] <= before.unexplained[0] * (1 + 1e-6)
         is_allowed = np.isfinite(results.score[0]) and problem.admit(other)[0]
         if (is_short or is_split) and fits and is_allowed:
             return problem.model(other[0], results.weights[0], model.score), results
-        return model, own
+        return model, before
 
     def _written(self, total: Tree, is_close: bool) -> Tree:
         """As a person would write the sum, unless that changes its values or breaks a rule."""

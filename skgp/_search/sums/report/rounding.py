@@ -41,7 +41,7 @@ def rounded(
     is_exact = results.is_exact[0]
     objective = likelihood.weighted
     rows = likelihood.weighted.rows
-    freedom = max(1, n_rows / len(rows) * likelihood.facts.n_rows - groups.max() - 1)
+    df = max(1, n_rows / len(rows) * likelihood.facts.n_rows - groups.max() - 1)
     snaps = snaps and results.unexplained[0] < PRIOR.near_a_law
 
     def fitness(tree: Tree) -> np.ndarray:
@@ -52,16 +52,16 @@ def rounded(
         if is_exact:
             gaps = (problem.values(tree) - rows.y) / rows.rounding
             return 0.0 if rows.weights @ gaps**2 <= 100 else np.inf
-        return freedom * float(np.log(likelihood.error_of(fitness(tree)) / error))
+        return df * float(np.log(likelihood.error_of(fitness(tree)) / error))
 
     error = likelihood.error_of(fitness(formula))
     if is_exact or (snaps and len(rows) == n_rows):
         for place, value in _suggestions(formula, groups, is_exact):
             if groups[place] < 0:
                 continue
-            own = groups == groups[place]
-            others = np.where(own, -1, groups - (groups > groups[place]))
-            trial = Tree(formula.codes, np.where(own, value, formula.consts))
+            is_member = groups == groups[place]
+            others = np.where(is_member, -1, groups - (groups > groups[place]))
+            trial = Tree(formula.codes, np.where(is_member, value, formula.consts))
             gap = max(abs(formula.consts[place] / value - 1), 1e-16)
             allowed = _FOR_ONE if abs(value) == 1 else _FOR_SIMPLE
             allowed += 2 * max(log(_BY_CHANCE / gap), 0.0)
@@ -76,14 +76,16 @@ def rounded(
 
     # Each number's standard error with the others held, which is the least that it can have.
     working = problem.rows
-    sums, slopes, nudges = linearised(formula, groups, engine, objective, clock)
-    noise = np.average(((working.y - sums) / working.unit) ** 2, weights=working.weights) / freedom
-    errors = nudges * np.sqrt(noise / np.average((slopes / working.unit) ** 2, 1, working.weights))
+    sums, differences, steps = linearised(formula, groups, engine, objective, clock)
+    noise = np.average(((working.y - sums) / working.unit) ** 2, weights=working.weights) / df
+    errors = steps * np.sqrt(
+        noise / np.average((differences / working.unit) ** 2, 1, working.weights)
+    )
     values = constants_of(formula, groups)
     short = shortened(
         values,
         errors,
-        lambda own: cost(with_constants(formula, groups, own[None])[0]),
+        lambda numbers: cost(with_constants(formula, groups, numbers[None])[0]),
         np.inf if len(rows) < n_rows else _FOR_DIGITS,
     )
     return with_constants(formula, groups, short[None])[0]
@@ -97,7 +99,7 @@ def shortened(
 ) -> np.ndarray:
     """To the first digit of their errors, or to more if the ``cost`` would pass what is allowed."""
     digits = np.floor(np.log10(np.abs(values))) - np.floor(np.log10(errors))
-    # A threshold has no slope. It gets the fewest digits that change nothing.
+    # A threshold has no derivative. It gets the fewest digits that change nothing.
     for place in np.flatnonzero(~np.isfinite(digits)):
         digits[place] = 16
         trial = values.copy()

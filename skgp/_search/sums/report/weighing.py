@@ -28,9 +28,11 @@ def refitted(model: SumModel, objective: Objective, engine: Engine) -> SumModel:
             centres = parts.mean(axis=1) * (model.intercept is not None)
         level = np.full(len(chunk), rows.unit * (model.intercept is not None))
         sums = parts.sum(axis=0) + (model.intercept or 0)
-        slopes = np.vstack([parts - centres[:, None], level])
-        own = normal_equations(Objective(chunk, objective.loss), sums, slopes, 0.25, rows.unit)
-        normal += own * rows.weights[start : start + _CHUNK_ROWS].sum()
+        jacobian = np.vstack([parts - centres[:, None], level])
+        of_chunk = normal_equations(
+            Objective(chunk, objective.loss), sums, jacobian, 0.25, rows.unit
+        )
+        normal += of_chunk * rows.weights[start : start + _CHUNK_ROWS].sum()
     *changes, shift = damped_steps(np.array([normal]), _UNDAMPED)[0]
     return _changed(model, np.array(changes), shift * rows.unit - np.dot(centres, changes))
 

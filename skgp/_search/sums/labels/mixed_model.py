@@ -25,7 +25,7 @@ from ..problem import Problem
 from ..report.rounding import shortened
 
 # The variance between labels to try, over that of a typical label's own estimate.
-_SPREADS = 10.0 ** np.arange(-1, 16, 0.25)
+_VARIANCES = 10.0 ** np.arange(-1, 16, 0.25)
 _STEPS = 25
 # In place of a constant of the formula: a new one, which multiplies it or is added to it.
 SCALE = -1
@@ -36,8 +36,8 @@ def tree_of(formula: Formula) -> Tree:
     return Tree(np.array(formula.codes, np.int32), np.array(formula.consts))
 
 
-class Freeing(NamedTuple):
-    """Let a constant go by the labels of a column. ``gain`` is what the score should lose."""
+class RandomEffect(NamedTuple):
+    """A constant that varies by the labels of a column. ``gain`` is the score it should save."""
 
     gain: float
     symbol: int
@@ -46,7 +46,7 @@ class Freeing(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Pooled:
+class MixedModel:
     """The formula gives the problem's sums. ``costs`` and ``errors`` are those without labels."""
 
     problem: Problem
@@ -65,7 +65,7 @@ class Pooled:
         numbers: np.ndarray,
         costs: np.ndarray,
         errors: np.ndarray,
-    ) -> "Pooled":
+    ) -> "MixedModel":
         names = tuple(map(str, range(len(problem.rules.box))))
         formula = Formula(
             tree.codes.tolist(),
@@ -84,10 +84,12 @@ class Pooled:
 
     @cached_property
     def local(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The outputs; the working problem's weights and residuals; and the slopes by symbol."""
+        """The outputs; the working problem's weights and residuals; and the Jacobian, by symbol."""
         rows = self.rows
         form = self.form
-        (outputs,), (slopes,) = form.linearised(rows.X, form.values[None], range(len(form.symbols)))
+        (outputs,), (jacobian,) = form.linearised(
+            rows.X, form.values[None], range(len(form.symbols))
+        )
         weights, target = self.problem.likelihood.weighted.loss.working(
             rows.y, outputs, rows.weights * len(rows)
         )
@@ -95,21 +97,21 @@ class Pooled:
             outputs,
             weights,
             (target - outputs) / rows.unit,
-            np.nan_to_num(slopes / rows.unit, posinf=0.0, neginf=0.0),
+            np.nan_to_num(jacobian / rows.unit, posinf=0.0, neginf=0.0),
         )
 
     @cached_property
     def judged(self) -> tuple[float, bool]:
         """The score, and whether it is that of a law."""
         problem = self.problem
-        outputs, weights, residuals, slopes = self.local
+        outputs, weights, residuals, jacobian = self.local
         likelihood = problem.likelihood
         costs = self.costs.copy()
         errors = self.errors[None].copy()
         for symbol, precision in self.precisions.items():
-            own = self.form.by_label[symbol]
+            lookup = self.form.by_label[symbol]
             information = (
-                self._by_label(own.column, weights * slopes[symbol] ** 2) * self.rows.unit**2
+                self._by_label(lookup.column, weights * jacobian[symbol] ** 2) * self.rows.unit**2
             )
             costs[[AS_LAW, AS_APPROXIMATION]] += np.log1p(
                 information / precision
@@ -125,8 +127,8 @@ class Pooled:
         score, is_law = problem.score(likelihood.facts, errors, costs[None], np.ones(1, bool))
         return float(score[0]) if self._is_allowed() else np.inf, bool(is_law[0])
 
-    def freeings(self) -> Iterator[Freeing]:
-        """By one step from here. A constraint on the formula's shape is kept only by a shift."""
+    def candidate_effects(self) -> Iterator[RandomEffect]:
+        """Each priced by one Gauss-Newton step. Only a shift keeps a constraint on the shape."""
         rules = self.problem.rules
         symbols = [SHIFT]
         if rules.directions is None and rules.interactions is None:
@@ -134,20 +136,22 @@ class Pooled:
                 SCALE,
                 *(s for s in range(len(self.form.symbols)) if s not in self.precisions),
             ]
-        return (self.freeing(symbol, column) for column in rules.labelled for symbol in symbols)
+        return (
+            self.random_effect(symbol, column) for column in rules.labelled for symbol in symbols
+        )
 
-    def freeing(self, symbol: int, column: int) -> Freeing:
-        outputs, *_, slopes = self.local
-        slope = (
-            slopes[symbol]
+    def random_effect(self, symbol: int, column: int) -> RandomEffect:
+        outputs, *_, jacobian = self.local
+        derivative = (
+            jacobian[symbol]
             if symbol >= 0
             else (outputs if symbol == SCALE else 1 + 0 * outputs) / self.rows.unit
         )
-        gain, precision = self._best_spread(column, slope, 0.0)
-        return Freeing(gain - 2 * self._price(symbol < 0), symbol, column, precision)
+        gain, precision = self._best_variance(column, derivative, 0.0)
+        return RandomEffect(gain - 2 * self._price(symbol < 0), symbol, column, precision)
 
-    def freed(self, freeing: Freeing) -> "Pooled":
-        _, symbol, column, precision = freeing
+    def add_random_effect(self, effect: RandomEffect) -> "MixedModel":
+        _, symbol, column, precision = effect
         form = self.form
         added = self.added
         if symbol < 0:
@@ -162,15 +166,15 @@ class Pooled:
             )
             added = added | {symbol}
         n_labels = self.problem.rules.labelled[column]
-        own = ByLabel(column, tuple(range(n_labels)), (float(form.typical[symbol]),) * n_labels)
-        form = replace(form, by_label=dict(sorted({**form.by_label, symbol: own}.items())))
+        lookup = ByLabel(column, tuple(range(n_labels)), (float(form.typical[symbol]),) * n_labels)
+        form = replace(form, by_label=dict(sorted({**form.by_label, symbol: lookup}.items())))
         return replace(
             self, form=form, precisions={**self.precisions, symbol: precision}, added=added
         )
 
     def fitted(
         self, rows: Rows | None = None, n_steps: int = _STEPS, tolerance: float = 1e-5
-    ) -> "Pooled":
+    ) -> "MixedModel":
         """Other ``rows`` come with the user's own weights."""
         form = self.form
         likelihood = self.problem.likelihood
@@ -187,29 +191,31 @@ class Pooled:
         )
         return replace(self, form=form.with_values(np.append(fit.values, fit.typical)))
 
-    def repooled(self) -> "Pooled":
-        """With the variance between the labels that their present values suggest."""
+    def with_variances_updated(self) -> "MixedModel":
+        """With the variance components that maximise the marginal likelihood, one at a time."""
         form = self.form
         precisions = {}
-        for symbol, own in form.by_label.items():
-            apart = np.append(own.values, form.typical[symbol]) - form.typical[symbol]
-            offsets = apart[self.rows.X[:, own.column].astype(np.intp)] * self.local[3][symbol]
-            precisions[symbol] = self._best_spread(own.column, self.local[3][symbol], offsets)[1]
+        for symbol, lookup in form.by_label.items():
+            apart = np.append(lookup.values, form.typical[symbol]) - form.typical[symbol]
+            offsets = apart[self.rows.X[:, lookup.column].astype(np.intp)] * self.local[3][symbol]
+            precisions[symbol] = self._best_variance(lookup.column, self.local[3][symbol], offsets)[
+                1
+            ]
         return replace(self, precisions=precisions)
 
     def rounded(self, n_rows: int) -> Form:
         """To a tenth of each constant's standard error with the others held."""
         form = self.form
-        outputs, weights, residuals, slopes = self.local
-        information = slopes**2 @ weights * n_rows / len(weights)
+        outputs, weights, residuals, jacobian = self.local
+        information = jacobian**2 @ weights * n_rows / len(weights)
         noise = weights @ residuals**2 / len(weights)
         errors = np.sqrt(noise / information * np.bincount(form.symbol_of))
         values = form.with_typical(form.values)
         errors = np.append(errors[form.symbol_of], errors[list(form.by_label)])
 
-        def shift(own: np.ndarray) -> float:
+        def shift(trial: np.ndarray) -> float:
             """In chi-squared, for each number."""
-            gaps = (form.outputs(self.rows.X, own[None])[0] - outputs) / self.rows.unit
+            gaps = (form.outputs(self.rows.X, trial[None])[0] - outputs) / self.rows.unit
             return float(weights @ gaps**2 / noise * n_rows / len(weights) / len(values))
 
         return form.with_values(shortened(values, errors / 10, shift))
@@ -228,8 +234,8 @@ class Pooled:
     def _penalty(self) -> float:
         form = self.form
         apart = {
-            s: (np.array(own.values) - form.typical[s]) / self.rows.unit
-            for s, own in form.by_label.items()
+            s: (np.array(lookup.values) - form.typical[s]) / self.rows.unit
+            for s, lookup in form.by_label.items()
         }
         return float(
             sum(precision * apart[s] @ apart[s] for s, precision in self.precisions.items())
@@ -243,18 +249,19 @@ class Pooled:
     def _by_label(self, column: int, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.rows.X[:, column].astype(np.intp) + 1, values)[1:]
 
-    def _best_spread(
-        self, column: int, slopes: np.ndarray, offsets: np.ndarray | float
+    def _best_variance(
+        self, column: int, derivative: np.ndarray, offsets: np.ndarray | float
     ) -> tuple[float, float]:
-        """What the labels gain, and the precision. ``offsets`` is what they add already."""
+        """The gain in marginal likelihood, and the precision. ``offsets`` are present effects."""
         _, weights, residuals, _ = self.local
         residuals = residuals + offsets
         pulls, information = (
-            self._by_label(column, weights * slopes * own) for own in (residuals, slopes)
+            self._by_label(column, weights * derivative * column_values)
+            for column_values in (residuals, derivative)
         )
         if not 0 < information.sum() < np.inf:
             return -np.inf, 1.0
-        precisions = information[information > 0].mean() / _SPREADS[:, None]
+        precisions = information[information > 0].mean() / _VARIANCES[:, None]
         explained = (pulls**2 / (information + precisions)).sum(axis=1) / (
             weights @ residuals**2 + 1e-300
         )
@@ -267,11 +274,11 @@ class Pooled:
         """It must fit the size, and pass the interval guard with the values of every label."""
         form = self.form
         problem = self.problem
-        values = [np.append(own.values, form.typical[s]) for s, own in form.by_label.items()]
+        values = [np.append(lookup.values, form.typical[s]) for s, lookup in form.by_label.items()]
         n = max(map(len, values), default=1)
         consts = np.tile(form.formula.consts, (n, 1))
-        for symbol, own in zip(form.by_label, values, strict=True):
-            consts[:, np.equal(form.groups, symbol)] = np.resize(own, n)[:, None]
+        for symbol, by_label in zip(form.by_label, values, strict=True):
+            consts[:, np.equal(form.groups, symbol)] = np.resize(by_label, n)[:, None]
         trees = Trees.sized(
             np.tile(np.array(form.formula.codes, np.int32), n),
             consts.ravel(),

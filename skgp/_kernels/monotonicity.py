@@ -1,6 +1,7 @@
 """Prove by interval arithmetic that a weighted sum never falls along a feature, within a box.
 
-A slope here is that of any chord, so a kink has a range of them and a step an infinite one.
+It is branch and bound on interval slopes: a slope is that of any chord, so a kink has a range of
+them and a step an infinite one.
 """
 
 import math
@@ -40,7 +41,10 @@ def _product(a: float, b: float) -> float:
 
 @routine
 def _times(a0: float, a1: float, b0: float, b1: float) -> tuple[float, float]:
-    p, q, r, s = _product(a0, b0), _product(a0, b1), _product(a1, b0), _product(a1, b1)
+    p = _product(a0, b0)
+    q = _product(a0, b1)
+    r = _product(a1, b0)
+    s = _product(a1, b1)
     if p != p or q != q or r != r or s != s:
         return -_INF, _INF
     return min(min(p, q), min(r, s)), max(max(p, q), max(r, s))
@@ -56,8 +60,10 @@ def _by_first(
     code: int, a0: float, a1: float, b0: float, b1: float, v0: float, v1: float
 ) -> tuple[float, float]:
     """The slope of an operator by its first argument, where its value is from v0 to v1."""
-    near, far = max(0.0, max(a0, -a1)), max(a1, -a0)
-    s0, s1 = 1.0 if a0 >= 0 else -1.0, 1.0 if a1 > 0 or a0 >= 0 else -1.0
+    near = max(0.0, max(a0, -a1))
+    far = max(a1, -a0)
+    s0 = 1.0 if a0 >= 0 else -1.0
+    s1 = 1.0 if a1 > 0 or a0 >= 0 else -1.0
     if code == op.ADD or code == op.SUB:
         return 1.0, 1.0
     if code == op.NEG:
@@ -99,9 +105,11 @@ def _by_first(
         low, high = interval(op.SQUARE, v0, v1, v0, v1)
         return 1 + low, 1 + high
     if code == op.ASIN or code == op.ACOS:
-        low, high = 0.0, _INF
+        low = 0.0
+        high = _INF
         if far < 1:
-            low, high = 1 / math.sqrt(1 - near * near), 1 / math.sqrt(1 - far * far)
+            low = 1 / math.sqrt(1 - near * near)
+            high = 1 / math.sqrt(1 - far * far)
         return (low, high) if code == op.ASIN else (-high, -low)
     if code == op.SINH:
         return math.cosh(near), math.cosh(far)
@@ -136,32 +144,43 @@ def _by_second(
 @routine
 def _slope(claim: Claim, term: int, column: int, where: float) -> tuple[float, float]:
     """Over the whole part, or at this share of its diagonal."""
-    stack, top = claim.stack, 0
+    stack = claim.stack
+    top = 0
     for node in range(claim.offsets[term], claim.offsets[term + 1]):
         code = np.int64(claim.codes[node])
         v0 = v1 = claim.consts[node]
         low = high = 1.0 if code == ~column else 0.0
         if code < 0:
-            v0, v1 = claim.part[~code, 0], claim.part[~code, 1]
+            v0 = claim.part[~code, 0]
+            v1 = claim.part[~code, 1]
             if where != _WHOLE:
                 v0 = v1 = v0 + where * (v1 - v0)
         elif code > op.CONST:
-            last, top = top - 1, top - arity(code)
-            a0, a1, b0, b1 = stack[top, 0], stack[top, 1], stack[last, 0], stack[last, 1]
+            last = top - 1
+            top = top - arity(code)
+            a0 = stack[top, 0]
+            a1 = stack[top, 1]
+            b0 = stack[last, 0]
+            b1 = stack[last, 1]
             v0 = v1 = math.nan
             if code < op.FIRST_PRIMITIVE and not (_JUMPS_AT_ZERO[code] and a0 <= 0 <= a1):
                 v0, v1 = interval(code, a0, a1, b0, b1)
             for at in range(top, last + 1):
                 if stack[at, 2] != 0 or stack[at, 3] != 0:
                     if code >= op.FIRST_PRIMITIVE:
-                        p, q = -_INF, _INF
+                        p = -_INF
+                        q = _INF
                     elif at == top:
                         p, q = _by_first(code, a0, a1, b0, b1, v0, v1)
                     else:
                         p, q = _by_second(code, a0, a1, b0, b1, v0, v1)
                     p, q = _times(p, q, stack[at, 2], stack[at, 3])
-                    low, high = low + p, high + q
-        stack[top, 0], stack[top, 1], stack[top, 2], stack[top, 3] = v0, v1, low, high
+                    low = low + p
+                    high = high + q
+        stack[top, 0] = v0
+        stack[top, 1] = v1
+        stack[top, 2] = low
+        stack[top, 3] = high
         top += 1
     return stack[0, 2], stack[0, 3]
 
@@ -184,23 +203,27 @@ def _total_slope(
         if _holds(claim, terms[place], column):
             p, q = _slope(claim, terms[place], column, where)
             p, q = _times(p, q, sign * weights[place], sign * weights[place])
-            low, high = low + p, high + q
+            low = low + p
+            high = high + q
     return low, high
 
 
 @routine
 def _least_halved(claim: Claim, terms: np.ndarray, column: int, depth: int) -> int:
     """Of the columns that the slope can depend on."""
-    chosen, fewest = column, depth + 1
+    chosen = column
+    fewest = depth + 1
     for term in terms:
         if _holds(claim, term, column):
             for node in range(claim.offsets[term], claim.offsets[term + 1]):
-                other, times = ~int(claim.codes[node]), 0
+                other = ~int(claim.codes[node])
+                times = 0
                 if other >= 0 and claim.part[other, 0] < claim.part[other, 1]:
                     for level in range(depth):
                         times += claim.path[level, 0] == other
                     if times < fewest or (times == fewest and other == column):
-                        chosen, fewest = other, times
+                        chosen = other
+                        fewest = times
     return chosen
 
 
@@ -214,7 +237,9 @@ def _middle(low: float, high: float) -> float:
 def _verdict(
     claim: Claim, terms: np.ndarray, weights: np.ndarray, column: int, sign: float, n_parts: int
 ) -> int:
-    part, path, depth = claim.part, claim.path, 0
+    part = claim.part
+    path = claim.path
+    depth = 0
     for where in (0.02, 0.98):
         if _total_slope(claim, terms, weights, column, sign, where)[1] < 0:
             return REFUTED
@@ -224,26 +249,31 @@ def _verdict(
             while depth and path[depth - 1, 3]:
                 depth -= 1
                 j = int(path[depth, 0])
-                part[j, 0], part[j, 1] = path[depth, 1], path[depth, 2]
+                part[j, 0] = path[depth, 1]
+                part[j, 1] = path[depth, 2]
             if not depth:
                 return PROVED
-            j, path[depth - 1, 3] = int(path[depth - 1, 0]), 1.0
-            part[j, 0], part[j, 1] = part[j, 1], path[depth - 1, 2]
+            j = int(path[depth - 1, 0])
+            path[depth - 1, 3] = 1.0
+            part[j, 0] = part[j, 1]
+            part[j, 1] = path[depth - 1, 2]
         elif _total_slope(claim, terms, weights, column, sign, 0.5)[1] < 0 or high < 0:
             return REFUTED
         elif depth == len(path):
             break
         else:
             j = _least_halved(claim, terms, column, depth)
-            path[depth, 0], path[depth, 3] = j, 0.0
-            path[depth, 1], path[depth, 2] = part[j, 0], part[j, 1]
+            path[depth, 0] = j
+            path[depth, 3] = 0.0
+            path[depth, 1] = part[j, 0]
+            path[depth, 2] = part[j, 1]
             part[j, 1] = _middle(part[j, 0], part[j, 1])
             depth += 1
     return DOUBTED
 
 
 @kernel
-def judge_slopes(
+def judge_monotonicity(
     claim: Claim,
     members: np.ndarray,
     weights: np.ndarray,
@@ -258,7 +288,8 @@ def judge_slopes(
         for column in range(len(directions)):
             if directions[column] and verdicts[model] != REFUTED:
                 for j in range(len(box)):
-                    claim.part[j, 0], claim.part[j, 1] = box[j, 0], box[j, 1]
+                    claim.part[j, 0] = box[j, 0]
+                    claim.part[j, 1] = box[j, 1]
                 sign = directions[column]
-                own = _verdict(claim, members[model], weights[model], column, sign, n_parts)
-                verdicts[model] = max(verdicts[model], own)
+                of_column = _verdict(claim, members[model], weights[model], column, sign, n_parts)
+                verdicts[model] = max(verdicts[model], of_column)

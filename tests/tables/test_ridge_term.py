@@ -1,4 +1,4 @@
-"""A shrunken linear part competes with the terms, and so does the log link."""
+"""A shrunken ridge term competes with the terms, and so does the log link."""
 
 import re
 
@@ -9,7 +9,7 @@ from sklearn.linear_model import RidgeCV
 
 from skgp._engine.rows import Rows
 from skgp._losses import Working
-from skgp._search.sums.linear import Design
+from skgp._search.sums.ridge import Design
 from tests.measurements.draws import fit, in_most_draws
 
 

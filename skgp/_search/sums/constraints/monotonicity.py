@@ -3,13 +3,13 @@
 import numpy as np
 
 from ...._engine.trees import Trees
-from ...._kernels.slopes import Claim, judge_slopes
+from ...._kernels.monotonicity import Claim, judge_monotonicity
 
 # The most times that a part of the box is halved.
 _DEPTH = 32
 
 
-def slope_verdicts(
+def monotonicity_verdicts(
     terms: Trees,
     members: np.ndarray,
     weights: np.ndarray,
@@ -22,5 +22,5 @@ def slope_verdicts(
     claim = Claim(terms.codes, terms.consts, terms.offsets, *scratch)
     verdicts = np.empty(len(members), np.int64)
     arrays = map(np.ascontiguousarray, (members, weights, box, directions))
-    judge_slopes(claim, *arrays, n_parts, verdicts)
+    judge_monotonicity(claim, *arrays, n_parts, verdicts)
     return verdicts

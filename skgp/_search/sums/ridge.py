@@ -16,20 +16,20 @@ from ..._engine.trees import Trees
 from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Working
 from .constraints.rules import Rules
-from .models import TERM_NODES, LinearPart
+from .models import TERM_NODES, RidgeTerm
 
 # Penalties to try, as shares of the total weight. The last leaves an exact sum exact.
 PENALTIES = np.append(10.0 ** np.arange(2, -7, -0.25), 1e-30)
 # With nearly as many free weights as rows, the least of many left-out errors is luck. So each
 # costs this much chi-squared.
-_PER_FREEDOM = 0.5
+_PER_DF = 0.5
 _ROUNDS = 8
 # Features are dropped for as long as that adds less than this share to the squared error.
 _NEGLIGIBLE = 0.005
 
 
-class Ridge(NamedTuple):
-    """``occam`` is twice the nats that its weights cost as a law, beyond what leaving out shows."""
+class RidgeFit(NamedTuple):
+    """``occam`` is -2 log of the Occam factor, less what the leave-one-out error has charged."""
 
     weights: np.ndarray
     fitted: np.ndarray
@@ -38,8 +38,8 @@ class Ridge(NamedTuple):
     occam: float
 
 
-class Column(NamedTuple):
-    part: LinearPart
+class RidgeColumn(NamedTuple):
+    term: RidgeTerm
     values: np.ndarray
 
 
@@ -67,10 +67,11 @@ class Design:
 
     def ridge(
         self, working: Working, penalties: np.ndarray = PENALTIES, is_gaussian: bool = False
-    ) -> Ridge:
-        """With the penalty of the least leave-one-out error, at a price for its freedom.
+    ) -> RidgeFit:
+        """Ridge regression, with the penalty of the least leave-one-out error (Allen's PRESS).
 
-        Under least squares the marginal likelihood, which varies less by chance, has half the say.
+        Each effective degree of freedom has a price. Under least squares the criterion is averaged
+        with the marginal likelihood, which varies less by chance.
         """
         shares, design = self._weighted(working)
         target = working.target - shares @ working.target
@@ -94,11 +95,11 @@ class Design:
         if is_gaussian:
             evidence = len(design) * np.log(np.maximum(target @ residuals, 1e-300))
             lengths = (lengths + evidence + np.log1p(strengths[:, None] / penalties).sum(0)) / 2
-        best = int((lengths + _PER_FREEDOM * kept.sum(axis=0)).argmin())
+        best = int((lengths + _PER_DF * kept.sum(axis=0)).argmin())
         residual = residuals[:, best]
         penalty = float(penalties[best])
         occam = len(design) * np.log(max(residual @ target, 1e-300) / max(errors[best], 1e-300))
-        return Ridge(
+        return RidgeFit(
             unit * design.T @ (basis @ (overlaps / (strengths + penalty))),
             working.target - unit * residual / roots,
             working.target - unit * left_out[:, best] / roots,
@@ -106,7 +107,9 @@ class Design:
             float(np.clip(occam, -len(design), 0) + np.log1p(strengths / max(penalty, 1e-9)).sum()),
         )
 
-    def column(self, found: Ridge, working: Working, loss: Loss, y: np.ndarray) -> Column | None:
+    def column(
+        self, found: RidgeFit, working: Working, loss: Loss, y: np.ndarray
+    ) -> RidgeColumn | None:
         """Keep the features that matter and that fit, and let them make up for the rest."""
         rules = self.rules
         features = self.features
@@ -121,7 +124,7 @@ class Design:
             np.cumsum(rules.tree_sizes(singles)[order] + TERM_NODES) + 1 + (rules.link is not None)
         )
         is_wanted = (lost > _NEGLIGIBLE * error + 1e-24) & (
-            sizes <= rules.max_size + rules.room_for_linear
+            sizes <= rules.max_size + rules.room_for_ridge
         )
         n_kept = np.flatnonzero(is_wanted).max(initial=-1) + 1
         # Where it does not beat the mean, its left-out values can only mislead.
@@ -131,11 +134,11 @@ class Design:
         kept = np.sort(order[:n_kept])
         dropped = order[n_kept:]
         if len(dropped) and rules.directions is None:
-            own = design[:, kept]
+            remaining = design[:, kept]
             missing = design[:, dropped] @ weights[dropped]
-            overlaps = own.T @ own + max(found.penalty / 4, 1e-12) * np.eye(n_kept)
-            weights[kept] += np.linalg.solve(overlaps, own.T @ missing)
-        slopes = weights[kept] * unit / self.spreads[kept]
+            overlaps = remaining.T @ remaining + max(found.penalty / 4, 1e-12) * np.eye(n_kept)
+            weights[kept] += np.linalg.solve(overlaps, remaining.T @ missing)
+        coefficients = weights[kept] * unit / self.spreads[kept]
         # It is long to read, so it has to lower the error by a share, however many the rows.
         value = loss(y, loss.link.to_prediction(found.left_out), self.rows.weights)
         share = np.float64(value) / (
@@ -143,16 +146,18 @@ class Design:
         )
         reading = PRIOR.reading * len(design) * float(np.nan_to_num(share, nan=1.0).clip(0, 1))
         prices = max(found.occam, 0) / 2 + reading, np.log(n_kept) + reading
-        part = LinearPart(~len(rules.box), features[kept], slopes, prices)
-        return Column(part, self.rows.X[:, part.features] @ slopes + found.left_out - found.fitted)
+        term = RidgeTerm(~len(rules.box), features[kept], coefficients, prices)
+        return RidgeColumn(
+            term, self.rows.X[:, term.features] @ coefficients + found.left_out - found.fitted
+        )
 
     def _weighted(self, working: Working) -> tuple[np.ndarray, np.ndarray]:
         shares = working.weights / working.weights.sum()
         return shares, (self.columns - shares @ self.columns) * np.sqrt(shares)[:, None]
 
 
-def linear_column(objective: Objective, rules: Rules, features: np.ndarray) -> Column | None:
-    """By reweighting, under the loss. A feature whose slope breaks a constraint is left out."""
+def ridge_column(objective: Objective, rules: Rules, features: np.ndarray) -> RidgeColumn | None:
+    """By IRLS, under the loss. A feature whose sign breaks a constraint is left out."""
     rows = objective.rows
     loss = objective.loss
     working = objective.near_constant
@@ -167,9 +172,11 @@ def linear_column(objective: Objective, rules: Rules, features: np.ndarray) -> C
             break
         working = loss.working(rows.y, sums := steps[losses.argmin()], rows.weights)
         found = design.ridge(working)
-    slopes = 0.0 if rules.directions is None else found.weights * rules.directions[design.features]
-    if np.min(slopes) < 0:
-        return linear_column(objective, rules, design.features[np.asarray(slopes) >= 0])
+    coefficients = (
+        0.0 if rules.directions is None else found.weights * rules.directions[design.features]
+    )
+    if np.min(coefficients) < 0:
+        return ridge_column(objective, rules, design.features[np.asarray(coefficients) >= 0])
     return (
         design.column(found, working, loss, rows.y) if np.isfinite(found.left_out).all() else None
     )
