@@ -78,7 +78,7 @@ def fit_linear(
 
     def fit_part(part: slice) -> None:
         own = problem_of[part], columns, members[part], slopes[part]
-        with engine.shelves.lend(_room_to_fit, depth, fixed=(length,)) as scratch:
+        with engine.buffers.lend(_room_to_fit, depth, fixed=(length,)) as scratch:
             fit_sums(problems, *own, *scratch, *[array[part] for array in fits])
 
     # A model's result does not depend on those before it, only its cost does.

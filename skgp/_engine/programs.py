@@ -11,9 +11,9 @@ from .._kernels.interpreter import KEEP_OUTPUTS, N_SUMS, run
 from .._kernels.simd import LANES
 from ..expression import Primitive
 from .budget import Clock, untimed
+from .buffers import BufferPool
 from .primitives import bounded_outputs
 from .rows import Rows, aligned
-from .shelves import Shelves
 from .threads import Threads
 from .trees import Trees
 
@@ -61,7 +61,7 @@ class Engine:
     # The interval guard turns down a tree that may not be finite over this box of the features.
     box: np.ndarray | None = None
     n_threads: int = 1
-    shelves: Shelves = field(default_factory=Shelves)
+    buffers: BufferPool = field(default_factory=BufferPool)
 
     @cached_property
     def unguarded(self) -> "Engine":
@@ -73,14 +73,14 @@ class Engine:
 
     @cached_property
     def threads(self) -> Threads:
-        return Threads(self.n_threads, self.shelves)
+        return Threads(self.n_threads, self.buffers)
 
     def outputs(
         self, trees: Trees, rows: Rows, clock: Clock = untimed, into: np.ndarray | None = None
     ) -> np.ndarray:
         """A row per tree; NaN for those that the guard turns down. ``into`` has room for blocks."""
         outputs = aligned(len(trees), rows.n_blocks * rows.block_rows) if into is None else into
-        with self.shelves.lend(compiler.Workspace.holding, len(trees.codes) + len(trees)) as work:
+        with self.buffers.lend(compiler.Workspace.holding, len(trees.codes) + len(trees)) as work:
             program = self.compile(trees, rows, work)
             cost = len(program.instructions) * len(rows)
             # Outputs are not summed, so their rows can be shared out in any way.

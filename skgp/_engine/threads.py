@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .shelves import Shelves
+from .buffers import BufferPool
 
 # Operations times rows.
 _WORK_WORTH_THREADS = 1_000_000
@@ -24,7 +24,7 @@ class Threads:
     """No result may depend on their number."""
 
     most: int = 1
-    shelves: Shelves = field(default_factory=Shelves)
+    buffers: BufferPool = field(default_factory=BufferPool)
 
     def count_for(self, work: float) -> int:
         return max(1, self.most // len(_SIDE_BY_SIDE.get())) if work > _WORK_WORTH_THREADS else 1
@@ -44,7 +44,7 @@ class Threads:
                 _SIDE_BY_SIDE.reset(token)
                 busy.remove(thread)
 
-        with self.shelves.lend(_pool, n - 1, fixed=(os.getpid(),)) as pool:
+        with self.buffers.lend(_pool, n - 1, fixed=(os.getpid(),)) as pool:
             others = [pool.submit(take_share, thread) for thread in range(1, n)]
             try:
                 take_share(0)

@@ -7,23 +7,23 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from skgp._engine.shelves import Shelves
+from skgp._engine.buffers import BufferPool
 from skgp._engine.threads import Threads
 from skgp._kernels import arrays
 
 
 def test_space_comes_back_as_it_was_left_and_is_never_lent_twice():
-    shelves = Shelves()
-    with shelves.lend(np.zeros, 10) as first, shelves.lend(np.zeros, 10) as second:
+    buffers = BufferPool()
+    with buffers.lend(np.zeros, 10) as first, buffers.lend(np.zeros, 10) as second:
         assert first is not second
-    with shelves.lend(np.zeros, 5) as again:
+    with buffers.lend(np.zeros, 5) as again:
         assert again is first or again is second
-    with shelves.lend(np.zeros, 11) as larger:
+    with buffers.lend(np.zeros, 11) as larger:
         assert len(larger) >= 11
-    with pickle.loads(pickle.dumps(shelves)).lend(np.zeros, 5) as of_a_copy:
+    with pickle.loads(pickle.dumps(buffers)).lend(np.zeros, 5) as of_a_copy:
         assert len(of_a_copy) == 5
-    shelves.clear()
-    with shelves.lend(np.zeros, 5) as fresh:
+    buffers.clear()
+    with buffers.lend(np.zeros, 5) as fresh:
         assert len(fresh) == 5
 
 

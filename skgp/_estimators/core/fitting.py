@@ -112,7 +112,7 @@ def _search(
                 finish("interrupt")
             raise
         finally:
-            run.strategy.engine.shelves.clear()
+            run.strategy.engine.buffers.clear()
             # Work that waits keeps the run, which must not keep the user's table.
             del run.given, run.snapshot
 

@@ -263,7 +263,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         """The attributes that it adds or changes. The work is done on a copy."""
         finished = copy(self)
         finished.__dict__.update(front(run) if front else {})
-        run.strategy.engine.shelves.clear()
+        run.strategy.engine.buffers.clear()
         finished._keep_background(run)
         finished._checkpoint = self._checkpoint | {"entries": copy(finished)._descriptions(run)}
         finished.select(

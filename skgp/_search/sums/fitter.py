@@ -162,7 +162,7 @@ class Fitter:
 
         def tune_part(part: slice) -> None:
             intercepts = has_intercept[part]
-            space = engine.shelves.lend(_bench, *sizes, fixed=lengths)
+            space = engine.buffers.lend(_bench, *sizes, fixed=lengths)
             with space as bench, points.primitives() as primitive:
                 task = Task(*data, points.padded_mixing, primitive, weight, most, *stop)
                 tune(

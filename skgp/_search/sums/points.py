@@ -41,7 +41,7 @@ class Points:
         rows = self._extended
         n = len(terms)
         length = rows.n_blocks * rows.block_rows
-        with self.engine.shelves.lend(aligned, (n + 1) * length) as space:
+        with self.engine.buffers.lend(aligned, (n + 1) * length) as space:
             columns = space[: (n + 1) * length].reshape(-1, length)
             self.engine.outputs(terms, rows, clock, columns[:-1])
             columns[-1] = 1.0

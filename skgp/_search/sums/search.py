@@ -230,7 +230,7 @@ class SumSearch(IslandStrategy):
         if is_sample and is_quick and has_time and not (kept or archive.is_exact):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
-        self.engine.shelves.clear()
+        self.engine.buffers.clear()
         if is_quick and not kept:
             archive = self._past_outliers(archive, turn)
         if not self.budget.out_of_time:

@@ -52,7 +52,7 @@ class Mutation(Proposer):
     def __init__(self, problem: Problem, effort: Effort | None = None) -> None:
         self.rules = rules = problem.rules
         self.effort = effort = effort or Effort()
-        self.shelves = problem.engine.shelves
+        self.buffers = problem.engine.buffers
         alphabet = rules.alphabet
         functions = rules.alphabet.functions.tolist()
         if not effort.uses_clamps:
@@ -99,7 +99,7 @@ class Mutation(Proposer):
         switches = np.empty(n, bool)
         offsets = np.empty(len(old.offsets) + n * n_each, np.int64)
         spare = self.rules.spare_nodes
-        with self.shelves.lend(Tree.blank, n_old + longest * n * n_each) as (codes, consts):
+        with self.buffers.lend(Tree.blank, n_old + longest * n * n_each) as (codes, consts):
             codes[:n_old] = old.codes
             consts[:n_old] = old.consts
             offsets[: len(old) + 1] = old.offsets

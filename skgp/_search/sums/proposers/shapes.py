@@ -201,6 +201,6 @@ class _Batch:
         bases = Variables(**variables.to_arrays(), values=np.ascontiguousarray(values))
         stack = aligned(n_words, values.shape[1])
         n_nodes = int(sizes.sum() + len(sizes))
-        with self.engine.shelves.lend(Tree.blank, (_STARTS + 1) * n_nodes) as (codes, consts):
+        with self.engine.buffers.lend(Tree.blank, (_STARTS + 1) * n_nodes) as (codes, consts):
             write_chains(state, bends, bases, chains, _STARTS, stack, codes, consts, offsets)
             return Trees(codes[: offsets[-1]].copy(), consts[: offsets[-1]].copy(), offsets)

@@ -8,14 +8,14 @@ from typing import Any
 Stock = tuple[Any, tuple[int, ...]]
 
 
-class Shelves:
+class BufferPool:
     """Nothing that is lent is shared, so threads need no lock. A copy starts empty."""
 
     def __init__(self) -> None:
         self._spare: dict[Any, list[Stock]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Shelves, ()
+        return BufferPool, ()
 
     def lend(self, make: Callable[..., Any], *sizes: int, fixed: tuple[int, ...] = ()) -> "Loan":
         """For a ``with`` block: ``make(*sizes, *fixed)``, or a larger one, as it was left."""
