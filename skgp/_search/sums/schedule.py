@@ -27,7 +27,7 @@ _CLOSE = 30.0
 # From so many rows, turns spend long enough in kernels to be taken two at a time.
 _PAIRED_ROWS = 2_000
 # The rows of a schedule's record.
-_CREDIT, _GAIN, _WORK, _LAST, _N_RECORDS = range(5)
+_CREDIT, _GAIN, _WORK, _LAST, _N_TURNS, _N_RECORDS = range(6)
 _NO_RECORD = np.empty((0, 0))
 
 
@@ -40,6 +40,8 @@ class Turn:
     work: float = 0.0
     # Findings that may show another noise than the one that is believed.
     found: list[Models] = field(default_factory=list)
+    # The turns that its proposer has had before, by which that can work through a list.
+    number: int = 0
 
     def rng(self) -> np.random.Generator:
         return self.breeder.generator()
@@ -121,6 +123,9 @@ class Schedule:
     def _round(self, numbers: list[int], archive: Archive, turn: Turn) -> float:
         """Turns side by side. Each starts from the same archive, and they are merged in order."""
         turns = turn.split(len(numbers))
+        for number, side_turn in zip(numbers, turns, strict=True):
+            side_turn.number = int(self.record[_N_TURNS, number])
+            self.record[_N_TURNS, number] += 1
         before = _lowest(archive, archive.models, archive.results)
 
         def take_turn(place: int) -> Assessed | None:
@@ -142,7 +147,7 @@ class Schedule:
         gains = [(before - low).max() for low in lows]
         gains = [gain if 0 < gain < np.inf else 0.0 for gain in gains]
         for number, side_turn, gain in zip(numbers, turns, gains, strict=True):
-            record = self.record[:, number]
+            record = self.record[:_N_TURNS, number]
             work = max(side_turn.work, 0.1)
             record *= 1, _MEMORY, _MEMORY, 0
             record += -work, np.sqrt(gain), work, work
