@@ -6,6 +6,7 @@ from . import callbacks, datasets, measures, plotting, scorers
 from ._estimators.core.results import Population
 from ._estimators.dynamics.regressor import DynamicsRegressor
 from ._estimators.formula import FormulaRegressor
+from ._estimators.papers.gsgp import GSGPRegressor
 from ._estimators.papers.hill_climbers import ACASSHCRegressor, SSHCRegressor
 from ._estimators.papers.population_methods import (
     DynOpEqRegressor,
@@ -29,6 +30,7 @@ __all__ = [
     "DynamicsRegressor",
     "Expression",
     "FormulaRegressor",
+    "GSGPRegressor",
     "NSGA2Regressor",
     "ParsimonyGPRegressor",
     "Population",

@@ -258,7 +258,7 @@ def test_predictions_far_from_the_training_rows_are_finite_and_row_wise(cls):
     model = small(cls, function_set=["mul", "div", "log", "exp", "sqrt", "add"])
     model.fit(X, np.exp(X[:, 0] ** 2) + 1 / X[:, 0])
     asked = np.array([[0], [-1], [1e300], [1.5]])
-    warnings.filterwarnings("ignore", "The formula is not finite")
+    warnings.filterwarnings("ignore", "The formula (is not finite|leaves its limits)")
     together = model.predict(asked)
     assert np.isfinite(together).all()
     assert np.isfinite(list(model.staged_predict(asked))).all()

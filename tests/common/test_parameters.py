@@ -66,6 +66,8 @@ CHANGES = {
     "max_size": 9,
     "p_reproduction": 0.6,
     "p_mutation": 0.9,
+    "p_deflate": 0.1,
+    "p_crossover": 0.5,
     "mutation": None,
     "mutation_depth": 1,
     "optimize_constants": None,
@@ -130,7 +132,7 @@ def test_no_parameter_is_dead(cls):
     for name in base.get_params().keys() - NEUTRAL:
         model, value = clone(base).set_params(**NEEDS.get(name, {})), CHANGES[name]
         if value is None:
-            flipped = {"subtree": "point", "dabm": "abm", True: False, False: True}
+            flipped = {"subtree": "point", "dabm": "abm", "abm": "dabm", True: False, False: True}
             value = flipped[getattr(model, name)]
         before = trace(model) if name in NEEDS else plain
         if trace(model.set_params(**{name: value})) == before:

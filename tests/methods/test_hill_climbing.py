@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from skgp import ACASSHCRegressor, Expression, SSHCRegressor, measures
-from skgp._search.gp import hill_climbing
-from skgp._search.gp.hill_climbing import MUTATIONS, fit_steps
+from skgp._search.gp import semantic
+from skgp._search.gp.semantic import MUTATIONS, fit_steps
 from tests.engine.reference import evaluate
 from tests.methods.watching import CLIMBERS, make_data, record, rmse, small, started
 
@@ -118,8 +118,8 @@ def test_the_steps_of_a_large_table_are_those_of_its_rows(mutation, intercept, m
     terms = np.array([np.full(100, np.nan), *terms, np.zeros(100), np.full(100, 0.5)])
     problem = parent, terms, target, weights, mutation, 0.3, intercept
     expected = fit_steps(*problem)
-    monkeypatch.setattr(hill_climbing, "_MAX_SOLVED_ROWS", 0)
-    monkeypatch.setattr(hill_climbing, "_ROWS_AT_ONCE", 32)
+    monkeypatch.setattr(semantic, "_MAX_SOLVED_ROWS", 0)
+    monkeypatch.setattr(semantic, "_ROWS_AT_ONCE", 32)
     assert_allclose(fit_steps(*problem), expected, atol=1e-12)
     assert np.isfinite(expected[1:6]).all() and np.isnan(expected[[0, 6]]).all()
 

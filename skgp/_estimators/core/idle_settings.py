@@ -32,7 +32,8 @@ def _has_constants(model: Any) -> bool:
 
 
 def _draws_trees(model: Any) -> bool:
-    seeds = () if model.initial_expressions is None else model.initial_expressions
+    seeds = getattr(model, "initial_expressions", None)
+    seeds = () if seeds is None else seeds
     # Niching draws random trees for as long as it lacks prototypes.
     return len(seeds) < model.population_size or hasattr(model, "acceptance_threshold")
 
@@ -80,6 +81,11 @@ _NEEDS = [
     ),
     _Need("mutation_depth", lambda m: m.mutation not in ("point", "swap"), 'mutation="subtree"'),
     _Need("max_openings", lambda m: m.target_distribution is None, "target_distribution=None"),
+    _Need(
+        "p_deflate mutation mutation_step mutation_depth",
+        lambda m: getattr(m, "p_crossover", 0) < 1,
+        "a p_crossover below 1",
+    ),
     _Need("mutation_step", lambda m: m.mutation == "bm", 'mutation="bm"'),
     _Need("replacement_pressure", lambda m: m.refresh_rate is not None, "a refresh_rate"),
     _Need("refresh_rate replacement_pressure", _merges, "generations >= refresh_rate"),

@@ -1,33 +1,22 @@
 """The two hill climbers of the 2016 paper."""
 
-from typing import Any, ClassVar
+from typing import Any
 
-from ..._engine.variation import MAX_SIZE
 from ..._search.gp.alignment import AlignedClimber
-from ..._search.gp.hill_climbing import MUTATIONS, HillClimber
+from ..._search.gp.hill_climbing import HillClimber
 from ..._search.strategy import Strategy
 from ..core.docstrings import estimator
-from ..core.parameters import RULES, Rule, one_of
+from ..core.outcome import Front
+from ..core.run import Run
 from ..inputs.data import Split
-from .paper_base import BasePaperRegressor
+from .semantic_base import BaseSemanticRegressor
 
 
 @estimator(
-    linear_scaling=(
-        "bool",
-        "Fit an intercept at each step, and standardise each random tree inside its logistic, so "
-        "that features need no scaling.",
-    ),
     generations=("int or None", "The steps to try. None runs until another budget ends."),
     n_neighbors=("int", "The mutants tried at each step, and the size of the initial sample."),
-    mutation=(
-        '{"dabm", "abm", "bm"}',
-        '"bm" adds ``mutation_step * R``, "abm" fits the step by least squares, and "dabm" fits '
-        "the parent's weight with it.",
-    ),
-    mutation_step=("float", 'The step of "bm", in the units of the target.'),
 )
-class SSHCRegressor(BasePaperRegressor):
+class SSHCRegressor(BaseSemanticRegressor):
     """The semantic stochastic hill climber.
 
     Each step tries mutants that add a multiple of ``R = logistic(T1) - logistic(T2)``, for fresh
@@ -47,21 +36,11 @@ class SSHCRegressor(BasePaperRegressor):
 
     generations: int | None = 20
     n_neighbors: int = 100
-    mutation: str = "dabm"
-    mutation_step: float = 1.0
-    mutation_depth: int = 3
-
-    _rules: ClassVar[dict[str, Rule]] = RULES | {"mutation": one_of(MUTATIONS)}
 
     def _settings(self, split: Split, with_graph: bool = False, **common: Any) -> dict[str, Any]:
-        size = common["breeder"].size_bound(int(self.mutation_depth), MAX_SIZE)
-        self._check_room("n_neighbors", "mutation_depth", 2 * int(self.n_neighbors) * size)
-        return super()._settings(split, with_graph, **common) | {
-            "n_neighbors": int(self.n_neighbors),
-            "mutation": self.mutation,
-            "mutation_step": float(self.mutation_step),
-            "mutation_depth": int(self.mutation_depth),
-        }
+        self._check_room_for_terms("n_neighbors", common["breeder"])
+        settings = super()._settings(split, with_graph, **common)
+        return settings | {"n_neighbors": int(self.n_neighbors)}
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         return HillClimber(**self._settings(split, **common))
@@ -72,9 +51,9 @@ class ACASSHCRegressor(SSHCRegressor):
     """The hill climber that seeks an arbitrarily close alignment in the error space.
 
     It takes an initial model A, climbs B until B's errors are A's over ``k``, and returns
-    ``(A - k * B) / (1 - k)``. ``history_["alignment"]`` is the absolute cosine of the two error
-    vectors. From Gonçalves, Silva, Castelli and Fonseca, *Arbitrarily Close Alignments in the
-    Error Space*.
+    ``(A - k * B) / (1 - k)``. ``aligned_expressions_`` is the pair (A, B), unclipped, and
+    ``history_["alignment"]`` the absolute cosine of their error vectors. From Gonçalves, Silva,
+    Castelli and Fonseca, *Arbitrarily Close Alignments in the Error Space*.
 
     Examples
     --------
@@ -89,3 +68,13 @@ class ACASSHCRegressor(SSHCRegressor):
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         return AlignedClimber(k=float(self.k), **self._settings(split, **common))
+
+    def _choose(self, run: Run, front: Front | None) -> None:
+        super()._choose(run, front)
+        assert isinstance(run.strategy, AlignedClimber)
+        model = (run.kept or run.model()).tree
+        if run.strategy.model() is None or not hasattr(run.strategy, "position"):
+            pair = model, model
+        else:
+            pair = run.strategy.aligned(model)
+        self.aligned_expressions_ = tuple(run.vocabulary.written(t, run.training.X) for t in pair)

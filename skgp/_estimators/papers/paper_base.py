@@ -116,6 +116,8 @@ class BasePaperRegressor(RegressorMixin, Regression):
         4
         """
         known = [name for name in STUDIES if all(hasattr(cls, key) for key in STUDIES[name])]
+        if not known:
+            raise ValueError(f"None of the studies has settings for {cls.__name__}.")
         if study not in known:
             raise ValueError(f"The study of {cls.__name__} must be one of {known}. Got {study!r}.")
         return cls(**(STUDIES[study] | cls._paper_changes() | overrides))

@@ -71,7 +71,9 @@ class PaperStrategy(Strategy):
 
     def errors(self, formulas: Trees, losses: np.ndarray, rows: Rows) -> np.ndarray:
         """The predictions less the target; inf for a formula whose loss is not finite."""
-        outputs = self.engine.unguarded.outputs(formulas, rows)
+        return self.errors_of(self.engine.unguarded.outputs(formulas, rows), losses, rows)
+
+    def errors_of(self, outputs: np.ndarray, losses: np.ndarray, rows: Rows) -> np.ndarray:
         if self.objective.limits is not None:
             outputs = outputs.clip(*self.objective.limits)
         errors = outputs - rows.y

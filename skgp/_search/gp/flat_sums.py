@@ -1,0 +1,159 @@
+"""The individuals of geometric semantic GP: flat sums, and the steps that made them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from ..._engine.trees import Tree, Trees
+
+INITIAL, INFLATE, DEFLATE, CROSSOVER = range(4)
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A child's outputs are ``intercept + carry * parent + weight * operand``.
+
+    The operand is the new ``tree``, the parent's term at ``place``, or the donor. A step holds
+    those that made its parents, and no outputs, so lines that die out are freed.
+    """
+
+    operator: int
+    intercept: float
+    carry: float
+    weight: float
+    tree: Tree | None = None
+    place: int = 0
+    parent: "Step | None" = None
+    donor: "Step | None" = None
+
+
+@dataclass(slots=True, eq=False)
+class Term:
+    """Relatives share the object."""
+
+    tree: Tree
+    weight: float
+    # An initial tree is not bounded, as the others are.
+    is_initial: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class FlatSum:
+    """``intercept + scale * sum(weight * tree)``, with its outputs on the training rows."""
+
+    step: Step
+    intercept: float
+    scale: float
+    terms: tuple[Term, ...]
+    n_nodes: int
+    outputs: np.ndarray
+
+    @classmethod
+    def of_tree(cls, tree: Tree, outputs: np.ndarray) -> Self:
+        step = Step(INITIAL, 0.0, 0.0, 1.0, tree)
+        return cls(step, 0.0, 1.0, (Term(tree, 1.0, True),), tree.size, outputs)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is just its initial tree."""
+        return len(self.terms) == 1 and (self.intercept, self.weight(0)) == (0, 1)
+
+    def weight(self, place: int) -> float:
+        return self.scale * self.terms[place].weight
+
+    def after(self, step: Step, outputs: np.ndarray, donor: "FlatSum") -> "FlatSum":
+        intercept = step.intercept + step.carry * self.intercept
+        scale = step.carry * self.scale
+        if step.tree is not None:
+            terms = self.terms + (Term(step.tree, step.weight / scale),)  # noqa: RUF005
+            n_nodes = self.n_nodes + step.tree.size
+        elif step.operator == DEFLATE:
+            terms = self.terms[: step.place] + self.terms[step.place + 1 :]
+            n_nodes = self.n_nodes - self.terms[step.place].tree.size
+        else:
+            intercept += step.weight * donor.intercept
+            terms = _merged((scale, self.terms), (step.weight * donor.scale, donor.terms))
+            n_nodes = sum(term.tree.size for term in terms)
+            scale = 1.0
+        return FlatSum(step, intercept, scale, terms, n_nodes, outputs)
+
+
+def _merged(*parts: tuple[float, tuple[Term, ...]]) -> tuple[Term, ...]:
+    """The terms times their factors. A tree that is in both parts is written once."""
+    by_tree: dict[int, Term] = {}
+    for factor, terms in parts:
+        for term in terms:
+            merged = by_tree.setdefault(id(term.tree), Term(term.tree, 0.0, term.is_initial))
+            merged.weight += factor * term.weight
+    return tuple(by_tree.values())
+
+
+def _ancestry(lasts: Sequence[Step]) -> dict[Step | None, int]:
+    """Number these steps and all that led to them, parents first. None is -1."""
+    numbers: dict[Step | None, int] = {None: -1}
+    waiting = list(reversed(lasts))
+    while waiting:
+        step = waiting[-1]
+        if missing := [s for s in (step.donor, step.parent) if s and s not in numbers]:
+            waiting += missing
+        else:
+            numbers.setdefault(waiting.pop(), len(numbers) - 1)
+    return numbers
+
+
+def to_arrays(sums: Sequence[FlatSum]) -> dict[str, Any]:
+    """The steps that made the sums. To repeat them gives the cached outputs to the last bit."""
+    numbers = _ancestry([member.step for member in sums])
+    steps = [step for step in numbers if step]
+    return {
+        "trees": Trees.pack([step.tree for step in steps if step.tree]).to_arrays(),
+        "fits": np.array([(s.intercept, s.carry, s.weight) for s in steps]),
+        "links": np.array(
+            [(s.operator, s.place, numbers[s.parent], numbers[s.donor]) for s in steps]
+        ),
+        "lasts": np.array([numbers[member.step] for member in sums]),
+    }
+
+
+def from_arrays(arrays: dict[str, Any], outputs_of: Any) -> list[FlatSum]:
+    """Repeat the steps. ``outputs_of`` evaluates a tree."""
+    trees: Iterator[Tree] = iter(Trees.from_arrays(arrays["trees"]))
+    links = arrays["links"]
+    lasts = arrays["lasts"].tolist()
+    # An ancestor's outputs are kept only until its last child is made.
+    uses = np.bincount([*links[:, 2:][links[:, 2:] >= 0], *lasts], minlength=len(links))
+    made: dict[int, FlatSum] = {}
+    rows = zip(links.tolist(), arrays["fits"].tolist(), strict=True)
+    for number, ((operator, place, *mates), (intercept, carry, weight)) in enumerate(rows):
+        tree = next(trees) if operator in (INITIAL, INFLATE) else None
+        if tree and operator == INITIAL:
+            made[number] = FlatSum.of_tree(tree, outputs_of(tree))
+            continue
+        parent = made[mates[0]]
+        step = Step(operator, intercept, carry, weight, tree, place, parent.step)
+        donor = made.get(mates[1], parent)
+        if operator == CROSSOVER:
+            step.donor = donor.step
+            operand = donor.outputs
+        else:
+            operand = outputs_of(tree or parent.terms[place].tree)
+        outputs = stepped(arrays["fits"][number], parent.outputs.copy(), operand.copy())
+        made[number] = parent.after(step, outputs, donor)
+        for mate in mates[: 1 + (operator == CROSSOVER)]:
+            uses[mate] -= 1
+            if not uses[mate]:
+                del made[mate]
+    return [made[number] for number in lasts]
+
+
+def stepped(fits: np.ndarray, parents: np.ndarray, operands: np.ndarray) -> np.ndarray:
+    """The children's outputs, in the place of the parents'. It spoils ``operands``."""
+    intercept, carry, weight = fits.T[..., None]
+    if (carry != 1).any():
+        parents *= carry
+    operands *= weight
+    operands += intercept
+    parents += operands
+    return parents

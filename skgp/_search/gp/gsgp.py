@@ -1,0 +1,344 @@
+"""Geometric semantic GP: a population of flat sums that inflate and deflate."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self, cast
+
+import numpy as np
+
+from ... import _operators as op
+from ..._engine.budget import in_pieces, untimed
+from ..._engine.population import FITNESS, LOSS, Scored, front_of
+from ..._engine.rows import Rows
+from ..._engine.trees import Tree, Trees
+from ..strategy import Report
+from . import flat_sums
+from .base import BROOD
+from .flat_sums import CROSSOVER, DEFLATE, INFLATE, FlatSum, Step, stepped
+from .second_chance import SecondChance
+from .selection import Candidates, Selection
+from .semantic import FRONT_GROWTH, SemanticStrategy
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Flat sums with their sizes and scores. To selection it is what ``Scored`` is."""
+
+    members: list[FlatSum]
+    sizes: np.ndarray
+    scores: np.ndarray
+    written: Callable[[FlatSum], Tree]
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Sums"]) -> Self:
+        return cls(
+            [member for part in parts for member in part.members],
+            np.concatenate([part.sizes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            parts[0].written,
+        )
+
+    @classmethod
+    def drawn_from(cls, parts: Sequence["Sums"], chosen: np.ndarray) -> "Sums":
+        return cls.concatenate(parts).take(chosen)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def trees(self) -> Self:
+        return self
+
+    @property
+    def loss(self) -> np.ndarray:
+        return self.scores[:, LOSS]
+
+    @property
+    def fitness(self) -> np.ndarray:
+        return self.scores[:, FITNESS]
+
+    def take(self, chosen: np.ndarray) -> "Sums":
+        members = [self.members[i] for i in chosen.tolist()]
+        return Sums(members, self.sizes[chosen], self.scores[chosen], self.written)
+
+    def formulas(self, scaled: bool = False) -> Trees:
+        return Trees.pack([self.written(member) for member in self.members])
+
+
+class _Moves(NamedTuple):
+    """What one operator does to some parents: a row each."""
+
+    fits: np.ndarray
+    operands: np.ndarray
+    # The fields of a ``Step`` that say what the operand is: its tree and its place.
+    trees: Sequence[Tree | None]
+    places: Sequence[int]
+
+
+@dataclass(kw_only=True)
+class GeometricSemanticGP(SemanticStrategy):
+    selection: Selection
+    population_size: int
+    init_method: str
+    init_depth: tuple[int, int]
+    p_deflate: float
+    p_crossover: float
+    max_size: int
+    max_initial_size: int
+    second_chance: SecondChance[Sums] | None
+
+    population: Sums = field(init=False)
+    # Of all that the run has evaluated, the lowest loss in each band of sizes.
+    archive: Sums = field(init=False)
+    _reported: FlatSum | None = field(init=False, default=None)
+
+    def start(self) -> Report:
+        setting = self.population_size, self.init_method, self.init_depth, self.max_initial_size
+        parts = []
+        for brood in self.ramped(*setting):
+            scored = self.spend_on(brood, initial=True)
+            if len(scored):
+                parts.append(self._founded(scored.formulas(self.scaling)))
+            if self.budget.spent:
+                break
+        self.adopt(Sums.concatenate(parts))
+        return self.report()
+
+    def restart(self, formulas: Trees) -> Report:
+        self.adopt(self._founded(formulas))
+        return self.report()
+
+    def adopt(self, population: Sums) -> None:
+        """Begin with this population."""
+        if not np.isfinite(population.fitness).any():
+            # No term can mend a sum that is not finite.
+            constant = Tree.node(op.CONST, self.objective.rows.mean)
+            population = self._founded(Trees.pack([constant] * len(population)))
+        self.archive = _banded(population)
+        self.population = population
+        if self.second_chance:
+            self.second_chance.saved = population
+
+    def advance(self, generation: int) -> Report:
+        bred = self._offspring()
+        if self.second_chance and self.second_chance.is_due(generation):
+            revived, chosen = self.second_chance.merge(bred, bred.fitness, self._revive)
+            bred = Sums.drawn_from([bred, revived], chosen)
+        self.population = bred
+        return self.report()
+
+    def _revive(self, saved: Sums, n: int) -> Sums:
+        return saved.take(self.select(saved, n))
+
+    def _offspring(self) -> Sums:
+        population = self.population
+        n = self.population_size - 1
+        parents = self.select(population, n)
+        donors = self.select(population, n) if self.p_crossover else parents
+        chosen = np.append(population.fitness.argmin(), parents)
+        sources = [population]
+        n_known = len(population)
+        for brood in in_pieces(self.budget.affordable(n), self._batch, self.budget.check_time):
+            children, places = self._children(parents[brood], donors[brood])
+            chosen[1 + brood.start + places] = n_known + np.arange(len(children))
+            sources.append(children)
+            n_known += len(children)
+            self._remember(children)
+        return Sums.drawn_from(sources, chosen)
+
+    def select(self, among: Sums, n: int) -> np.ndarray:
+        def errors(rows: Rows) -> np.ndarray:
+            if rows is not self.objective.rows:
+                return self.errors(among.formulas(), among.loss, rows)
+            return self.errors_of(np.array([m.outputs for m in among.members]), among.loss, rows)
+
+        candidates = Candidates(cast(Scored, among), among.fitness, self.objective.rows, errors)
+        return self.selection.draw(candidates, n, self.breeder, self.budget.check_time)
+
+    def _children(self, parents: np.ndarray, donors: np.ndarray) -> tuple[Sums, np.ndarray]:
+        """The children, and their places among the parents.
+
+        A child that is not finite, is too large or has a degenerate term is left out.
+        """
+        members = self.population.members
+        crossing, deflating, shares = self.breeder.uniform(3 * len(parents)).reshape(-1, 3).T
+        lengths = np.array([len(members[i].terms) for i in parents.tolist()])
+        operators = np.where((deflating < self.p_deflate) & (lengths > 1), DEFLATE, INFLATE)
+        operators[crossing < self.p_crossover] = CROSSOVER
+        parts = []
+        places = []
+        for operator in np.unique(operators).tolist():
+            group = np.flatnonzero(operators == operator)
+            firsts = [members[i] for i in parents[group].tolist()]
+            seconds = [members[i] for i in donors[group].tolist()]
+            children, born = self._varied(operator, firsts, seconds, shares[group])
+            parts.append(children)
+            places.append(group[born])
+        return Sums.concatenate(parts), np.concatenate(places)
+
+    def _varied(
+        self, operator: int, parents: list[FlatSum], donors: list[FlatSum], shares: np.ndarray
+    ) -> tuple[Sums, np.ndarray]:
+        """As ``_children``, by one operator. ``shares`` are uniform random numbers."""
+        outputs = np.array([parent.outputs for parent in parents])
+        if operator == INFLATE:
+            moves = self._inflations(outputs)
+        elif operator == DEFLATE:
+            moves = self._deflations(parents, shares)
+        else:
+            moves = self._crossings(donors, shares)
+        outputs = stepped(moves.fits, outputs, moves.operands)
+        scores = self.objective.judge(outputs)
+        self.budget.charge(scores[:, LOSS])
+        fits = moves.fits.tolist()
+        children = []
+        born = []
+        for i in np.flatnonzero(np.isfinite(scores[:, FITNESS])).tolist():
+            parent = parents[i]
+            if not fits[i][1] * parent.scale:
+                continue
+            step = Step(operator, *fits[i], moves.trees[i], moves.places[i], parent.step)
+            if operator == CROSSOVER:
+                step.donor = donors[i].step
+            children.append(parent.after(step, outputs[i].copy(), donors[i]))
+            born.append(i)
+        sums = self._sums(children, scores[born])
+        fitting = np.flatnonzero(sums.sizes <= self.max_size)
+        return sums.take(fitting), np.array(born, int)[fitting]
+
+    def _inflations(self, parents: np.ndarray) -> _Moves:
+        terms = self.random_terms(len(parents))
+        operands = self.engine.outputs(terms, self.objective.rows, self.budget.check_time)
+        # A user's loss takes two calls for each row, so all the parents share the elite's.
+        is_opaque = self.objective.loss.is_opaque
+        weights, target = self.working(self._elite().outputs if is_opaque else parents)
+        fits = self.fitted_steps(parents, operands, target, weights)
+        return _Moves(fits, operands, list(terms), [0] * len(parents))
+
+    def _deflations(self, parents: list[FlatSum], shares: np.ndarray) -> _Moves:
+        """Take a term's outputs off again. With an intercept, its mean stays."""
+        rows = self.objective.rows
+        pairs = zip(parents, shares.tolist(), strict=True)
+        dropped = [(parent, 1 + int(share * (len(parent.terms) - 1))) for parent, share in pairs]
+        trees = Trees.pack([parent.terms[place].tree for parent, place in dropped])
+        operands = self.engine.unguarded.outputs(trees, rows, self.budget.check_time)
+        weights = np.array([parent.weight(place) for parent, place in dropped])
+        fits = np.column_stack([np.zeros(len(weights)), np.ones(len(weights)), -weights])
+        if self.scaling:
+            fits[:, 0] = weights * np.einsum("tr,r->t", operands, rows.weights)
+        return _Moves(fits, operands, [None] * len(parents), [place for _, place in dropped])
+
+    def _crossings(self, donors: list[FlatSum], shares: np.ndarray) -> _Moves:
+        fits = np.column_stack([0 * shares, shares, 1 - shares])
+        operands = np.array([donor.outputs for donor in donors])
+        return _Moves(fits, operands, [None] * len(donors), [0] * len(donors))
+
+    @property
+    def _batch(self) -> int:
+        return min(BROOD, self.objective.rows.outputs_per_batch)
+
+    def _founded(self, formulas: Trees) -> Sums:
+        members = []
+        for batch in in_pieces(len(formulas), self._batch, untimed):
+            trees = formulas.between(batch.start, batch.stop)
+            outputs = self.engine.outputs(trees, self.objective.rows)
+            members += map(FlatSum.of_tree, trees, map(np.copy, outputs))
+        return self._judged(members)
+
+    def _judged(self, members: list[FlatSum]) -> Sums:
+        scores = [
+            self.objective.judge(np.array([member.outputs for member in members[batch]]))
+            for batch in in_pieces(len(members), self._batch, untimed)
+        ]
+        return self._sums(members, np.concatenate(scores))
+
+    def _sums(self, members: list[FlatSum], scores: np.ndarray) -> Sums:
+        sizes = [
+            m.n_nodes if m.is_bare else self.flat_size(len(m.terms), m.n_nodes) for m in members
+        ]
+        return Sums(members, np.array(sizes, np.int64), scores, self.formula)
+
+    def _remember(self, children: Sums) -> None:
+        self.archive = _banded(Sums.concatenate([self.archive, children]))
+
+    def _elite(self) -> FlatSum:
+        return self.population.members[self.population.fitness.argmin()]
+
+    def formula(self, member: FlatSum) -> Tree:
+        if member.is_bare:
+            return member.terms[0].tree
+        weights = member.scale * np.array([term.weight for term in member.terms])
+        return self.flat_sum(member.intercept, weights, Trees.pack([t.tree for t in member.terms]))
+
+    def report(self) -> Report:
+        population = self.population
+        best = population.fitness.argmin()
+        elite = population.members[best]
+        update, carry = self._update(self._reported, elite)
+        self._reported = elite
+        return Report(
+            sizes=population.sizes,
+            losses=population.loss,
+            best_size=int(population.sizes[best]),
+            best_loss=population.loss[best],
+            best_fitness=population.fitness[best],
+            update=update,
+            carry=carry,
+        )
+
+    def _update(self, old: FlatSum | None, new: FlatSum) -> tuple[Tree | None, float]:
+        """A report's ``update`` and ``carry``: the terms in which two relatives differ."""
+        if new is old:
+            return None, 0.0
+        if old is None:
+            return self.formula(new), 0.0
+        differing = set(old.terms).symmetric_difference(new.terms)
+        lost = [term for term in old.terms if term in differing]
+        # On new rows an initial tree can be too large to be taken off again.
+        if not 0 < len(differing) < len(new.terms) or any(term.is_initial for term in lost):
+            return self.formula(new), 0.0
+        gained = [term for term in new.terms if term in differing]
+        carry = new.scale / old.scale
+        weights = new.scale * np.array([*(t.weight for t in gained), *(-t.weight for t in lost)])
+        trees = Trees.pack([term.tree for term in gained + lost])
+        return self.flat_sum(new.intercept - carry * old.intercept, weights, trees), carry
+
+    def model(self) -> Tree | None:
+        if self._reported is None:
+            return self.first_model()
+        return self.formula(self._elite()) if self.population.fitness.min() < np.inf else None
+
+    def front(self) -> list[Tree]:
+        return list(self.archive.take(front_of(self.archive.sizes, self.archive.loss)).formulas())
+
+    def members(self) -> tuple[Trees, np.ndarray]:
+        return self.population.formulas(), self.population.loss
+
+    def member_fitness(self) -> np.ndarray:
+        return self.population.fitness
+
+    def state(self) -> dict[str, Any]:
+        groups = {"population": self.population, "archive": self.archive}
+        if self.second_chance:
+            groups["saved"] = self.second_chance.saved
+        members = [member for group in groups.values() for member in group.members]
+        return flat_sums.to_arrays(members) | {"groups": {k: len(v) for k, v in groups.items()}}
+
+    def resume(self, state: dict[str, Any]) -> Report:
+        members = iter(flat_sums.from_arrays(state, self.outputs_of))
+        groups = {
+            name: self._judged([next(members) for _ in range(n)])
+            for name, n in state["groups"].items()
+        }
+        self.adopt(groups["population"])
+        self.archive = _banded(Sums.concatenate([groups["archive"], self.archive]))
+        if self.second_chance and "saved" in groups:
+            self.second_chance.saved = groups["saved"]
+        return self.report()
+
+
+def _banded(sums: Sums) -> Sums:
+    """The lowest loss in each band of sizes. Of equals, the first."""
+    bands = (np.log(sums.sizes) / np.log(FRONT_GROWTH)).astype(int)
+    order = np.lexsort((sums.loss, bands))
+    return sums.take(order[np.diff(bands[order], prepend=-1) > 0])
