@@ -7,12 +7,14 @@ its ``history_``, so each clone in a search gets a history of its own.
 from .._estimators.core.scoring import Score
 from ._base import Generation, Measure
 from ._measures import GBC, GBLA, Bloat, Entropy, FitnessHistogram, MultiSlope, Overfitting
+from ._semantics import Diversity, Redundancy
 from ._stopping import EarlyStopping
 
 __all__ = [
     "GBC",
     "GBLA",
     "Bloat",
+    "Diversity",
     "EarlyStopping",
     "Entropy",
     "FitnessHistogram",
@@ -20,6 +22,7 @@ __all__ = [
     "Measure",
     "MultiSlope",
     "Overfitting",
+    "Redundancy",
     "Score",
 ]
 

@@ -8,7 +8,7 @@ from skgp.scorers._of_predictions import (
     neg_multi_slope,
     neg_weighted_fitness,
 )
-from skgp.scorers._of_runs import entropy, neg_bloat, neg_overfitting, neg_size
+from skgp.scorers._of_runs import entropy, neg_bloat, neg_overfitting, neg_redundancy, neg_size
 
 __all__ = [
     "entropy",
@@ -19,6 +19,7 @@ __all__ = [
     "neg_gbla",
     "neg_multi_slope",
     "neg_overfitting",
+    "neg_redundancy",
     "neg_size",
     "neg_weighted_fitness",
 ]

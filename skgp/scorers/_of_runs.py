@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from skgp import measures
-from skgp._estimators.core.results import size_of
+from skgp._estimators.core.results import formulas_in, size_of
 from skgp.scorers._wrappers import unwrap
 
 
@@ -98,6 +98,37 @@ def entropy(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
     (5,)
     """
     return measures.entropy(unwrap(estimator, "entropy").estimator.population_.losses)
+
+
+def neg_redundancy(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:
+    """Negated :func:`~skgp.measures.redundancy` of the fitted formula.
+
+    Parameters
+    ----------
+    estimator : estimator
+        A fitted skgp estimator, or a pipeline, target transformer or search that holds one.
+    X : array-like
+        The rows on which outputs are compared.
+    y : array-like
+        Not used.
+
+    Returns
+    -------
+    float
+        Minus the share of the nodes of ``expression_``, or of all of ``expressions_``, that do
+        not affect the outputs.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from skgp import StandardGPRegressor, scorers
+    >>> gp = StandardGPRegressor(generations=3, random_state=0)
+    >>> cross_val_score(gp, *load_diabetes(return_X_y=True), scoring=scorers.neg_redundancy).shape
+    (5,)
+    """
+    gp, X, _ = unwrap(estimator, "neg_redundancy", X)
+    return -measures.redundancy(formulas_in(gp._model), X)
 
 
 def neg_size(estimator: Any, X: ArrayLike, y: ArrayLike) -> float:

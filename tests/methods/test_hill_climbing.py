@@ -1,3 +1,4 @@
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.testing import assert_allclose
 from skgp import ACASSHCRegressor, Expression, SSHCRegressor, measures
 from skgp._search.gp import semantic
 from skgp._search.gp.semantic import MUTATIONS, fit_steps
+from skgp.callbacks import EarlyStopping
 from tests.engine.reference import evaluate
 from tests.methods.watching import CLIMBERS, make_data, record, rmse, small, started
 
@@ -159,3 +161,24 @@ def test_the_front_is_thinned_and_ends_with_the_model(method):
     assert len(earlier) > 5
     assert all(b.size >= 1.2 * a.size for a, b in pairwise(earlier))
     assert last.expression == model.expression_
+
+
+@pytest.mark.parametrize("generations", [0, 15])
+@pytest.mark.parametrize("scaling", [False, True])
+def test_aca_exposes_its_aligned_models(scaling, generations):
+    X, y = make_data()
+    model = small(ACASSHCRegressor, k=-1.1, linear_scaling=scaling, generations=generations)
+    model = pickle.loads(pickle.dumps(model.set_params(clip=False).fit(X, y)))
+    a, b = (expression.predict(X) for expression in model.aligned_expressions_)
+    assert_allclose(a, next(model.staged_predict(X)))
+    assert_allclose((a + 1.1 * b) / 2.1, model.predict(X))
+    assert measures.alignment(a - y, b - y) == pytest.approx(model.history_["alignment"][-1])
+
+
+def test_the_aligned_models_are_those_of_the_generation_that_is_restored():
+    X, y = make_data()
+    model = small(ACASSHCRegressor, callbacks=[EarlyStopping("best_loss", min_delta=0.05)])
+    model.set_params(generations=100, clip=False).fit(X, y)
+    assert model.expression_.size < model.history_["best_size"][-1]
+    a, b = (expression.predict(X) for expression in model.aligned_expressions_)
+    assert_allclose((a - 1.1 * b) / (1 - 1.1), model.predict(X))
