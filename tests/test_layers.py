@@ -23,6 +23,7 @@ LAYERS = [
     {"__init__"},
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+ESTIMATORS = [{"inputs"}, {"core"}, {"explaining"}, {"papers", "sums", "formula", "dynamics"}]
 
 
 def imports():
@@ -59,6 +60,17 @@ def test_imports_point_down():
     }
     assert ("_search", "_kernels") in edges
     assert {(a, b) for a, b in edges if a != b and LEVELS[b] >= LEVELS[a]} == set()
+
+
+def test_imports_point_down_among_the_folders_of_the_estimators():
+    levels = {part: level for level, parts in enumerate(ESTIMATORS) for part in parts}
+    edges = {
+        (file.parts[1], name[2])
+        for file, name in IMPORTS
+        if file.parts[0] == "_estimators" and name[:2] == ["skgp", "_estimators"]
+    }
+    assert ("core", "inputs") in edges
+    assert {(a, b) for a, b in edges if a != b and levels[b] >= levels[a]} == set()
 
 
 def test_imports_form_no_circle():

@@ -47,7 +47,8 @@ def equals_symbolically(expression, law):
     signal.signal(signal.SIGALRM, give_up)
     signal.setitimer(signal.ITIMER_REAL, PROOF_SECONDS, 0.1)
     try:
-        found, own = expression.to_sympy(guards="none"), {s.name: s for s in law.free_symbols}
+        found = expression.without_limits().to_sympy(guards="none")
+        own = {s.name: s for s in law.free_symbols}
         found = found.xreplace({s: own.get(s.name, s) for s in found.free_symbols})
         floats = found.atoms(sympy.Float)
         found = found.xreplace({f: sympy.nsimplify(f, [sympy.pi], 1e-10) for f in floats})

@@ -16,7 +16,7 @@ from skgp import Expression, SymbolicClassifier, SymbolicRegressor, SymbolicTran
 from skgp._estimators.explaining.background import background_of
 from skgp._estimators.explaining.parts import parts_of
 from skgp._estimators.explaining.shapley import mean_of, shapley_values
-from skgp._estimators.sums.terms import Shell
+from skgp._estimators.explaining.terms import Shell
 from skgp.expression._table import Table
 from skgp.plotting import EffectsDisplay
 from tests.tables.test_categories import make_table

@@ -1,11 +1,12 @@
 """Warn of a parameter that was set, and that another one leaves without effect."""
 
-import warnings
 from collections.abc import Callable, Collection
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from ..inputs.data import warn_of_idle
 
 
 class _Need(NamedTuple):
@@ -118,10 +119,6 @@ def warn_of_late_changes(estimator: Any) -> None:
         # None asks for nothing.
         if values.get(name) is not None and now[name] != first:
             warn_of_idle(name, values[name], "a fit from the start, with warm_start=False")
-
-
-def warn_of_idle(name: str, value: Any, need: str) -> None:
-    warnings.warn(f"{name}={value!r:.200} has no effect here: it needs {need}.", stacklevel=2)
 
 
 def _written(value: Any) -> list[str]:

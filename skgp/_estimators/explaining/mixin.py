@@ -10,10 +10,10 @@ from sklearn.utils.validation import check_is_fitted
 from ..core.results import formulas_in
 from ..core.run import Run
 from ..inputs.data import checked_features
-from ..sums.terms import shell_of
 from .background import Background, background_of
 from .parts import Cut, Part, parts_of
 from .shapley import mean_of, shapley_values
+from .terms import shell_of
 
 
 class ExplainMixin:

@@ -8,7 +8,7 @@ import numpy as np
 from ... import _operators as op
 from ...expression._evaluate import evaluate
 from ...expression._formula import Formula
-from ..sums.terms import Shell, subtree_starts
+from .terms import Shell, subtree_starts
 
 
 class Part:

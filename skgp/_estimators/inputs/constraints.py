@@ -8,18 +8,11 @@ import numpy as np
 
 from ..._search.sums.constraints import interactions
 from ...expression._names import brief
-from ..core.parameters import BY_FEATURE, NONE, instance, one_of
 from .data import Split
 
 Monotonic = Mapping[str, int] | Sequence[int] | np.ndarray | None
 Interactions = str | Sequence[Collection[int | str]] | None
 
-CONSTRAINT_RULES = {
-    "monotonic_cst": BY_FEATURE | NONE,
-    "interaction_cst": one_of(["pairwise", "no_interactions"])
-    | instance(list | tuple, "a list of groups of features")
-    | NONE,
-}
 CONSTRAINT_DOCS = {
     "monotonic_cst": (
         "dict, array-like of int, or None",

@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_array, column_or_1d
 from ..._engine.rows import Rows
 from ...expression._categories import is_label
 from ...expression._table import Table, as_frame, plain_cell, readable
-from ..core.idle_settings import warn_of_idle
 from .categories import find_categories, warn_of_unseen
 from .columns import check_count, check_names, refuse_sparse, table_of
 from .encoding import Encoding
@@ -340,3 +339,7 @@ def split_rows(
     order = np.random.default_rng(seed).permutation(len(rows))
     held_out, rest = np.sort(order[:n_held_out]), np.sort(order[n_held_out:])
     return Split(rows.take(rest), rows.take(held_out), kept[held_out], kept[rest], rows.X, seed)
+
+
+def warn_of_idle(name: str, value: Any, need: str) -> None:
+    warnings.warn(f"{name}={value!r:.200} has no effect here: it needs {need}.", stacklevel=2)

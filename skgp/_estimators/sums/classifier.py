@@ -19,10 +19,10 @@ from ..core.parameters import NONE, NOT_NEGATIVE, Rule, one_of
 from ..core.results import predictions_of
 from ..core.run import Run
 from ..core.uncertainty import UncertaintyMixin
+from ..explaining.terms import TermsMixin
 from ..inputs.data import checked_features
 from .classification import BaseClassSums
 from .knowledge import InformedSums
-from .terms import TermsMixin
 
 _WEIGHTS = Rule(
     lambda value: isinstance(value, dict) and all(map(NOT_NEGATIVE.holds, value.values())),

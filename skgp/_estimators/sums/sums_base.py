@@ -28,13 +28,22 @@ from ..core.base import BaseSearch
 from ..core.deferred import WAITING, Late
 from ..core.docstrings import estimator
 from ..core.outcome import Front
-from ..core.parameters import COLUMNS, FUNCTION, NONE, RULES, Rule, one_of, whole
+from ..core.parameters import (
+    BY_FEATURE,
+    COLUMNS,
+    FUNCTION,
+    NONE,
+    RULES,
+    Rule,
+    instance,
+    one_of,
+    whole,
+)
 from ..core.results import as_attribute, formulas_in
 from ..core.run import Run
 from ..explaining.mixin import ExplainMixin
 from ..inputs.constraints import (
     CONSTRAINT_DOCS,
-    CONSTRAINT_RULES,
     Interactions,
     Monotonic,
     read_constraints,
@@ -52,6 +61,7 @@ MAX_FORMULA_SIZE = 1_000
 READABLE_SIZE = 64
 # Under patience="auto": the share of ``generations`` that a search waits at the least.
 _LEAST_WAIT = 0.1
+_GROUPS = instance(list | tuple, "a list of groups of features")
 
 
 @estimator(
@@ -118,7 +128,8 @@ class BaseSums(ExplainMixin, BaseSearch):
         "n_islands": whole(1, MAX_ISLANDS),
         "model_selection": one_of(["description_length", "best"]) | FUNCTION,
         "categorical_features": one_of(["from_dtype"]) | COLUMNS | NONE,
-        **CONSTRAINT_RULES,
+        "monotonic_cst": BY_FEATURE | NONE,
+        "interaction_cst": one_of(["pairwise", "no_interactions"]) | _GROUPS | NONE,
     }
 
     def __sklearn_tags__(self) -> Tags:

@@ -17,11 +17,11 @@ from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
 from ..core.uncertainty import UncertaintyMixin
+from ..explaining.terms import TermsMixin
 from ..inputs.data import Given, Split
 from .knowledge import InformedSums
 from .noise_kind import noise_kind
 from .rivals import rivals_of
-from .terms import TermsMixin
 
 
 @estimator(

@@ -19,10 +19,10 @@ from ..core.docstrings import estimator
 from ..core.parameters import Rule, one_of, whole
 from ..core.results import predictions_of
 from ..core.run import Run
+from ..explaining.terms import weighted_terms
 from ..inputs.data import checked_features
 from .classification import BaseClassSums
 from .components import Chooser, Component, tree_of
-from .terms import weighted_terms
 
 # Terms are compared on at most this many rows, or on fewer if the table is very wide.
 _MAX_ROWS = 20_000
