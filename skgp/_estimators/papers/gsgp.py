@@ -2,8 +2,7 @@
 
 from typing import Any, ClassVar
 
-from ..._engine.trees import CLIPPING_NODES, SCALING_NODES
-from ..._engine.variation import MAX_SIZE
+from ..._engine.trees import CLIPPING_NODES
 from ..._search.gp.gsgp import GeometricSemanticGP
 from ..._search.strategy import Strategy
 from ...expression._formula import MAX_NODES
@@ -68,12 +67,9 @@ class GSGPRegressor(BaseSemanticRegressor, BaseRevivingRegressor):
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         n = int(self.population_size)
         low, high = map(int, self.init_depth)
-        clipping = CLIPPING_NODES * self._clips_in_search
-        max_size = int(self.max_size or min(MAX_NODES, MAX_POPULATION_NODES // n)) - clipping
-        max_initial_size = min(max_size - SCALING_NODES * bool(self.linear_scaling), MAX_SIZE)
-        initial_size = common["breeder"].size_bound(
-            high, max_initial_size if self.max_size else MAX_SIZE
-        )
+        max_initial_size = self._size_limit_under(self.max_size)
+        max_size = self.max_size or min(MAX_NODES, MAX_POPULATION_NODES // n)
+        initial_size = common["breeder"].size_bound(high, max_initial_size)
         self._check_room("population_size", "init_depth", n * initial_size)
         self._check_room_for_terms("population_size", common["breeder"])
         if n * len(split.training) > MAX_CACHED_OUTPUTS:
@@ -89,7 +85,7 @@ class GSGPRegressor(BaseSemanticRegressor, BaseRevivingRegressor):
             init_depth=(low, high),
             p_deflate=float(self.p_deflate),
             p_crossover=float(self.p_crossover),
-            max_size=max_size,
+            max_size=int(max_size) - CLIPPING_NODES * self._clips_in_search,
             max_initial_size=max_initial_size,
             second_chance=self._second_chance(),
             **self._settings(split, **common),

@@ -6,7 +6,8 @@ from sklearn.base import RegressorMixin
 
 from ..._engine.neighbourhood import Neighbourhood
 from ..._engine.rows import Rows
-from ..._engine.variation import MAX_RANDOM_NODES
+from ..._engine.trees import CLIPPING_NODES, SCALING_NODES
+from ..._engine.variation import MAX_RANDOM_NODES, MAX_SIZE
 from ..core.docstrings import estimator
 from ..core.regression import Regression
 from ..inputs.data import Split
@@ -75,6 +76,18 @@ class BasePaperRegressor(RegressorMixin, Regression):
         """The fields of the strategy."""
         objective = self._objective(split.training, split, with_graph)
         return common | {"objective": objective, "scaling": self._scales(split)}
+
+    def _size_limit_under(self, max_size: int | None) -> int:
+        """The nodes that scaling and clipping leave to a program."""
+        if max_size is None:
+            return MAX_SIZE
+        fixed = SCALING_NODES * bool(self.linear_scaling) + CLIPPING_NODES * self._clips_in_search
+        if max_size <= fixed:
+            raise ValueError(
+                f"max_size must be at least {fixed + 1}, since linear_scaling and clip take "
+                f"{fixed} of the formula's nodes here. Got {max_size}."
+            )
+        return int(max_size) - fixed
 
     def _check_room(self, count: str, depth: str, n_nodes: int) -> None:
         """Refuse the two named parameters if their random trees could fill the memory."""

@@ -1,12 +1,13 @@
 """The individuals of geometric semantic GP: flat sums, and the steps that made them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from ..._engine.trees import Tree, Trees
+from ..._kernels.semantics import take_steps
 
 INITIAL, INFLATE, DEFLATE, CROSSOVER = range(4)
 
@@ -37,6 +38,8 @@ class Term:
     weight: float
     # An initial tree is not bounded, as the others are.
     is_initial: bool = False
+    # The tree's, if they are kept.
+    outputs: np.ndarray | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -68,10 +71,10 @@ class FlatSum:
         scale = step.carry * self.scale
         if step.tree is not None:
             terms = self.terms + (Term(step.tree, step.weight / scale),)  # noqa: RUF005
-            n_nodes = self.n_nodes + step.tree.size
+            n_nodes = self.n_nodes + len(step.tree.codes)
         elif step.operator == DEFLATE:
             terms = self.terms[: step.place] + self.terms[step.place + 1 :]
-            n_nodes = self.n_nodes - self.terms[step.place].tree.size
+            n_nodes = self.n_nodes - len(self.terms[step.place].tree.codes)
         else:
             intercept += step.weight * donor.intercept
             terms = _merged((scale, self.terms), (step.weight * donor.scale, donor.terms))
@@ -85,7 +88,8 @@ def _merged(*parts: tuple[float, tuple[Term, ...]]) -> tuple[Term, ...]:
     by_tree: dict[int, Term] = {}
     for factor, terms in parts:
         for term in terms:
-            merged = by_tree.setdefault(id(term.tree), Term(term.tree, 0.0, term.is_initial))
+            blank = Term(term.tree, 0.0, term.is_initial, term.outputs)
+            merged = by_tree.setdefault(id(term.tree), blank)
             merged.weight += factor * term.weight
     return tuple(by_tree.values())
 
@@ -117,9 +121,9 @@ def to_arrays(sums: Sequence[FlatSum]) -> dict[str, Any]:
     }
 
 
-def from_arrays(arrays: dict[str, Any], outputs_of: Any) -> list[FlatSum]:
+def from_arrays(arrays: dict[str, Any], outputs_of: Callable[[Tree], np.ndarray]) -> list[FlatSum]:
     """Repeat the steps. ``outputs_of`` evaluates a tree."""
-    trees: Iterator[Tree] = iter(Trees.from_arrays(arrays["trees"]))
+    trees = iter(Trees.from_arrays(arrays["trees"]))
     links = arrays["links"]
     lasts = arrays["lasts"].tolist()
     # An ancestor's outputs are kept only until its last child is made.
@@ -139,21 +143,11 @@ def from_arrays(arrays: dict[str, Any], outputs_of: Any) -> list[FlatSum]:
             operand = donor.outputs
         else:
             operand = outputs_of(tree or parent.terms[place].tree)
-        outputs = stepped(arrays["fits"][number], parent.outputs.copy(), operand.copy())
+        outputs = parent.outputs.copy()
+        take_steps(np.array([[intercept, carry, weight]]), outputs[None], operand[None].copy())
         made[number] = parent.after(step, outputs, donor)
         for mate in mates[: 1 + (operator == CROSSOVER)]:
             uses[mate] -= 1
             if not uses[mate]:
                 del made[mate]
     return [made[number] for number in lasts]
-
-
-def stepped(fits: np.ndarray, parents: np.ndarray, operands: np.ndarray) -> np.ndarray:
-    """The children's outputs, in the place of the parents'. It spoils ``operands``."""
-    intercept, carry, weight = fits.T[..., None]
-    if (carry != 1).any():
-        parents *= carry
-    operands *= weight
-    operands += intercept
-    parents += operands
-    return parents

@@ -1,23 +1,33 @@
 """Geometric semantic GP: a population of flat sums that inflate and deflate."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from ... import _operators as op
 from ..._engine.budget import in_pieces, untimed
-from ..._engine.population import FITNESS, LOSS, Scored, front_of
+from ..._engine.population import FITNESS, LOSS, N_SCORES, Scored, front_of
+from ..._engine.programs import Engine
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
+from ..._kernels.semantics import mean_squares, take_steps
 from ..strategy import Report
 from . import flat_sums
 from .base import BROOD
-from .flat_sums import CROSSOVER, DEFLATE, INFLATE, FlatSum, Step, stepped
+from .flat_sums import CROSSOVER, DEFLATE, INFLATE, FlatSum, Step
 from .second_chance import SecondChance
 from .selection import Candidates, Selection
 from .semantic import FRONT_GROWTH, SemanticStrategy
+
+# These reach past the largest formula.
+_N_BANDS = 100
+# Up to here, each term's outputs are kept for its deflation. Past it they could fill the memory.
+_FEW_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,7 @@ class Sums:
 
     @property
     def trees(self) -> Self:
+        """A tournament reads only their sizes."""
         return self
 
     @property
@@ -62,15 +73,15 @@ class Sums:
         return Sums(members, self.sizes[chosen], self.scores[chosen], self.written)
 
     def formulas(self, scaled: bool = False) -> Trees:
+        """Any scaling is part of the sums already."""
         return Trees.pack([self.written(member) for member in self.members])
 
 
 class _Moves(NamedTuple):
-    """What one operator does to some parents: a row each."""
+    """What an operator does to some parents: the numbers and the operand of each ``Step``."""
 
     fits: np.ndarray
     operands: np.ndarray
-    # The fields of a ``Step`` that say what the operand is: its tree and its place.
     trees: Sequence[Tree | None]
     places: Sequence[int]
 
@@ -150,7 +161,7 @@ class GeometricSemanticGP(SemanticStrategy):
         def errors(rows: Rows) -> np.ndarray:
             if rows is not self.objective.rows:
                 return self.errors(among.formulas(), among.loss, rows)
-            return self.errors_of(np.array([m.outputs for m in among.members]), among.loss, rows)
+            return self.errors_of(_stacked([m.outputs for m in among.members]), among.loss, rows)
 
         candidates = Candidates(cast(Scored, among), among.fitness, self.objective.rows, errors)
         return self.selection.draw(candidates, n, self.breeder, self.budget.check_time)
@@ -165,50 +176,61 @@ class GeometricSemanticGP(SemanticStrategy):
         lengths = np.array([len(members[i].terms) for i in parents.tolist()])
         operators = np.where((deflating < self.p_deflate) & (lengths > 1), DEFLATE, INFLATE)
         operators[crossing < self.p_crossover] = CROSSOVER
-        parts = []
-        places = []
-        for operator in np.unique(operators).tolist():
-            group = np.flatnonzero(operators == operator)
-            firsts = [members[i] for i in parents[group].tolist()]
-            seconds = [members[i] for i in donors[group].tolist()]
-            children, born = self._varied(operator, firsts, seconds, shares[group])
-            parts.append(children)
-            places.append(group[born])
-        return Sums.concatenate(parts), np.concatenate(places)
-
-    def _varied(
-        self, operator: int, parents: list[FlatSum], donors: list[FlatSum], shares: np.ndarray
-    ) -> tuple[Sums, np.ndarray]:
-        """As ``_children``, by one operator. ``shares`` are uniform random numbers."""
-        outputs = np.array([parent.outputs for parent in parents])
-        if operator == INFLATE:
-            moves = self._inflations(outputs)
-        elif operator == DEFLATE:
-            moves = self._deflations(parents, shares)
-        else:
-            moves = self._crossings(donors, shares)
-        outputs = stepped(moves.fits, outputs, moves.operands)
-        scores = self.objective.judge(outputs)
+        order = operators.argsort(kind="stable")
+        firsts = [members[i] for i in parents[order].tolist()]
+        seconds = [members[i] for i in donors[order].tolist()]
+        outputs = _stacked([parent.outputs for parent in firsts])
+        steps, new_terms = self._vary(operators[order], firsts, seconds, shares[order], outputs)
+        scores = self._scores(outputs)
         self.budget.charge(scores[:, LOSS])
-        fits = moves.fits.tolist()
-        children = []
-        born = []
-        for i in np.flatnonzero(np.isfinite(scores[:, FITNESS])).tolist():
-            parent = parents[i]
-            if not fits[i][1] * parent.scale:
-                continue
-            step = Step(operator, *fits[i], moves.trees[i], moves.places[i], parent.step)
-            if operator == CROSSOVER:
-                step.donor = donors[i].step
-            children.append(parent.after(step, outputs[i].copy(), donors[i]))
-            born.append(i)
+        # A sum whose scale were 0 could take no further term.
+        finite = np.isfinite(scores[:, FITNESS]).nonzero()[0].tolist()
+        born = [i for i in finite if steps[i].carry * firsts[i].scale]
+        children = [firsts[i].after(steps[i], outputs[i].copy(), seconds[i]) for i in born]
+        if self._keeps_terms:
+            for i, child in zip(born[: bisect_left(born, len(new_terms))], children, strict=False):
+                child.terms[-1].outputs = new_terms[i].copy()
         sums = self._sums(children, scores[born])
-        fitting = np.flatnonzero(sums.sizes <= self.max_size)
-        return sums.take(fitting), np.array(born, int)[fitting]
+        fitting = (sums.sizes <= self.max_size).nonzero()[0]
+        return sums.take(fitting), order[born][fitting]
+
+    def _vary(
+        self,
+        operators: np.ndarray,
+        parents: list[FlatSum],
+        donors: list[FlatSum],
+        shares: np.ndarray,
+        outputs: np.ndarray,
+    ) -> tuple[list[Step], np.ndarray]:
+        """Turn the parents' ``outputs`` into the children's. ``shares`` are uniform numbers.
+
+        The operators come in order, inflation first. Returns the steps, and the outputs of the
+        terms that inflation has added.
+        """
+        steps: list[Step] = []
+        new_terms = outputs[:0]
+        for operator, n in enumerate(np.bincount(operators).tolist()):
+            if not n:
+                continue
+            group = slice(len(steps), len(steps) + n)
+            mates: Iterable[Step | None] = repeat(None)
+            if operator == INFLATE:
+                moves = self._inflations(outputs[group])
+                new_terms = moves.operands
+            elif operator == DEFLATE:
+                moves = self._deflations(parents[group], shares[group])
+            else:
+                moves = self._crossings(donors[group], shares[group])
+                mates = [donor.step for donor in donors[group]]
+            take_steps(moves.fits, outputs[group], moves.operands)
+            origins = [parent.step for parent in parents[group]]
+            fits = moves.fits.T.tolist()
+            steps += map(Step, repeat(operator), *fits, moves.trees, moves.places, origins, mates)
+        return steps, new_terms
 
     def _inflations(self, parents: np.ndarray) -> _Moves:
         terms = self.random_terms(len(parents))
-        operands = self.engine.outputs(terms, self.objective.rows, self.budget.check_time)
+        operands = self._outputs(self.engine, terms)
         # A user's loss takes two calls for each row, so all the parents share the elite's.
         is_opaque = self.objective.loss.is_opaque
         weights, target = self.working(self._elite().outputs if is_opaque else parents)
@@ -218,24 +240,51 @@ class GeometricSemanticGP(SemanticStrategy):
     def _deflations(self, parents: list[FlatSum], shares: np.ndarray) -> _Moves:
         """Take a term's outputs off again. With an intercept, its mean stays."""
         rows = self.objective.rows
-        pairs = zip(parents, shares.tolist(), strict=True)
-        dropped = [(parent, 1 + int(share * (len(parent.terms) - 1))) for parent, share in pairs]
-        trees = Trees.pack([parent.terms[place].tree for parent, place in dropped])
-        operands = self.engine.unguarded.outputs(trees, rows, self.budget.check_time)
-        weights = np.array([parent.weight(place) for parent, place in dropped])
-        fits = np.column_stack([np.zeros(len(weights)), np.ones(len(weights)), -weights])
+        lengths = np.array([len(parent.terms) for parent in parents])
+        places = (1 + shares * (lengths - 1)).astype(int).clip(max=lengths - 1).tolist()
+        terms = [parent.terms[place] for parent, place in zip(parents, places, strict=True)]
+        kept = [term.outputs for term in terms if term.outputs is not None]
+        if len(kept) == len(terms):
+            operands = _stacked(kept)
+        else:
+            trees = Trees.pack([term.tree for term in terms])
+            operands = self._outputs(self.engine.unguarded, trees)
+        weights = np.multiply([parent.scale for parent in parents], [term.weight for term in terms])
+        fits = np.zeros((len(terms), 3))
+        fits[:, 1] = 1.0
+        fits[:, 2] = -weights
         if self.scaling:
             fits[:, 0] = weights * np.einsum("tr,r->t", operands, rows.weights)
-        return _Moves(fits, operands, [None] * len(parents), [place for _, place in dropped])
+        return _Moves(fits, operands, [None] * len(parents), places)
 
     def _crossings(self, donors: list[FlatSum], shares: np.ndarray) -> _Moves:
         fits = np.column_stack([0 * shares, shares, 1 - shares])
-        operands = np.array([donor.outputs for donor in donors])
+        operands = _stacked([donor.outputs for donor in donors])
         return _Moves(fits, operands, [None] * len(donors), [0] * len(donors))
 
     @property
     def _batch(self) -> int:
         return min(BROOD, self.objective.rows.outputs_per_batch)
+
+    @cached_property
+    def _keeps_terms(self) -> bool:
+        return self.p_deflate > 0 and len(self.objective.rows) <= _FEW_ROWS
+
+    def _outputs(self, engine: Engine, trees: Trees) -> np.ndarray:
+        outputs = engine.outputs(trees, self.objective.rows, self.budget.check_time)
+        return np.ascontiguousarray(outputs)
+
+    def _scores(self, outputs: np.ndarray) -> np.ndarray:
+        """``objective.judge``, but plain squares take one pass."""
+        objective = self.objective
+        if not objective.loss.is_squares or objective.graph or objective.limits:
+            return objective.judge(outputs)
+        rows = objective.rows
+        means = np.empty(len(outputs))
+        mean_squares(outputs, np.array(rows.y), rows.weights, rows.unit, means)
+        scores = np.zeros((len(outputs), N_SCORES))
+        scores[:, LOSS] = means
+        return objective.close(scores)
 
     def _founded(self, formulas: Trees) -> Sums:
         members = []
@@ -247,19 +296,24 @@ class GeometricSemanticGP(SemanticStrategy):
 
     def _judged(self, members: list[FlatSum]) -> Sums:
         scores = [
-            self.objective.judge(np.array([member.outputs for member in members[batch]]))
+            self._scores(_stacked([member.outputs for member in members[batch]]))
             for batch in in_pieces(len(members), self._batch, untimed)
         ]
         return self._sums(members, np.concatenate(scores))
 
     def _sums(self, members: list[FlatSum], scores: np.ndarray) -> Sums:
-        sizes = [
-            m.n_nodes if m.is_bare else self.flat_size(len(m.terms), m.n_nodes) for m in members
-        ]
-        return Sums(members, np.array(sizes, np.int64), scores, self.formula)
+        lengths = np.array([len(member.terms) for member in members], np.int64)
+        sizes = self.flat_size(lengths, np.array([member.n_nodes for member in members], np.int64))
+        for i in (lengths == 1).nonzero()[0].tolist():
+            if members[i].is_bare:
+                sizes[i] = members[i].n_nodes
+        return Sums(members, sizes, scores, self.formula)
 
     def _remember(self, children: Sums) -> None:
-        self.archive = _banded(Sums.concatenate([self.archive, children]))
+        to_beat = np.full(_N_BANDS, np.inf)
+        to_beat[_bands(self.archive.sizes)] = self.archive.loss
+        if len(hopeful := (children.loss < to_beat[_bands(children.sizes)]).nonzero()[0]):
+            self.archive = _banded(Sums.concatenate([self.archive, children.take(hopeful)]))
 
     def _elite(self) -> FlatSum:
         return self.population.members[self.population.fitness.argmin()]
@@ -337,8 +391,17 @@ class GeometricSemanticGP(SemanticStrategy):
         return self.report()
 
 
+def _stacked(rows: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate(rows).reshape(len(rows), -1)
+
+
+def _bands(sizes: np.ndarray) -> np.ndarray:
+    return (np.log(sizes) / np.log(FRONT_GROWTH)).astype(int)
+
+
 def _banded(sums: Sums) -> Sums:
     """The lowest loss in each band of sizes. Of equals, the first."""
-    bands = (np.log(sums.sizes) / np.log(FRONT_GROWTH)).astype(int)
+    bands = _bands(sums.sizes)
     order = np.lexsort((sums.loss, bands))
-    return sums.take(order[np.diff(bands[order], prepend=-1) > 0])
+    ordered = bands[order]
+    return sums.take(order[np.append(True, ordered[1:] > ordered[:-1])])

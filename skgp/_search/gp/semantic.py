@@ -1,6 +1,7 @@
 """Geometric semantic mutation, and the flat weighted sums that it grows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -152,6 +153,6 @@ class SemanticStrategy(PaperStrategy):
             parts += [Tree.node(op.CONST, intercept), Tree.node(op.ADD)]
         return Tree.joined(*parts)
 
-    def flat_size(self, n_terms: int, n_nodes: int) -> int:
+    def flat_size(self, n_terms: Any, n_nodes: Any) -> Any:
         """The size of a ``flat_sum`` whose terms have ``n_nodes`` in all."""
         return n_nodes + JOINING_NODES * n_terms - 1 + 2 * self.scaling
