@@ -56,7 +56,8 @@ class Loss:
         return float(self.of_each(y, y_pred[None], weights)[0])
 
     def of_each(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        values, finite = np.full(len(y_pred), np.inf), np.isfinite(y_pred).all(axis=1)
+        values = np.full(len(y_pred), np.inf)
+        finite = np.isfinite(y_pred).all(axis=1)
         with np.errstate(all="ignore"):
             values[finite] = self.value(y, y_pred if finite.all() else y_pred[finite], weights)
         return np.where(np.isfinite(values), values, np.inf)
@@ -124,7 +125,7 @@ def _mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return _dot(values, weights) / weights.sum()
 
 
-def _in_own_unit(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _scaled_sizes(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Absolute errors over their largest, whose squares cannot overflow, and that largest."""
     sizes = np.abs(errors)
     unit = np.maximum(sizes.max(axis=-1), _TINY)
@@ -151,7 +152,8 @@ def reach_of(losses: Callable[[np.ndarray], np.ndarray], residuals: np.ndarray) 
     signs = np.where(np.arange(len(residuals)) % 3, 1.0, -1.0)
     for _ in range(60):
         here, *moved = losses(np.outer([0, 1, -1, 0.5, -0.5], reach * signs))
-        far, near = moved[0] + moved[1] - 2 * here, moved[2] + moved[3] - 2 * here
+        far = moved[0] + moved[1] - 2 * here
+        near = moved[2] + moved[3] - 2 * here
         if not np.isfinite(here) or (
             np.isfinite(far) and far <= 4.2 * abs(near) + 1e-9 * abs(here)
         ):
@@ -161,10 +163,13 @@ def reach_of(losses: Callable[[np.ndarray], np.ndarray], residuals: np.ndarray) 
 
 
 class Squared(Loss):
-    kernel, rounds, is_squares, scales_by_squares = SQUARED, 0, True, True
+    kernel = SQUARED
+    rounds = 0
+    is_squares = True
+    scales_by_squares = True
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sizes, unit = _in_own_unit(y_pred - y)
+        sizes, unit = _scaled_sizes(y_pred - y)
         return np.sqrt(_mean(np.square(sizes, out=sizes), weights)) * unit
 
     def working(
@@ -177,10 +182,11 @@ class Squared(Loss):
 
 
 class Absolute(Loss):
-    kernel, scales_by_squares = ABSOLUTE, True
+    kernel = ABSOLUTE
+    scales_by_squares = True
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sizes, unit = _in_own_unit(y_pred - y)
+        sizes, unit = _scaled_sizes(y_pred - y)
         return _mean(sizes, weights) * unit
 
     def working(
@@ -193,7 +199,8 @@ class Absolute(Loss):
 
 
 class Canberra(Absolute):
-    kernel, ceiling = CANBERRA, 1.0
+    kernel = CANBERRA
+    ceiling = 1.0
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _mean(np.abs(y_pred - y) / np.maximum(np.abs(y) + np.abs(y_pred), _TINY), weights)
@@ -225,7 +232,7 @@ class Quantile(Loss):
     def working(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
-        """The parabola that touches each row's loss from above (Hunter and Lange)."""
+        """The majorising parabola of Hunter and Lange's MM algorithm."""
         sizes = _softened(y - sums, softness)
         return Working(weights / sizes, y + (2 * self.quantile - 1) * sizes)
 
@@ -235,11 +242,12 @@ class Quantile(Loss):
     def origin(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, working: Working
     ) -> float:
-        """Chance moves the loss by q (1 - q) over the residuals' density at the quantile.
+        """The loss's dispersion is q (1 - q) times the sparsity, 1/density at the quantile.
 
         A fit crowds the few residuals of a tail, so it is taken to be no denser than a Gaussian's.
         """
-        q, normal = self.quantile, NormalDist()
+        q = self.quantile
+        normal = NormalDist()
         step = min(q, 1 - q) / 2
         low, high, first, third = (
             _quantile(y - sums, weights, share) for share in (q - step, q + step, 0.25, 0.75)
@@ -253,19 +261,21 @@ class Huber(Loss):
     """With its scale fitted too (Owen), so it has the target's units and needs no threshold."""
 
     # Errors beyond this many scales count in proportion, and not squared.
-    _BEND = 1.35
+    _THRESHOLD = 1.35
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        sizes, unit = _in_own_unit(y_pred - y)
+        sizes, unit = _scaled_sizes(y_pred - y)
         scale = self._scale(sizes, weights)
-        within = np.minimum(sizes, self._BEND * scale)
+        within = np.minimum(sizes, self._THRESHOLD * scale)
         return _mean(scale + within * (2 * sizes - within) / scale, weights) * unit / 2
 
     def working(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
-        sizes = _in_own_unit(y - sums)[0]
-        return Working(weights / np.maximum(sizes, self._BEND * self._scale(sizes, weights)), y)
+        sizes = _scaled_sizes(y - sums)[0]
+        return Working(
+            weights / np.maximum(sizes, self._THRESHOLD * self._scale(sizes, weights)), y
+        )
 
     def best_constant(self, y: np.ndarray, weights: np.ndarray) -> float:
         constant = _quantile(y, weights, 0.5)
@@ -275,34 +285,17 @@ class Huber(Loss):
 
     def _scale(self, sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """By Newton's method from above, which ends once no row changes sides."""
-        squares, before = sizes**2, np.array(np.inf)
+        squares = sizes**2
+        before = np.array(np.inf)
         variance = _mean(squares, weights)[..., None]
         while (variance < before).any():
-            within, before = squares <= self._BEND**2 * variance, variance
-            slope = 1 - self._BEND**2 * _mean(~within, weights)
+            within = squares <= self._THRESHOLD**2 * variance
+            before = variance
+            slope = 1 - self._THRESHOLD**2 * _mean(~within, weights)
             variance = np.fmin(
                 (_mean(squares * within, weights) / np.abs(slope))[..., None], before
             )
         return np.maximum(np.sqrt(variance), 1e-12)
-
-
-class Relative(Loss):
-    """The gamma deviance: for noise in proportion to the prediction."""
-
-    power, rounds = 1, 1
-
-    def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        excess = (y - y_pred) / y_pred
-        return 2 * _mean(excess - np.log1p(excess), weights)
-
-    def working(
-        self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
-    ) -> Working:
-        sizes = np.abs(np.where(sums / y > 0, sums, y))
-        return Working(weights * np.maximum(np.abs(y).min() / sizes, 1e-150) ** 2, y)
-
-    def rounding(self, y_rounding: float) -> float:
-        return 1e-26
 
 
 class Deviance(Loss):
@@ -315,7 +308,7 @@ class Deviance(Loss):
     def origin(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, working: Working
     ) -> float:
-        """Chance moves a deviance by Pearson's dispersion, which for rare events is far larger."""
+        """A deviance is scaled by Pearson's dispersion, which for rare events is far larger."""
         means = np.exp(sums)
         dispersion = _mean((y / means - 1) ** 2 * means ** (2 - self.variance_power), weights)
         gap = self(y, means, weights) - float(dispersion)
@@ -363,7 +356,8 @@ class Poisson(Deviance):
     variance_power = 1
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        seen, shares = y > 0, weights / weights.sum()
+        seen = y > 0
+        shares = weights / weights.sum()
         gaps = _log_gap(y_pred[..., seen] / y[seen])
         return 2 * (_dot(gaps, (y * shares)[seen]) + _dot(y_pred, shares * ~seen))
 
@@ -373,8 +367,8 @@ class Poisson(Deviance):
         level = _mean(y, weights) or 1.0
         means = np.clip(arrays.exp(sums) / level, 1e-30, 1e30)
         # A floor on the curvature shortens the step, and leaves the optimum where it is.
-        bend = np.maximum(means, 1e-3 * np.minimum(y / level, 1.0))
-        return Working(weights * bend, sums + (y / level - means) / bend)
+        curvature = np.maximum(means, 1e-3 * np.minimum(y / level, 1.0))
+        return Working(weights * curvature, sums + (y / level - means) / curvature)
 
     def ideal(self, y: np.ndarray) -> np.ndarray | None:
         """With zeros there is none, but this is a start from which Newton does not overshoot."""
@@ -403,8 +397,8 @@ class Gamma(Deviance):
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
         ratios = np.minimum(y * np.exp(-sums), 1e30)
-        bend = np.maximum(ratios / 20, 1.0)
-        return Working(weights * bend, sums + (ratios - 1) / bend)
+        curvature = np.maximum(ratios / 20, 1.0)
+        return Working(weights * curvature, sums + (ratios - 1) / curvature)
 
     def rounding(self, y_rounding: float) -> float:
         return 1e-26
@@ -439,21 +433,21 @@ class LogLoss(Loss):
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
         """Steps aim a little short of certainty (Platt), so separable rows give finite weights."""
-        chances = 1 / (1 + arrays.exp(self.rivals - sums))
-        doubts = 0.5 / ((self.counts * np.array([1 - y, y])).sum(axis=1) + 2)
-        gaps = np.where(y > 0, 1 - doubts[1], doubts[0]) - chances
+        probabilities = 1 / (1 + arrays.exp(self.rivals - sums))
+        smoothing = 0.5 / ((self.counts * np.array([1 - y, y])).sum(axis=1) + 2)
+        gaps = np.where(y > 0, 1 - smoothing[1], smoothing[0]) - probabilities
         # A floor on the curvature shortens the step, and leaves the optimum where it is.
-        bend = np.maximum(chances * (1 - chances), np.abs(gaps) / 100 + 1e-12)
-        return Working(weights * bend, sums + gaps / bend)
+        curvature = np.maximum(probabilities * (1 - probabilities), np.abs(gaps) / 100 + 1e-12)
+        return Working(weights * curvature, sums + gaps / curvature)
 
     def best_constant(self, y: np.ndarray, weights: np.ndarray) -> float:
         share = _mean(y, weights)
         share = share if 0 < share < 1 else (share * len(y) + 0.5) / (len(y) + 1)
         constant = float(np.log(share / (1 - share)) + np.mean(self.rivals))
         for _ in range(12 * np.ndim(self.rivals)):
-            chances = expit(constant - self.rivals)
-            bend = _mean(chances * (1 - chances), weights) + 1e-12
-            constant += float(np.clip((share - _mean(chances, weights)) / bend, -2, 2))
+            probabilities = expit(constant - self.rivals)
+            curvature = _mean(probabilities * (1 - probabilities), weights) + 1e-12
+            constant += float(np.clip((share - _mean(probabilities, weights)) / curvature, -2, 2))
         return constant
 
     def overall(self, y: np.ndarray, weights: np.ndarray, mean: float) -> float:
@@ -488,8 +482,8 @@ class SoftmaxLoss(Loss):
 
     def __call__(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None) -> float:
         sums = y_pred if y_pred.ndim == 2 else np.tile(y_pred[:, None], int(y.max()) + 1)
-        own = sums[np.arange(len(y)), y.astype(np.intp)]
-        value = np.average(logsumexp(sums, axis=1) - own, weights=weights)
+        of_true_class = sums[np.arange(len(y)), y.astype(np.intp)]
+        value = np.average(logsumexp(sums, axis=1) - of_true_class, weights=weights)
         return float(value) if np.isfinite(value) else np.inf
 
     def overall(self, y: np.ndarray, weights: np.ndarray, mean: float) -> float:
@@ -504,7 +498,9 @@ class UsersLoss(Loss):
     """Any function: it need be neither positive nor a distance, nor a mean over rows."""
 
     function: LossFunction
-    power, rounds, is_opaque = 1, 0, True
+    power = 1
+    rounds = 0
+    is_opaque = True
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
         weights = weights / weights.mean()
@@ -514,21 +510,26 @@ class UsersLoss(Loss):
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
         """From the values with each prediction moved up and down in turn, two calls to a row."""
-        here, moved, reach = self(y, sums, weights), sums.copy(), self._reach(y, sums, weights)
-        changes, even = np.empty((2, len(y))), weights / weights.mean()
+        here = self(y, sums, weights)
+        moved = sums.copy()
+        reach = self._reach(y, sums, weights)
+        changes = np.empty((2, len(y)))
+        even = weights / weights.mean()
         for (side, row), _ in np.ndenumerate(changes):
             moved[row] += softness * reach * (1 - 2 * side)
-            changes[side, row], moved[row] = self._call(y, moved, even) - here, sums[row]
+            changes[side, row] = self._call(y, moved, even) - here
+            moved[row] = sums[row]
         up, down = changes / weights
-        bend, slope = np.maximum(up + down, 0), (up - down) / 2
+        curvature = np.maximum(up + down, 0)
+        slope = (up - down) / 2
         if not (np.isfinite(changes).all() and slope.any()):
             return Working(weights, y)
-        # Under a loss with a kink, most rows do not bend. They share the bend of those that do.
-        typical = np.maximum(_mean(bend, weights), 1e-2 * _mean(np.abs(slope), weights))
-        straight = np.maximum(_mean(bend < 1e-6 * typical, weights), 1e-3)
-        bend = (1 - straight) * bend + straight * typical
+        # Under a loss with a kink, most rows have no curvature. They share that of the others.
+        typical = np.maximum(_mean(curvature, weights), 1e-2 * _mean(np.abs(slope), weights))
+        straight = np.maximum(_mean(curvature < 1e-6 * typical, weights), 1e-3)
+        curvature = (1 - straight) * curvature + straight * typical
         step = softness * reach
-        return Working(weights * bend / step / step, sums - step * slope / bend)
+        return Working(weights * curvature / step / step, sums - step * slope / curvature)
 
     def best_constant(self, y: np.ndarray, weights: np.ndarray) -> float:
         def at(constant: float) -> float:

@@ -61,13 +61,10 @@ class Budget:
         self.evaluations += len(losses)
         self._charged.append(losses)
 
-    def forget_losses(self) -> None:
-        """What has been charged since ``settle`` was judged on another problem than the run's."""
-        self._charged = [losses * np.nan for losses in self._charged]
-
     def settle(self) -> np.ndarray:
         """The losses charged since the last call."""
-        charged, self._charged = self._charged, []
+        charged = self._charged
+        self._charged = []
         return np.concatenate([np.empty(0), *charged])
 
     def for_time_alone(self) -> "Budget":
@@ -76,7 +73,8 @@ class Budget:
 
     def split(self, n: int) -> list["Budget"]:
         """With this clock, and each with its share of the evaluations that are left."""
-        left, parts = self.max_evaluations - self.evaluations, []
+        left = self.max_evaluations - self.evaluations
+        parts = []
         for part in range(n - 1, -1, -1):
             parts.append(Budget(None if left == inf else int(left + part) // n, self.max_time))
             parts[-1]._started = self._started
@@ -88,7 +86,8 @@ class Budget:
 
     @contextmanager
     def time_cut_to(self, share: float) -> Iterator[None]:
-        whole, self.max_time = self.max_time, share * self.max_time
+        whole = self.max_time
+        self.max_time = share * self.max_time
         try:
             yield
         finally:

@@ -36,7 +36,8 @@ class BufferPool:
 
 class Loan:
     def __init__(self, stock: Stock, home: list[Stock]) -> None:
-        self._stock, self._home = stock, home
+        self._stock = stock
+        self._home = home
 
     def __enter__(self) -> Any:
         return self._stock[0]

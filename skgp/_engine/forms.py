@@ -17,7 +17,7 @@ from ..expression._text import Text
 
 # The values that a node holds at once. More would fall out of the cache.
 _CHUNK = 1 << 15
-_NUDGE = 1e-6
+_DIFFERENCE_STEP = 1e-6
 _WITH_CONSTANT = op.LABEL, op.ENTRY
 
 
@@ -72,16 +72,18 @@ class Form:
 
         Each marked lookup becomes one node, so the form's nodes are not those of ``formula``.
         """
-        by_label, is_kept = {}, np.ones(len(groups), bool)
+        by_label = {}
+        is_kept = np.ones(len(groups), bool)
         for first, last in lookup_spans(formula.codes):
             if (symbol := groups[first + 1]) >= 0:
-                column, values = ~formula.codes[first], tuple(formula.consts[first + 2 : last])
+                column = ~formula.codes[first]
+                values = tuple(formula.consts[first + 2 : last])
                 known = formula.categories.get(column, {})
                 labels = tuple(known.get(index, index) for index in range(len(values)))
                 by_label[symbol] = ByLabel(column, labels, values)
                 is_kept[first] = is_kept[first + 2 : last + 1] = False
         codes, consts, guards, kept = (
-            np.array(own)[is_kept].tolist() for own in (*formula[:3], groups)
+            np.array(per_node)[is_kept].tolist() for per_node in (*formula[:3], groups)
         )
         formula = formula._replace(codes=codes, consts=consts, guards=guards)
         return cls(formula, kept, tuple(symbols), is_strict, dict(sorted(by_label.items())))
@@ -89,14 +91,14 @@ class Form:
     def with_lookups(self) -> Formula:
         """The reverse of ``of``: the formula with its lookups written out."""
         nodes: list[tuple[Any, ...]] = []
-        categories = {column: dict(own) for column, own in self.formula.categories.items()}
+        categories = {column: dict(known) for column, known in self.formula.categories.items()}
         for code, const, guard, group in zip(*self.formula[:3], self.groups, strict=True):
-            if (own := self.by_label.get(group)) is None:
+            if (by := self.by_label.get(group)) is None:
                 nodes.append((code, const, guard))
                 continue
-            table = (part.tolist() for part in lookup(own.column, const, own.values))
+            table = (part.tolist() for part in lookup(by.column, const, by.values))
             nodes += [(*node, 0) for node in zip(*table, strict=True)]
-            categories.setdefault(own.column, {}).update(enumerate(own.labels))
+            categories.setdefault(by.column, {}).update(enumerate(by.labels))
         codes, consts, guards = map(list, zip(*nodes, strict=True))
         return self.formula._replace(
             codes=codes, consts=consts, guards=guards, categories=categories
@@ -119,7 +121,7 @@ class Form:
     def symbol_of(self) -> np.ndarray:
         """By flat value."""
         counts = np.ones(len(self.symbols), np.intp)
-        counts[list(self.by_label)] = [len(own.labels) for own in self.by_label.values()]
+        counts[list(self.by_label)] = [len(by.labels) for by in self.by_label.values()]
         return np.repeat(np.arange(len(counts)), counts)
 
     @cached_property
@@ -148,16 +150,17 @@ class Form:
     def values(self) -> np.ndarray:
         """The numbers that the form itself holds."""
         values = self.typical[self.symbol_of]
-        for symbol, own in self.by_label.items():
-            values[self.spans[symbol]] = own.values
+        for symbol, by in self.by_label.items():
+            values[self.spans[symbol]] = by.values
         return values
 
     def with_values(self, values: np.ndarray) -> Self:
         """Holding this one row of values."""
-        values, by_label = self.with_typical(values), dict(self.by_label)
+        values = self.with_typical(values)
+        by_label = dict(self.by_label)
         typical = values[[span.start for span in self.spans]]
-        for place, (symbol, own) in enumerate(self.by_label.items(), len(self.symbol_of)):
-            by_label[symbol] = own._replace(values=tuple(values[self.spans[symbol]].tolist()))
+        for place, (symbol, by) in enumerate(self.by_label.items(), len(self.symbol_of)):
+            by_label[symbol] = by._replace(values=tuple(values[self.spans[symbol]].tolist()))
             typical[symbol] = values[place]
         nodes = zip(self.groups, self.formula.consts, strict=True)
         consts = [const if group < 0 else float(typical[group]) for group, const in nodes]
@@ -173,8 +176,8 @@ class Form:
     def __str__(self) -> str:
         features = tuple(map(spell, self.formula.feature_names))
         symbols = list(self.symbols)
-        for symbol, own in self.by_label.items():
-            symbols[symbol] += f"[{features[own.column]}]"
+        for symbol, by in self.by_label.items():
+            symbols[symbol] += f"[{features[by.column]}]"
         codes = [
             code if group < 0 else ~(len(features) + group)
             for code, group in zip(self.formula.codes, self.groups, strict=True)
@@ -198,8 +201,9 @@ class Form:
     def linearised(
         self, X: np.ndarray, values: np.ndarray, by: Sequence[int]
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The outputs, as (trials, rows), and slopes ``by`` symbols, as (trials, by, rows)."""
-        outputs, slopes = np.empty((len(values), len(X))), np.zeros((len(values), len(by), len(X)))
+        """The outputs, as (trials, rows), and Jacobian ``by`` symbols, as (trials, by, rows)."""
+        outputs = np.empty((len(values), len(X)))
+        jacobian = np.zeros((len(values), len(by), len(X)))
         n_trials = max(1, _CHUNK // len(X))
         for first_trial in range(0, len(values), n_trials):
             for first_row in range(0, len(X), _CHUNK):
@@ -207,10 +211,10 @@ class Form:
                 rows = slice(first_row, first_row + _CHUNK)
                 at_nodes = self.at_nodes(X[rows], values[trials])
                 outputs[trials, rows] = at_nodes[-1]
-                self._add_slopes(at_nodes, by, slopes[trials, :, rows])
+                self._add_derivatives(at_nodes, by, jacobian[trials, :, rows])
         # Where a part overflows and the whole does not, the whole has levelled off.
-        slopes[np.isnan(slopes)] = 0.0
-        return outputs, slopes
+        jacobian[np.isnan(jacobian)] = 0.0
+        return outputs, jacobian
 
     def at_nodes(self, X: np.ndarray, values: np.ndarray) -> list[Any]:
         """Each node's values, in a shape that broadcasts to (trials, rows)."""
@@ -220,7 +224,8 @@ class Form:
         return found
 
     def at_node(self, node: int, arguments: list[Any], X: np.ndarray, values: np.ndarray) -> Any:
-        formula, code = self.formula, self.formula.codes[node]
+        formula = self.formula
+        code = self.formula.codes[node]
         if code < 0:
             column = np.ascontiguousarray(X[None, :, ~code])
             if ~code in formula.stand_ins and reader_of(formula.codes, node) is None:
@@ -253,20 +258,23 @@ class Form:
 
         return self.formula.walk(degree) < 2
 
-    def _gathered(self, own: Sequence[int]) -> list[frozenset[int]]:
+    def _gathered(self, of_node: Sequence[int]) -> list[frozenset[int]]:
         found: list[frozenset[int]] = []
-        for index, children in zip(own, self.children, strict=True):
+        for index, children in zip(of_node, self.children, strict=True):
             found.append(frozenset([index] * (index >= 0)).union(*(found[c] for c in children)))
         return found
 
-    def _add_slopes(self, at_nodes: list[Any], by: Sequence[int], slopes: np.ndarray) -> None:
-        """The chain rule, from the root down."""
+    def _add_derivatives(
+        self, at_nodes: list[Any], by: Sequence[int], jacobian: np.ndarray
+    ) -> None:
+        """Reverse-mode automatic differentiation: the chain rule, from the root down."""
         places = {constant: place for place, constant in enumerate(by)}
-        wanted, pending = frozenset(by), [(len(at_nodes) - 1, 1.0)]
+        wanted = frozenset(by)
+        pending = [(len(at_nodes) - 1, 1.0)]
         while pending:
             node, outer = pending.pop()
             if self.groups[node] in places:
-                slopes[:, places[self.groups[node]]] += outer
+                jacobian[:, places[self.groups[node]]] += outer
             arguments = [at_nodes[child] for child in self.children[node]]
             for position, child in enumerate(self.children[node]):
                 if not wanted.isdisjoint(self.constants_in[child]):
@@ -275,10 +283,14 @@ class Form:
     def _partial(self, node: int, position: int, arguments: list[Any]) -> Any:
         code = self.formula.codes[node]
         if code >= op.FIRST_PRIMITIVE:
-            nudge = _NUDGE * np.where(arguments[position] == 0, 1.0, np.abs(arguments[position]))
-            up, down = list(arguments), list(arguments)
-            up[position], down[position] = up[position] + nudge, down[position] - nudge
-            return (self._call(code, up) - self._call(code, down)) / (2 * nudge)
+            step = _DIFFERENCE_STEP * np.where(
+                arguments[position] == 0, 1.0, np.abs(arguments[position])
+            )
+            up = list(arguments)
+            down = list(arguments)
+            up[position] = up[position] + step
+            down[position] = down[position] - step
+            return (self._call(code, up) - self._call(code, down)) / (2 * step)
         rule = _parsed(op.OPERATORS[code].derivatives[position])
 
         def visit(at: int, below: list[Any]) -> Any:
@@ -310,7 +322,8 @@ def children_of(formula: Formula) -> list[list[int]]:
 
 def summands_of(formula: Formula) -> list[range]:
     """The nodes of each term of the outermost sum, from left to right."""
-    children, terms = children_of(formula), []
+    children = children_of(formula)
+    terms = []
     pending = [range(len(children))]
     while pending:
         nodes = pending.pop()

@@ -45,10 +45,13 @@ def make_problems(
 
     Columns then hold the padded rows, and after them the padded probes.
     """
-    (n, n_rows), n_fit = targets.shape, padded_length(targets.shape[1])
+    n, n_rows = targets.shape
+    n_fit = padded_length(targets.shape[1])
     roots, weighted = aligned(2, n, n_fit + padded_length(n_probes))
     roots[:, :n_rows] = np.sqrt(weights / weights.sum(axis=-1, keepdims=True))
-    roots[:, n_rows:n_fit], roots[:, n_fit:], weighted[:, n_rows:] = 0.0, 1.0, 0.0
+    roots[:, n_rows:n_fit] = 0.0
+    roots[:, n_fit:] = 1.0
+    weighted[:, n_rows:] = 0.0
     weighted[:, :n_rows] = roots[:, :n_rows] * targets
     observations = np.ones(n_fit)
     observations[:n_rows] = counts
@@ -60,14 +63,15 @@ def fit_linear(
     problem_of: np.ndarray,
     columns: np.ndarray,
     members: np.ndarray,
-    slopes: np.ndarray | None = None,
+    derivatives: np.ndarray | None = None,
     residuals: bool = False,
     engine: Engine | None = None,
 ) -> Fits:
     """Fit the ``columns`` that each row of ``members`` lists, with -1 for none, to its problem."""
-    slopes = np.empty((len(members), 0), np.int64) if slopes is None else slopes
-    n, width = slopes.shape
-    depth, length = members.shape[1] + width + 1, problems.roots.shape[1]
+    derivatives = np.empty((len(members), 0), np.int64) if derivatives is None else derivatives
+    n, width = derivatives.shape
+    depth = members.shape[1] + width + 1
+    length = problems.roots.shape[1]
     engine = engine or Engine()
     fits = Fits(
         np.zeros((n, N_ERRORS)),
@@ -77,9 +81,9 @@ def fit_linear(
     )
 
     def fit_part(part: slice) -> None:
-        own = problem_of[part], columns, members[part], slopes[part]
+        inputs = problem_of[part], columns, members[part], derivatives[part]
         with engine.buffers.lend(_room_to_fit, depth, fixed=(length,)) as scratch:
-            fit_sums(problems, *own, *scratch, *[array[part] for array in fits])
+            fit_sums(problems, *inputs, *scratch, *[array[part] for array in fits])
 
     # A model's result does not depend on those before it, only its cost does.
     engine.threads.in_parts(fit_part, n, n * depth * (1 + width) * length)
@@ -102,9 +106,14 @@ def levenberg_marquardt(
     With a ``tolerance``, stop once no error falls by that share any more, and return the best
     constants seen. Without, also take a last, untried step wherever the one before it helped.
     """
-    values, trial, (n, width) = start.copy(), start, start.shape
-    error, normal, per_step = np.full(n, np.inf), np.zeros((n, width, width + 1)), 0 * start
-    damping, settled = np.full(n, first_damping), np.zeros(n, bool)
+    values = start.copy()
+    trial = start
+    n, width = start.shape
+    error = np.full(n, np.inf)
+    normal = np.zeros((n, width, width + 1))
+    per_step = 0 * start
+    damping = np.full(n, first_damping)
+    settled = np.zeros(n, bool)
     for step in range(n_steps):
         local = linearise(trial)
         better = local.error < error

@@ -34,8 +34,10 @@ class Neighbourhood:
         self, rows: Rows, delta: float | str, epsilon: float, weighs: bool, own_range: bool = False
     ) -> None:
         self.weighs_fitness = weighs
-        self._rows, self._graph = rows, graph_of(rows, delta)
-        self._epsilon, self._own_range = epsilon, own_range
+        self._rows = rows
+        self._graph = graph_of(rows, delta)
+        self._epsilon = epsilon
+        self._own_range = own_range
         ends = np.concatenate([self._graph.first, self._graph.second])
         if not len(ends):
             warnings.warn(
@@ -45,15 +47,19 @@ class Neighbourhood:
             )
         edges = np.ones(len(ends), bool), (ends, np.roll(ends, len(ends) // 2))
         lists = sparse.csr_array(edges, shape=(len(rows), len(rows)))
-        self._starts, self._neighbours = lists.indptr.astype(np.int64), lists.indices.astype("i4")
-        self._target, self._lanes = rows.y / rows.unit, aligned(len(rows), LANES)
+        self._starts = lists.indptr.astype(np.int64)
+        self._neighbours = lists.indices.astype("i4")
+        self._target = rows.y / rows.unit
+        self._lanes = aligned(len(rows), LANES)
 
     def measure(
         self, outputs: np.ndarray, lines: np.ndarray, kernel: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The weighted sums of row losses and the GBC. ``lines`` lead to the rows' unit."""
-        rows, n = self._rows, len(outputs)
-        sums, ranges = np.empty((2, n + LANES)), np.full(n + LANES, np.ptp(rows.limits))
+        rows = self._rows
+        n = len(outputs)
+        sums = np.empty((2, n + LANES))
+        ranges = np.full(n + LANES, np.ptp(rows.limits))
         if self._own_range:
             intercept, slope, low, high = lines.T
             ends = np.array([outputs.min(axis=1), outputs.max(axis=1)]) * slope + intercept

@@ -22,18 +22,22 @@ def bounded_outputs(
     for code, const in zip(tree.codes.tolist(), tree.consts.tolist(), strict=True):
         first = len(values) - op.arity(code)
         if code < 0:
-            value, ends = X[:, ~code], box[~code]
+            value = X[:, ~code]
+            ends = box[~code]
         elif code == op.CONST:
-            value, ends = np.full(len(X), const), np.array([const, const])
+            value = np.full(len(X), const)
+            ends = np.array([const, const])
         else:
-            value, ends = apply(code, values[first:], tuple(primitives)), np.empty(2)
+            value = apply(code, values[first:], tuple(primitives))
+            ends = np.empty(2)
             if code < op.FIRST_PRIMITIVE:
                 bound(code, bounds[first], bounds[-1], ends)
             else:
                 ends[:] = _interval(primitives[op.primitive_index(code)], bounds[first:], value)
         if not np.isfinite(ends).all():
             return np.full(len(X), np.nan)
-        values[first:], bounds[first:] = [value], [ends]
+        values[first:] = [value]
+        bounds[first:] = [ends]
     return values[0]
 
 

@@ -14,7 +14,8 @@ _BATCH_OUTPUTS = 1 << 20
 # NumPy takes the extremes of columns slowly unless the rows are about this long.
 _LONG_ROW = 512
 # A table of more values is laid out piece by piece, unless it is so wide that this takes long.
-_MAX_COPIED_VALUES, _MAX_STREAMED_FEATURES = 1 << 21, 32
+_MAX_COPIED_VALUES = 1 << 21
+_MAX_STREAMED_FEATURES = 32
 _MAX_HELD_VALUES = 1 << 19
 
 
@@ -50,7 +51,10 @@ class Rows:
         sigma: np.ndarray | None = None,
         counts: np.ndarray | None = None,
     ) -> None:
-        self.X, self.y, self.sigma, self.counts = X, y, sigma, counts
+        self.X = X
+        self.y = y
+        self.sigma = sigma
+        self.counts = counts
         self.weights = np.ones(len(y)) if weights is None else weights / weights.max()
         self.weights /= self.weights.sum()
         self.limits = float(y.min()), float(y.max())
@@ -76,7 +80,7 @@ class Rows:
         return len(self.y)
 
     def take(self, chosen: np.ndarray) -> "Rows":
-        known = (None if own is None else own[chosen] for own in (self.sigma, self.counts))
+        known = (None if column is None else column[chosen] for column in (self.sigma, self.counts))
         return Rows(self.X[chosen], self.y[chosen], self.weights[chosen], *known)
 
     def in_blocks(self, columns: np.ndarray) -> np.ndarray:
@@ -116,13 +120,15 @@ class Rows:
     @cached_property
     def block_sums(self) -> np.ndarray:
         """Each block's weight, and its weighted sum of the centred target."""
-        centred, weights = self.targets[:, 1], self.targets[:, 2]
+        centred = self.targets[:, 1]
+        weights = self.targets[:, 2]
         return np.array([weights.sum(axis=1), (weights * centred).sum(axis=1)])
 
     @cached_property
     def box(self) -> np.ndarray:
         """The lowest and the highest value of each feature."""
-        X, n_features = self.X, self.X.shape[1]
+        X = self.X
+        n_features = self.X.shape[1]
         fold = _LONG_ROW // max(1, n_features)
         if X.flags.c_contiguous and 1 < fold < len(X) // 4 and n_features:
             n_folded = len(X) - len(X) % fold

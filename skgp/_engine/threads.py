@@ -33,7 +33,9 @@ class Threads:
         """The results, in order. The calling thread takes its share too."""
         if (n := min(self.count_for(work), len(items))) <= 1:
             return list(map(task, items))
-        results, errors, busy = list(items), np.geterr(), set(range(n))
+        results = list(items)
+        errors = np.geterr()
+        busy = set(range(n))
 
         def take_share(thread: int) -> None:
             token = _SIDE_BY_SIDE.set(busy)

@@ -13,7 +13,8 @@ from .._kernels.trees import gather
 # The nodes that ``a + b * tree`` and ``min(max(tree, low), high)`` add.
 SCALING_NODES = CLIPPING_NODES = 4
 _ARITIES = op.by_code("arity", 0)
-_NO_CODES, _NO_CONSTS = np.empty(0, np.int32), np.empty(0)
+_NO_CODES = np.empty(0, np.int32)
+_NO_CONSTS = np.empty(0)
 
 
 class Tree(NamedTuple):
@@ -115,7 +116,8 @@ class Trees:
         for part, width in zip(parts, widths, strict=True):
             if isinstance(part, Trees):
                 nodes = (at - part.offsets[:-1]).repeat(width) + np.arange(len(part.codes))
-                joined.codes[nodes], joined.consts[nodes] = part.codes, part.consts
+                joined.codes[nodes] = part.codes
+                joined.consts[nodes] = part.consts
             else:
                 (joined.codes if isinstance(part, int) else joined.consts)[at] = part
             at = at + width
@@ -139,7 +141,8 @@ class Trees:
         return len(self.offsets) - 1
 
     def __getitem__(self, index: int) -> Tree:
-        start, stop = self.offsets.item(index), self.offsets.item(index + 1)
+        start = self.offsets.item(index)
+        stop = self.offsets.item(index + 1)
         return Tree(self.codes[start:stop].copy(), self.consts[start:stop].copy())
 
     def __iter__(self) -> Iterator[Tree]:
@@ -155,7 +158,8 @@ class Trees:
     def take(self, chosen: np.ndarray) -> "Trees":
         offsets = np.zeros(len(chosen) + 1, np.int64)
         np.add.accumulate(self.sizes[chosen], out=offsets[1:])
-        codes, consts = np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
+        codes = np.empty(offsets[-1], np.int32)
+        consts = np.empty(offsets[-1])
         chosen = np.ascontiguousarray(chosen, np.int64)
         gather(self.codes, self.consts, self.offsets, chosen, codes, consts)
         return Trees(codes, consts, offsets)

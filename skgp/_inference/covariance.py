@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .jacobian import OVERLAP, Span, norms
+from .jacobian import OVERLAP, ColumnSpace, norms
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,7 @@ class Covariance:
     undetermined: np.ndarray
     # Of Student's t. They are infinite where the scale of the noise is known.
     df: float
-    # As in ``Span``.
+    # As in ``ColumnSpace``.
     lengths: np.ndarray
     null_space: np.ndarray
     n_local: int
@@ -27,7 +27,7 @@ class Covariance:
     allows_for_correlation: bool = False
 
     @classmethod
-    def of(cls, span: Span, factor: np.ndarray, df: float) -> "Covariance":
+    def of(cls, span: ColumnSpace, factor: np.ndarray, df: float) -> "Covariance":
         undetermined = span.undetermined | (df < 1)
         return cls(
             factor, undetermined, df, span.lengths, span.null_space, span.n_local, span.blocks
@@ -78,7 +78,7 @@ def student(df: float, coverage: Any) -> Any:
     return special.stdtrit(np.clip(df, 1, 1e12), (1 + coverage) / 2)
 
 
-def sandwich(span: Span, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def sandwich(span: ColumnSpace, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """The factor of the sandwich estimator, whose meat on the basis is ``left.T @ right``.
 
     Among the parameters of many labels only the diagonal is taken, which keeps them in blocks.

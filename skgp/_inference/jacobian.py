@@ -60,7 +60,7 @@ def jacobian_of(form: Form, X: np.ndarray, values: np.ndarray) -> tuple[np.ndarr
     return outputs, Jacobian(derivatives.T, places)
 
 
-class Span(NamedTuple):
+class ColumnSpace(NamedTuple):
     """The column space of a weighted Jacobian J."""
 
     # Orthonormal columns, which are ``J @ to_basis``. So ``to_basis @ to_basis.T`` inverts J'J.
@@ -110,7 +110,7 @@ class Span(NamedTuple):
         return np.column_stack([np.bincount(self.row_blocks, c, n_blocks) for c in table.T])
 
 
-def span_of_matrix(matrix: np.ndarray, lengths: np.ndarray | None = None) -> Span:
+def span_of_matrix(matrix: np.ndarray, lengths: np.ndarray | None = None) -> ColumnSpace:
     """By the singular value decomposition, with columns of unit length."""
     matrix = np.where(np.isfinite(matrix), matrix, 0.0)
     lengths = _lengths(matrix) if lengths is None else lengths
@@ -118,10 +118,10 @@ def span_of_matrix(matrix: np.ndarray, lengths: np.ndarray | None = None) -> Spa
     basis, singular, axes = np.linalg.svd(matrix / lengths, full_matrices=is_wide)
     rank = int((singular > _RANK_TOLERANCE * singular.max(initial=1.0)).sum())
     to_basis = axes[:rank].T / singular[:rank] / lengths[:, None]
-    return Span(basis[:, :rank], to_basis, lengths, axes[rank:].T)
+    return ColumnSpace(basis[:, :rank], to_basis, lengths, axes[rank:].T)
 
 
-def span_of_information(information: np.ndarray, is_free: np.ndarray) -> Span:
+def span_of_information(information: np.ndarray, is_free: np.ndarray) -> ColumnSpace:
     """From J'J alone, where J came from finite differences. It has no basis."""
     lengths = np.sqrt(np.nan_to_num(information.diagonal(), posinf=0.0))
     lengths = np.where(lengths > 0, lengths, 1.0)
@@ -132,10 +132,10 @@ def span_of_information(information: np.ndarray, is_free: np.ndarray) -> Span:
     is_flat = curvatures <= _INFORMATION_TOLERANCE
     to_basis = (axes / lengths[:, None])[:, ~is_flat] / np.sqrt(curvatures[~is_flat])
     null_space = axes[:, is_flat] * (norms(axes[:, is_flat]) > _ROUGH_OVERLAP)[:, None]
-    return Span(to_basis[:0], to_basis, lengths, null_space)
+    return ColumnSpace(to_basis[:0], to_basis, lengths, null_space)
 
 
-def span_of(jacobian: Jacobian, form: Form) -> Span:
+def span_of(jacobian: Jacobian, form: Form) -> ColumnSpace:
     """The column with the most parameters by label gets blocks, if they are many."""
     values, places = jacobian
     if places is None:
@@ -168,7 +168,7 @@ def span_of(jacobian: Jacobian, form: Form) -> Span:
         return whole
 
     units = within.lengths[:, :, None]
-    return Span(
+    return ColumnSpace(
         np.column_stack([rest.basis, within.basis]),
         joined(rest.to_basis, answers @ rest.to_basis / units, within.to_basis / units),
         lengths,
@@ -189,7 +189,7 @@ def _local_parameters(form: Form) -> np.ndarray:
     return local if local.size > _DENSE_LABELS else local[:0]
 
 
-def _within_blocks(columns: np.ndarray, blocks: np.ndarray, n: int) -> Span:
+def _within_blocks(columns: np.ndarray, blocks: np.ndarray, n: int) -> ColumnSpace:
     """Gram-Schmidt in every block at once, twice over for the sake of rounding.
 
     All but the basis have a first axis of blocks.
@@ -212,7 +212,7 @@ def _within_blocks(columns: np.ndarray, blocks: np.ndarray, n: int) -> Span:
         sizes[is_lost] = np.inf
         basis[:, k] /= sizes[blocks]
         to_basis[:, :, k] /= sizes[:, None]
-    return Span(basis, to_basis, lengths, null_space)
+    return ColumnSpace(basis, to_basis, lengths, null_space)
 
 
 def _by_block(columns: np.ndarray, blocks: np.ndarray, n_blocks: int = 0) -> sparse.csr_matrix:

@@ -8,13 +8,13 @@ import numpy as np
 from .._engine.rows import Rows
 from .noise.replicates import replicate_groups
 
-# A table whose target steps one way this seldom, beside the other, was sorted by it.
+# A table is sorted by its target if the steps one way are at most this share of the others.
 _SORTED = 0.05
 _MIN_COPIES = 5
 
 
 class Layout:
-    """It holds no ``Rows`` but those it made, so that it goes when they do."""
+    """It holds no reference to its ``Rows``, so that the weak cache can free both."""
 
     def __init__(self, rows: Rows) -> None:
         self.X = rows.X

@@ -10,7 +10,7 @@ from scipy import special
 from .._engine.forms import Form
 from .._engine.rows import Rows
 from .._losses import Loss
-from .jacobian import Jacobian, Span, jacobian_of, norms, span_of, span_of_matrix
+from .jacobian import ColumnSpace, Jacobian, jacobian_of, norms, span_of, span_of_matrix
 from .layout import layout_of
 from .noise.families import Family
 from .noise.model import NoiseModel
@@ -35,7 +35,7 @@ def is_rounding(residuals: np.ndarray, y: np.ndarray, roots: np.ndarray) -> bool
 class _Weighted(NamedTuple):
     roots: np.ndarray
     residuals: np.ndarray
-    span: Span
+    span: ColumnSpace
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class LinearisedFit:
         return _Weighted(roots, residuals * roots, self._span(roots))
 
     @property
-    def span(self) -> Span:
+    def span(self) -> ColumnSpace:
         return self._working.span
 
     @cached_property
@@ -298,5 +298,5 @@ class LinearisedFit:
         """Of the working residuals, over ``scale``."""
         return self._working.roots * self.shown_deviations / np.sqrt(self.repeats)
 
-    def _span(self, roots: np.ndarray) -> Span:
+    def _span(self, roots: np.ndarray) -> ColumnSpace:
         return span_of(self.jacobian.weighted(roots), self.form)

@@ -1,4 +1,4 @@
-"""The strongest waves in values at uneven places."""
+"""The peaks of the periodogram of unevenly spaced values, by binning and a zero-padded FFT."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ _MAX_CYCLES = 1 << 14
 
 
 def resolved_cycles(x: np.ndarray) -> int:
-    """The most cycles over the range of x that its closer values can follow."""
+    """A Nyquist limit, in cycles over the range of x, from the first decile of its gaps."""
     gaps = np.sort(np.diff(np.unique(x)))
     return int(min(gaps.sum() / gaps[len(gaps) // 10] / 2, _MAX_CYCLES)) + 1 if len(gaps) else 1
 
@@ -15,7 +15,7 @@ def resolved_cycles(x: np.ndarray) -> int:
 def strongest_waves(
     x: np.ndarray, values: np.ndarray, n_peaks: int, most_cycles: int = _MAX_CYCLES
 ) -> np.ndarray:
-    """The radians that each covers over the range of x, the strongest first."""
+    """Their angular frequencies, in radians over the range of x, the strongest first."""
     n_cycles = min(resolved_cycles(x), most_cycles)
     if n_cycles < 2:
         return np.empty(0)

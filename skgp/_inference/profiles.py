@@ -26,7 +26,7 @@ _NEAR = np.array([0.05, 0.2, 0.3])
 # A trace is straight, or hardly bent, if the root and the step differ by less than these shares.
 _STRAIGHT = 0.003
 _BENT = 0.05
-# It has levelled off if a long step adds less than this share to the root.
+# A trace has levelled off if a long step adds less than this share to the root.
 _LEVEL = 0.003
 _STEEP = 1.5
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jacobian import Span
+from .jacobian import ColumnSpace
 
 # A row's variance is its weight to minus one of these: as for a precision, as for a sampling
 # weight, or in between. Leaving the first costs as much deviance as a parameter does under AIC.
@@ -16,7 +16,7 @@ class Residuals(NamedTuple):
     """Weighted as in the fit, and of a size near 1."""
 
     values: np.ndarray
-    span: Span
+    span: ColumnSpace
     # What a shift of the outputs is multiplied by, and the variances of ``values``, by row.
     roots: np.ndarray
     variances: np.ndarray
@@ -30,7 +30,7 @@ class Residuals(NamedTuple):
         return self.values / np.sqrt(self.variances)
 
 
-def residual_variances(span: Span, variances: np.ndarray) -> np.ndarray:
+def residual_variances(span: ColumnSpace, variances: np.ndarray) -> np.ndarray:
     """The diagonal of ``(I - H) V (I - H)``, for the hat matrix H and independent errors."""
     shared, local = np.split(span.basis, [span.n_shared], axis=1)
     of_curve = np.einsum("ij,ij->i", shared @ (shared.T * variances @ shared), shared)
@@ -40,7 +40,7 @@ def residual_variances(span: Span, variances: np.ndarray) -> np.ndarray:
     return np.maximum(variances * (1 - 2 * span.leverages) + of_curve, 1e-8 * variances)
 
 
-def weight_power(span: Span, values: np.ndarray, weights: np.ndarray) -> float:
+def weight_power(span: ColumnSpace, values: np.ndarray, weights: np.ndarray) -> float:
     """The power of its weight by which a row's variance falls, as the residuals show it."""
     is_free = span.leverages < 1 - 1e-6
     if not (np.ptp(weights) and values[is_free].any()):

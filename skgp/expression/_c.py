@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from skgp.expression._categories import UNSEEN, Label, check_distinct
 from skgp.expression._formula import Formula
-from skgp.expression._program import Program
+from skgp.expression._program import CodeDialect
 from skgp.expression._render import ARITHMETIC, Spelling, Term, leaf
 
 _SPELLINGS = ARITHMETIC | {
@@ -54,7 +54,7 @@ def _has_text(labels: Mapping[int, Label]) -> bool:
     return any(isinstance(label, str) for label in labels.values())
 
 
-class _C(Program):
+class _C(CodeDialect):
     spellings = _SPELLINGS
     helpers = _HELPERS
     separator = " || "

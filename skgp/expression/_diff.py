@@ -14,26 +14,26 @@ from skgp.expression._simplify import simplify
 _PIECEWISE = (op.MIN, op.MAX, op.LT, op.GT, op.IN, op.IS_MISSING, op.LOOKUP)
 
 
-class _Node(NamedTuple):
+class _SharedTree(NamedTuple):
     """A tree whose subtrees may be shared, so that its size is known before it is written out."""
 
     code: int
     value: float
     guards: int
     may_fire: int
-    children: tuple["_Node", ...]
+    children: tuple["_SharedTree", ...]
     size: int
     is_piecewise: bool
 
 
 def _node(
-    code: int, *children: _Node, value: float = 0.0, guards: int = 0, may_fire: int = 0
-) -> _Node:
+    code: int, *children: _SharedTree, value: float = 0.0, guards: int = 0, may_fire: int = 0
+) -> _SharedTree:
     is_piecewise = (
         code in _PIECEWISE or guards & op.ZERO > 0 or any(c.is_piecewise for c in children)
     )
     size = 1 + sum(child.size for child in children)
-    return _Node(code, value, guards, may_fire, children, size, is_piecewise)
+    return _SharedTree(code, value, guards, may_fire, children, size, is_piecewise)
 
 
 @cache
@@ -41,11 +41,11 @@ def _rule(text: str) -> Formula:
     return parse(text, ("a", "b"), {})
 
 
-def _applied(text: str, *arguments: _Node, meets_zero: bool = False) -> _Node:
+def _applied(text: str, *arguments: _SharedTree, meets_zero: bool = False) -> _SharedTree:
     """Fill in a rule. If it ``meets_zero``, no other factor may be moved into its quotients."""
     rule = _rule(text)
 
-    def visit(node: int, children: list[_Node]) -> _Node:
+    def visit(node: int, children: list[_SharedTree]) -> _SharedTree:
         code = rule.codes[node]
         if code < 0:
             return arguments[~code]
@@ -66,7 +66,9 @@ def diff(formula: Formula, feature: str) -> Formula:
         raise ValueError(f"{feature!r} is a category, so there is no derivative by it.")
     may_fire = formula.with_guards("auto").guards
 
-    def visit(node: int, below: list[tuple[_Node, _Node | None]]) -> tuple[_Node, _Node | None]:
+    def visit(
+        node: int, below: list[tuple[_SharedTree, _SharedTree | None]]
+    ) -> tuple[_SharedTree, _SharedTree | None]:
         """Return a subtree and its derivative, which is None where it is 0."""
         code, guards = formula.codes[node], formula.guards[node]
         arguments = [argument for argument, _ in below]

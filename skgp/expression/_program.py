@@ -10,7 +10,7 @@ from skgp.expression._render import Dialect, Term, leaf
 _MAX_WIDTH = 72
 
 
-class Program(Dialect):
+class CodeDialect(Dialect):
     helpers: ClassVar[dict[str, tuple[str, str]]]  # by name, the parameters and the value
     encloses_minus = False
 

@@ -2,7 +2,7 @@
 
 from skgp.expression._categories import Label
 from skgp.expression._formula import Formula
-from skgp.expression._program import Program
+from skgp.expression._program import CodeDialect
 from skgp.expression._render import ARITHMETIC, Spelling, Term, leaf
 
 _SPELLINGS = ARITHMETIC | {
@@ -45,7 +45,7 @@ _READ_OBJECTS = [
 ]
 
 
-class _Python(Program):
+class _Python(CodeDialect):
     spellings = _SPELLINGS
     helpers = _HELPERS
 

@@ -19,7 +19,7 @@ _CANCELLED = 1e-4
 _CENTRE_ROWS = 64  # the centre only limits rounding, so the median of a few rows will do
 
 
-class Points:
+class PointCloud:
     """Distinct points of about unit scale.
 
     Every distance given or returned is squared.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skgp.measures._cells import Indices
-from skgp.measures._distances import Points
+from skgp.measures._distances import PointCloud
 from skgp.measures._validation import Floats
 
 MAX_PAIRS = 10_000_000  # for a numeric delta; the automatic graph is linear in the rows
@@ -81,7 +81,7 @@ class _Groups:
         # This order numbers the points, and their numbers decide which tied pairs are sampled.
         order = np.argsort(distinct[:, distinct.std(axis=0).argmax()], kind="stable")
 
-        self.points = Points(distinct[order])
+        self.points = PointCloud(distinct[order])
         self.point_of_row = np.argsort(order)[labels]
         self.n_rows = len(labels)
         self.sizes = np.bincount(self.point_of_row)
@@ -149,7 +149,7 @@ def _closest_pairs(groups: _Groups) -> Indices:
     return np.hstack([closer, tied])
 
 
-def _likely_bound(points: Points, count: float) -> float:
+def _likely_bound(points: PointCloud, count: float) -> float:
     """A distance within which about `count` pairs lie. It saves time, and changes no result."""
     n_points = len(points.coordinates)
     share = count / (n_points**2 / 2)
@@ -162,7 +162,9 @@ def _likely_bound(points: Points, count: float) -> float:
     return abs(float(np.partition(distances, position)[position]))
 
 
-def _closest_points(points: Points, count: int, bound: float) -> tuple[Indices, Indices, Indices]:
+def _closest_points(
+    points: PointCloud, count: int, bound: float
+) -> tuple[Indices, Indices, Indices]:
     """Up to `count` pairs of points within `bound`, closest first, and a level that ties share."""
     worst_rank = np.float64(bound).view(np.int64) | ((1 << _HASH_BITS) - 1)
     batches = [(np.empty(0, np.int64),) * 3]

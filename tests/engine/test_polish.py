@@ -72,7 +72,7 @@ def test_polishing_keeps_the_shape_and_the_guard_and_never_harms(loss, weighted)
 
 
 def test_steps_from_a_sample_of_a_long_table_still_find_the_law(monkeypatch):
-    monkeypatch.setattr("skgp._engine.polish._MAX_SLOPES", 100)
+    monkeypatch.setattr("skgp._engine.polish._MAX_DERIVATIVES", 100)
     X = ref.random_rows(500).X
     found = polished(ref.parse(START)[0], Rows(X, 2 * np.exp(0.7 * X[:, 1]) + 1))
     assert constants(found) == pytest.approx([2, 0.7, 1])

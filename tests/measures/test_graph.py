@@ -138,8 +138,8 @@ def test_memory_is_far_below_a_square_matrix(kind):
 
 
 def test_a_hopeless_delta_is_refused_without_a_search(monkeypatch):
-    monkeypatch.setattr(_graph.Points, "pairs_within", None)
-    monkeypatch.setattr(_graph.Points, "largest_distance", None)
+    monkeypatch.setattr(_graph.PointCloud, "pairs_within", None)
+    monkeypatch.setattr(_graph.PointCloud, "largest_distance", None)
     X = np.random.default_rng(0).uniform(size=(50_000, 3))
     with pytest.raises(ValueError, match=r"more than 10,000,000 pairs.*delta='auto'"):
         build_graph(X, 0.5)

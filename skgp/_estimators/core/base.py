@@ -18,7 +18,7 @@ from ..._losses import Loss
 from ..._search.islands import Islands
 from ..._search.strategy import Strategy
 from ...expression import Primitive
-from ..inputs.data import Given, Split, checked_features, checked_target, checked_weights
+from ..inputs.data import FitArguments, Split, checked_features, checked_target, checked_weights
 from ..inputs.encoding import Encoding
 from . import fitting
 from .alphabet import make_alphabet, primitives_in
@@ -94,7 +94,7 @@ class BaseSearch(StorageMixin, BaseEstimator):
         """Complete the fitted attributes, with those of any ``front`` that is still to be made."""
         self.__dict__.update(front(run) if front else {})
 
-    def _search(self, given: Given) -> None:
+    def _search(self, given: FitArguments) -> None:
         check_parameters(self, self._rules | {"callbacks": CALLBACKS})
         check_run_can_end(self)
         fitting.fit(self, given, self._assemble, self._choose)

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 from ..._engine.budget import Budget
 from ..._engine.trees import CLIPPING_NODES
 from ..._search.strategy import Report
-from ..inputs.data import Given, Split, checked_split
+from ..inputs.data import FitArguments, Split, checked_split
 from .deferred import catch_up
 from .history import History
 from .hooks import observing
@@ -24,7 +24,7 @@ Assemble = Callable[[Split, Budget, np.ndarray], Run]
 Choose = Callable[[Run, Front | None], None]
 
 
-def fit(estimator: Any, given: Given, assemble: Assemble, choose: Choose) -> None:
+def fit(estimator: Any, given: FitArguments, assemble: Assemble, choose: Choose) -> None:
     if estimator.warm_start:
         catch_up(estimator)
     with _all_or_nothing(estimator) as before, np.errstate(all="ignore"):
@@ -58,7 +58,11 @@ def _all_or_nothing(estimator: Any) -> Iterator[Attributes]:
 
 
 def _search(
-    estimator: Any, given: Given, earlier: Attributes | None, assemble: Assemble, choose: Choose
+    estimator: Any,
+    given: FitArguments,
+    earlier: Attributes | None,
+    assemble: Assemble,
+    choose: Choose,
 ) -> None:
     budget, attributes = Budget(estimator.max_evaluations, estimator.max_time), estimator.__dict__
     if earlier is None:

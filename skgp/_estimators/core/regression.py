@@ -64,7 +64,9 @@ class Regression(BaseSearch):
             The fitted estimator.
         """
         self._search(
-            data.Given(X, y, sample_weight, X_val, y_val, sample_weight_val=sample_weight_val)
+            data.FitArguments(
+                X, y, sample_weight, X_val, y_val, sample_weight_val=sample_weight_val
+            )
         )
         return self
 

@@ -13,7 +13,7 @@ from ..._engine.trees import Tree
 from ..._losses import Loss
 from ..._search.islands import Islands
 from ..._search.strategy import Model, Report, Strategy
-from ..inputs.data import Given
+from ..inputs.data import FitArguments
 from .history import History
 from .results import Stages, Vocabulary, updated
 
@@ -51,7 +51,7 @@ class Run:
     memory: dict[Any, Any] = field(default_factory=dict)
     # While the run goes on: the arguments of ``fit``, the places of the rows held out from them,
     # and a copy of the estimator that is fitted up to the last generation.
-    given: Given = field(init=False)
+    given: FitArguments = field(init=False)
     validation_indices: np.ndarray = field(init=False)
     snapshot: Callable[[], Any] = field(init=False)
 

@@ -72,7 +72,8 @@ class ExplainMixin:
         models = [self._model, *(record.expression for record in records)]
         codes = set().union(*(f._formula.codes for model in models for f in formulas_in(model)))
         columns = sorted(~code for code in codes if code < 0)
-        rows, categories = run.training, list(getattr(self, "_categories_in_", ()))
+        rows = run.training
+        categories = list(getattr(self, "_categories_in_", ()))
         self._background_ = background_of(rows.X, rows.weights, columns, categories)._asdict()
 
     def _games(self: Any) -> tuple[Background, list[list[Part | Cut]]]:
@@ -82,6 +83,7 @@ class ExplainMixin:
                 "explain and baseline_ need a summary of the training rows, and this model has "
                 "none: it was saved by an earlier skgp, or its fit has not ended. Fit it again."
             )
-        vocabulary, formulas = self.population_._vocabulary, formulas_in(self._model)
+        vocabulary = self.population_._vocabulary
+        formulas = formulas_in(self._model)
         games = [parts_of(formula._formula, shell_of(formula, vocabulary)) for formula in formulas]
         return Background(**self._background_), games

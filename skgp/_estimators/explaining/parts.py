@@ -21,8 +21,10 @@ class Part:
         self._stand_ins = {
             places[j]: formula.stand_ins[j] for j in places.keys() & formula.stand_ins
         }
-        self._consts, self._primitives = formula.consts[nodes], formula.primitives
-        self._weight, self._is_log = weight, is_log
+        self._consts = formula.consts[nodes]
+        self._primitives = formula.primitives
+        self._weight = weight
+        self._is_log = is_log
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
         rows = X.reshape(prod(X.shape[:-1]), len(self.columns))
@@ -49,16 +51,18 @@ class Cut:
         self._limits = limits
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        return self._cut(sum(part(X[..., own]) for part, own in self._parts))
+        return self._cut(sum(part(X[..., columns]) for part, columns in self._parts))
 
     def along(self, X: np.ndarray, others: np.ndarray, turns: np.ndarray) -> np.ndarray:
         """As for a part. A step changes few parts, so each is followed through its own steps."""
         changes = np.zeros((len(X), len(others), len(self.columns) + 1))
         each = np.arange(len(others))[:, None]
-        for part, own in self._parts:
-            values = part.along(X[:, own], others[:, own], turns[:, own].argsort().argsort())
+        for part, columns in self._parts:
+            values = part.along(
+                X[:, columns], others[:, columns], turns[:, columns].argsort().argsort()
+            )
             changes[..., 0] += values[..., 0]
-            changes[:, each, np.sort(turns[:, own]) + 1] += np.diff(values)
+            changes[:, each, np.sort(turns[:, columns]) + 1] += np.diff(values)
         cut = self._cut(changes.cumsum(axis=-1))
         # An overflow on the way must not reach the end.
         cut[..., -1] = self(X)[:, None]
@@ -78,11 +82,16 @@ def parts_of(formula: Formula, shell: Shell) -> list[Part | Cut]:
 
 def _summands(formula: Formula, root: int) -> list[Part]:
     """A constant factor on a sum is multiplied out."""
-    codes, consts, starts = formula.codes, formula.consts, subtree_starts(formula.codes)
-    parts, pending = [], [(root, 1.0)]
+    codes = formula.codes
+    consts = formula.consts
+    starts = subtree_starts(formula.codes)
+    parts = []
+    pending = [(root, 1.0)]
     while pending:
         node, weight = pending.pop()
-        code, right, left = codes[node], node - 1, starts[node - 1] - 1
+        code = codes[node]
+        right = node - 1
+        left = starts[node - 1] - 1
         if code in (op.ADD, op.SUB):
             pending += [(right, -weight if code == op.SUB else weight), (left, weight)]
         elif code == op.NEG:

@@ -30,13 +30,15 @@ def mean_of(game: Part | Cut, background: Background) -> float:
 
 def shapley_values(games: list[Part | Cut], X: np.ndarray, background: Background) -> np.ndarray:
     """A row in which a part is not finite is NaN."""
-    found, is_finite = np.zeros(X.shape), np.ones(len(X), bool)
+    found = np.zeros(X.shape)
+    is_finite = np.ones(len(X), bool)
     for game in games:
         if game.columns:
-            own = X[:, game.columns]
-            whole, mean = game(own), mean_of(game, background)
+            features = X[:, game.columns]
+            whole = game(features)
+            mean = mean_of(game, background)
             play = _by_subsets if len(game.columns) <= MAX_EXACT else _by_orders
-            found[:, game.columns] += play(game, own, whole, mean, background)
+            found[:, game.columns] += play(game, features, whole, mean, background)
             is_finite &= np.isfinite(whole)
     found[~is_finite] = np.nan
     return found
@@ -65,10 +67,13 @@ def _by_orders(
     game: Part | Cut, X: np.ndarray, whole: np.ndarray, mean: float, background: Background
 ) -> np.ndarray:
     """Turn each invented row into the given one, feature by feature, in a drawn order and back."""
-    n, (others, weights) = len(game.columns), background.of(game.columns)
+    n = len(game.columns)
+    others, weights = background.of(game.columns)
     turns = np.random.default_rng(0).random((N_INVENTED, n)).argsort(axis=1)
-    turns, others = np.vstack([turns, n - 1 - turns]), np.vstack([others, others])
-    weights, found = np.tile(weights / 2, 2), np.empty(X.shape)
+    turns = np.vstack([turns, n - 1 - turns])
+    others = np.vstack([others, others])
+    weights = np.tile(weights / 2, 2)
+    found = np.empty(X.shape)
     for rows in _chunks(len(X), len(others) * n):
         steps = np.diff(_finite(game.along(X[rows], others, turns), mean), axis=-1)
         by_feature = np.take_along_axis(steps, turns[None], axis=-1).transpose(0, 2, 1)

@@ -88,7 +88,8 @@ def _is_numbers_as_text(table: Table, column: int, is_frame: bool) -> bool:
 
 def _repeated_labels(table: Table, column: int) -> tuple[Label, ...]:
     """A label of one row cannot earn a test, and ids would make a stored model huge."""
-    labels, counts = table.labels(column), table.counts(column)
+    labels = table.labels(column)
+    counts = table.counts(column)
     if twins := find_twins(labels, labels):
         raise table.error(
             column,

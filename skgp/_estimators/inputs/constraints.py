@@ -32,17 +32,16 @@ def read_constraints(
 ) -> dict[str, Any]:
     """The fields of the search's ``Rules``, which are about its own columns."""
     assert split.encoding is not None
-    directions, sources, fields = (
-        _directions(monotonic, names),
-        split.encoding.sources,
-        dict[str, Any](),
-    )
+    directions = _directions(monotonic, names)
+    sources = split.encoding.sources
+    fields = dict[str, Any]()
     if directions is not None:
         if unordered := [names[j] for j in split.encoding.categories if directions[j]]:
             raise ValueError(f"monotonic_cst cannot order the categories {brief(unordered)}.")
         # A test for a gap stays as it is while the feature moves.
         fields["directions"] = np.append(directions, np.zeros(len(sources) - len(names)))
-    most, circles = len(names), None
+    most = len(names)
+    circles = None
     if isinstance(together, str):
         most = 1 + (together == "pairwise")
     elif together is not None:

@@ -17,7 +17,7 @@ from .encoding import Encoding
 from .text import DATES_ADVICE
 
 
-class Given(NamedTuple):
+class FitArguments(NamedTuple):
     """The arguments of ``fit``, unchecked."""
 
     X: Any
@@ -43,16 +43,17 @@ class Split(NamedTuple):
     encoding: Encoding | None = None
 
 
-def checked_split(estimator: Any, given: Given, seed: int, *, reset: bool) -> Split:
+def checked_split(estimator: Any, given: FitArguments, seed: int, *, reset: bool) -> Split:
     X = checked_features(estimator, given.X, reset=reset)
     weights = checked_weights(given.sample_weight, len(X))
-    (y, weights), own = estimator._target(readable(given.y, "y"), weights, "y"), weights
+    counts = weights
+    y, weights = estimator._target(readable(given.y, "y"), weights, "y")
     validation = _checked_validation(estimator, given)
     sigma = checked_sigma(given.sigma, len(X))
-    return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed, own)
+    return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed, counts)
 
 
-def _checked_validation(estimator: Any, given: Given) -> Rows | None:
+def _checked_validation(estimator: Any, given: FitArguments) -> Rows | None:
     if (given.X_val is None) != (given.y_val is None):
         raise ValueError("X_val and y_val must be given together.")
     if given.X_val is None:
@@ -319,15 +320,14 @@ def split_rows(
 
     ``counts`` has the weights before those of the classes, which repeat no row.
     """
-    kept, held_out = np.flatnonzero(weights), np.empty(0, np.intp)
+    kept = np.flatnonzero(weights)
+    held_out = np.empty(0, np.intp)
     counts = (weights if counts is None else counts)[kept]
     if len(kept) < len(y):
-        X, y, weights, sigma = (
-            X[kept],
-            y[kept],
-            weights[kept],
-            sigma if sigma is None else sigma[kept],
-        )
+        X = X[kept]
+        y = y[kept]
+        weights = weights[kept]
+        sigma = sigma if sigma is None else sigma[kept]
     counts = counts if np.ptp(counts) and not (counts % 1).any() else None
     weights = weights if sigma is None else weights * (sigma.min() / sigma) ** 2
     rows = Rows(X, y, weights, sigma, counts)
@@ -337,7 +337,8 @@ def split_rows(
         raise ValueError("validation_fraction needs at least 2 samples, but got 1 sample.")
     n_held_out = min(max(1, round(fraction * len(rows))), len(rows) - 1)
     order = np.random.default_rng(seed).permutation(len(rows))
-    held_out, rest = np.sort(order[:n_held_out]), np.sort(order[n_held_out:])
+    held_out = np.sort(order[:n_held_out])
+    rest = np.sort(order[n_held_out:])
     return Split(rows.take(rest), rows.take(held_out), kept[held_out], kept[rest], rows.X, seed)
 
 

@@ -54,9 +54,9 @@ class Encoding:
         if self.changes_nothing:
             return {}
         tests = np.arange(len(self.columns)) >= self.n_features
-        labelled = {j: len(own) for j, own in self.categories.items() if np.ptp(rows.box[j])}
-        own = {"extra_prices": self.prices, "tests": tests, "labelled": labelled}
-        return own | {"extra_nodes": self.columns.sizes - 1}
+        labelled = {j: len(labels) for j, labels in self.categories.items() if np.ptp(rows.box[j])}
+        settings = {"extra_prices": self.prices, "tests": tests, "labelled": labelled}
+        return settings | {"extra_nodes": self.columns.sizes - 1}
 
     def rows(self, rows: Rows) -> Rows:
         """As the search sees them."""

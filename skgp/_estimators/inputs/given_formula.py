@@ -54,7 +54,9 @@ def read_form(
 
 
 def fitted_expression(form: Form, X: np.ndarray, fallback: float, named: bool) -> Expression:
-    formula, codes, consts = form.with_lookups(), list[int](), list[float]()
+    formula = form.with_lookups()
+    codes = list[int]()
+    consts = list[float]()
     for code, const in zip(*formula[:2], strict=True):
         if code == op.NEG and codes[-1] == op.CONST:
             consts[-1] = -consts[-1]
@@ -69,7 +71,7 @@ def fitted_expression(form: Form, X: np.ndarray, fallback: float, named: bool) -
         fallback=fallback,
         X=X,
         named=named,
-        categories={column: list(own.values()) for column, own in formula.categories.items()},
+        categories={column: list(labels.values()) for column, labels in formula.categories.items()},
         stand_ins=formula.stand_ins,
     )
 
@@ -95,8 +97,8 @@ def checked_initial(
     initial: Mapping[str, Any] | None, form: Form, bounds: np.ndarray
 ) -> dict[int, float]:
     """The user's starting values, over the numbers that an ``Expression`` came with."""
-    own = np.clip(form.values, *bounds)
-    found = {index: value for index, value in enumerate(own) if np.isfinite(value)}
+    clipped = np.clip(form.values, *bounds)
+    found = {index: value for index, value in enumerate(clipped) if np.isfinite(value)}
     for index, (name, value) in _by_index("initial", initial, form).items():
         low, high = bounds[:, index]
         if not (isinstance(value, Real) and np.isfinite(float(value)) and low <= value <= high):
@@ -125,10 +127,13 @@ def _by_index(
 
 def _without_brackets(text: str, features: tuple[str, ...]) -> tuple[str, dict[str, int | None]]:
     """The text with each ``[column]`` blanked out, and the constants, each with its column."""
-    tokens, plain, known = list(_TOKEN.finditer(text)), list(text), _KNOWN_WORDS.union(features)
+    tokens = list(_TOKEN.finditer(text))
+    plain = list(text)
+    known = _KNOWN_WORDS.union(features)
     constants: dict[str, int | None] = {}
     for place, (token, following) in enumerate(pairwise(tokens)):
-        name, column = token["name"], None
+        name = token["name"]
+        column = None
         # The fifth constant of a polynomial is also called e.
         is_euler = name == "e" and following["symbol"] in ("**", "^")
         if not name or is_euler or plain[token.start("name")] == " ":
@@ -175,8 +180,8 @@ def _of_text(text: str, features: tuple[str, ...], primitives: tuple[Primitive, 
         feature_names=features,
     )
     compared = compared_nodes(formula)
-    sloped = {group for node, group in enumerate(groups) if node not in compared}
-    if steps := [name for index, name in enumerate(names) if index not in sloped]:
+    differentiable = {group for node, group in enumerate(groups) if node not in compared}
+    if steps := [name for index, name in enumerate(names) if index not in differentiable]:
         raise ValueError(
             f"The constant {steps[0]!r} is only in a comparison, where least squares has no slope "
             "to follow. Write its number, or use a smooth step such as logistic((x - c)/width)."
@@ -186,18 +191,19 @@ def _of_text(text: str, features: tuple[str, ...], primitives: tuple[Primitive, 
 
 
 def _of_expression(expression: Expression, features: tuple[str, ...]) -> Form:
-    own, columns = expression._formula, {name: j for j, name in enumerate(features)}
-    for name in (own.feature_names[j] for j in own.columns()):
+    given = expression._formula
+    columns = {name: j for j, name in enumerate(features)}
+    for name in (given.feature_names[j] for j in given.columns()):
         if name not in columns:
             raise ValueError(
                 f"The expression uses the feature {name!r}, which is not among {brief(features)}."
             )
-    new = {j: columns[own.feature_names[j]] for j in own.columns()}
-    moved = own._replace(
-        codes=[~new[~code] if code < 0 else code for code in own.codes],
+    new = {j: columns[given.feature_names[j]] for j in given.columns()}
+    moved = given._replace(
+        codes=[~new[~code] if code < 0 else code for code in given.codes],
         feature_names=features,
-        categories={new[j]: labels for j, labels in own.categories.items() if j in new},
-        stand_ins={new[j]: value for j, value in own.stand_ins.items() if j in new},
+        categories={new[j]: labels for j, labels in given.categories.items() if j in new},
+        stand_ins={new[j]: value for j, value in given.stand_ins.items() if j in new},
         digits={},
         limits=None,
     )
@@ -209,9 +215,13 @@ def _with_labels(form: Form, labels_of: LabelsOf | None, is_typed: bool) -> Form
 
     An ``Expression`` leaves a label with too few rows to the typical value, as the search did.
     """
-    formula, needed = form.formula, Counter(own.column for own in form.by_label.values())
-    consts, by_label, categories = list(formula.consts), dict(form.by_label), {}
-    tested, numeric = formula.label_indices(), formula.numeric_columns()
+    formula = form.formula
+    needed = Counter(by.column for by in form.by_label.values())
+    consts = list(formula.consts)
+    by_label = dict(form.by_label)
+    categories = {}
+    tested = formula.label_indices()
+    numeric = formula.numeric_columns()
     for column in sorted({*needed, *formula.columns(op.LABEL, op.LOOKUP)}):
         name = formula.feature_names[column]
         if labels_of is None:
@@ -220,7 +230,8 @@ def _with_labels(form: Form, labels_of: LabelsOf | None, is_typed: bool) -> Form
             raise ValueError(
                 f"{name!r} gives constants their labels, so use a copy of it elsewhere."
             )
-        counts, symbols = labels_of(column), [s for s in by_label if by_label[s].column == column]
+        counts = labels_of(column)
+        symbols = [s for s in by_label if by_label[s].column == column]
         labels = [label for label, count in counts.items() if count >= needed[column]]
         for label in counts.keys() - labels if is_typed or not labels else ():
             raise ValueError(
@@ -249,7 +260,7 @@ def _with_labels(form: Form, labels_of: LabelsOf | None, is_typed: bool) -> Form
 
 def _check_features(form: Form, named: bool) -> None:
     features = form.formula.feature_names
-    used = {*form.formula.columns(), *(own.column for own in form.by_label.values())}
+    used = {*form.formula.columns(), *(by.column for by in form.by_label.values())}
     if not used:
         raise ValueError(
             f"The formula uses no feature: {brief(list(form.symbols))} were taken as constants. "

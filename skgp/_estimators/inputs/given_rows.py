@@ -6,7 +6,7 @@ import numpy as np
 
 from ... import _operators as op
 from ..._engine.forms import Form
-from ..._search.formula.twins import independence
+from ..._search.formula.equivalents import independence
 from ...expression._formula import Formula
 
 # Added to a feature, it changes no number but zero, and leaves room for a cube.
@@ -27,19 +27,21 @@ def check_gaps(formula: Formula, X: np.ndarray) -> np.ndarray:
 
 def through_zeros(form: Form, X: np.ndarray) -> Form:
     """Where a feature of 0 makes a divisor or the argument of a logarithm 0, aim for the limit."""
-    formula, zeros = form.formula, (X == 0).any(axis=0)
+    formula = form.formula
+    zeros = (X == 0).any(axis=0)
     at_nodes = form.at_nodes(X[(X == 0).any(axis=1)], _arbitrary(form, 1))
     is_inside = np.zeros(len(formula.codes), bool)
     for node in reversed(range(len(is_inside))):
-        children, code = form.children[node], formula.codes[node]
+        children = form.children[node]
+        code = formula.codes[node]
         guards = op.OPERATORS[code].guards if code in op.OPERATORS else 0
         is_inside[children] = is_inside[node] and code not in _TESTS
         if guards & ~formula.guards[node] & op.ZERO and np.any(at_nodes[children[-1]] == 0):
             is_inside[children[-1]] = True
     nodes = []
-    for node, own in enumerate(zip(*formula[:3], form.groups, strict=True)):
-        nodes.append(own)
-        if own[0] < 0 and is_inside[node] and zeros[~own[0]]:
+    for node, entry in enumerate(zip(*formula[:3], form.groups, strict=True)):
+        nodes.append(entry)
+        if entry[0] < 0 and is_inside[node] and zeros[~entry[0]]:
             nodes += [(op.CONST, NEARLY_ZERO, 0, -1), (op.ADD, 0.0, 0, -1)]
     codes, consts, guarded, groups = map(list, zip(*nodes, strict=True))
     formula = formula._replace(codes=codes, consts=consts, guards=guarded)
@@ -49,17 +51,19 @@ def through_zeros(form: Form, X: np.ndarray) -> Form:
 def check_limits(form: Form, X: np.ndarray, scale: float, row_numbers: np.ndarray) -> None:
     """On the way to zero the formula must settle, and not jump when rounding takes over."""
     codes, consts = form.formula[:2]
-    nudged = (n for n in range(1, len(codes)) if consts[n] == NEARLY_ZERO and codes[n - 1] < 0)
-    for column in sorted({~codes[node - 1] for node in nudged}):
+    offsets = (n for n in range(1, len(codes)) if consts[n] == NEARLY_ZERO and codes[n - 1] < 0)
+    for column in sorted({~codes[node - 1] for node in offsets}):
         at = np.flatnonzero(X[:, column] == 0)
         nearest = np.abs(X[:, column]).min(where=np.abs(X[:, column]) > 0, initial=1.0)
-        path, moved = [], X[at]
+        path = []
+        moved = X[at]
         for moved[:, column] in np.geomspace(1e-4 * nearest, NEARLY_ZERO, 30):
             path.append(form.outputs(moved, form.values[None])[0] / scale)
         steps = np.abs(np.diff(path, axis=0))
         settles = (steps[-1] < 1e-6) & (np.diff(steps, axis=0) < 1e-6).all(axis=0)
         if not settles.all():
-            name, row = form.formula.feature_names[column], row_numbers[at[settles.argmin()]]
+            name = form.formula.feature_names[column]
+            row = row_numbers[at[settles.argmin()]]
             raise ValueError(
                 f"The formula must be finite on every row, but {name!r} is 0 in row {row}, where "
                 "it has no limit that can be computed. Drop such rows, or write the formula so "
@@ -70,7 +74,8 @@ def check_limits(form: Form, X: np.ndarray, scale: float, row_numbers: np.ndarra
 def check_origins(form: Form, X: np.ndarray) -> None:
     """Refuse constants that rounding confounds only because a feature lies far from zero."""
     for column in form.formula.required_columns():
-        low, width = X[:, column].min(), np.ptp(X[:, column])
+        low = X[:, column].min()
+        width = np.ptp(X[:, column])
         if abs(low) > 10 * width > 0 and independence(form, X, form.values) < 1e-12:
             moved = X.copy()
             moved[:, column] -= low - width

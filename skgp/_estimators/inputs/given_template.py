@@ -50,13 +50,14 @@ def read_template(
     except ValueError as error:
         raise ValueError(f"The template {brief(text)} cannot be used. {error}") from error
     # The search has further columns, for the tests of categories and gaps.
-    codes, sources = np.array(formula.codes, np.int32), encoding.sources
+    codes = np.array(formula.codes, np.int32)
+    sources = encoding.sources
     codes[~codes >= len(features)] -= len(sources) - len(features)
-    holes = {name: np.flatnonzero(np.isin(sources, own)) for name, own in holes.items()}
+    holes = {name: np.flatnonzero(np.isin(sources, columns)) for name, columns in holes.items()}
     tree = Tree(codes, np.nan_to_num(formula.consts, nan=1.0))
-    by_label = {symbol: own.column for symbol, own in form.by_label.items()}
-    own = np.array(form.groups), form.symbols, len(sources), holes, primitives, by_label
-    return Structure(text, tree, *own)
+    by_label = {symbol: by.column for symbol, by in form.by_label.items()}
+    parts = np.array(form.groups), form.symbols, len(sources), holes, primitives, by_label
+    return Structure(text, tree, *parts)
 
 
 def labelled_columns(text: str, features: tuple[str, ...]) -> list[int]:
@@ -76,7 +77,8 @@ def check_template(template: Structure, rules: Rules) -> None:
             f"max_size leaves {rules.max_size}."
         )
     # A hole can have any one unit, as a constant can.
-    holes, (codes, consts) = template.hole_at, template.tree
+    holes = template.hole_at
+    codes, consts = template.tree
     tree = Tree(np.where(holes < 0, codes, op.CONST), np.where(holes < 0, consts, 1.0))
     groups = np.where(holes < 0, template.named, len(template.names) + holes)
     if rules.units is not None and rules.units.of_constants(tree, groups) is None:
@@ -92,7 +94,9 @@ def _without_calls(
 ) -> tuple[str, dict[str, np.ndarray]]:
     """The text with each hole's arguments blanked out, and the columns of each hole."""
     functions = {*FUNCTIONS, *ALIASES, *(primitive.name for primitive in primitives)}
-    tokens, plain, words = _TOKEN.finditer(text), text, set(features)
+    tokens = _TOKEN.finditer(text)
+    plain = text
+    words = set(features)
     holes: dict[str, np.ndarray] = {}
     for token in tokens:
         words.add(token["name"])
@@ -127,7 +131,8 @@ def _arguments(
     """The columns, and where the call ends."""
     columns: list[int] = []
     while True:
-        token, following = next(tokens), next(tokens, None)
+        token = next(tokens)
+        following = next(tokens, None)
         separator = following and following["symbol"]
         if not (token["name"] or token["quoted"]) or not following or separator not in (",", ")"):
             raise ValueError(

@@ -30,7 +30,8 @@ class NamedUnits:
 
     def of_constants(self, nodes: Mapping[str, np.ndarray]) -> list[str]:
         """In the order in which ``groups`` numbers them."""
-        tree, groups = Tree(nodes["codes"], nodes["consts"]), nodes["groups"]
+        tree = Tree(nodes["codes"], nodes["consts"])
+        groups = nodes["groups"]
         found = self.units.of_constants(tree, groups)
         # Equal numbers have one name, though they may be equal by chance.
         found = self.units.of_constants(tree) if found is None else found
@@ -94,8 +95,8 @@ def unit_notes(X_units: FeatureUnits, y_units: str | None, names: tuple[str, ...
         owners.setdefault(text, []).append(repr(names[j]))
     owners.setdefault(y_units, []).append("the target")
     return [
-        f"The unit {text!r} of {listed(own)} was read as {_spelt_out(_parsed(text, 'A unit'))}."
-        for text, own in owners.items()
+        f"The unit {text!r} of {listed(of_unit)} was read as {_spelt_out(_parsed(text, 'A unit'))}."
+        for text, of_unit in owners.items()
         if text
     ]
 
@@ -149,7 +150,7 @@ def _awkwardness(powers: dict[str, float]) -> tuple[bool, int, float]:
 
 def _product(powers: dict[str, float]) -> str:
     def side(sign: int) -> list[str]:
-        own = ((symbol, sign * power) for symbol, power in powers.items() if sign * power > 0)
-        return [symbol if power == 1 else f"{symbol}**{power:.9g}" for symbol, power in own]
+        factors = ((symbol, sign * power) for symbol, power in powers.items() if sign * power > 0)
+        return [symbol if power == 1 else f"{symbol}**{power:.9g}" for symbol, power in factors]
 
     return "/".join(["*".join(side(1)) or "1", *side(-1)])

@@ -20,11 +20,16 @@ _MAX_ROWS = 50_000
 # The rows that a test needs on either side, in a table that is not tiny.
 _LEAST_ROWS = 5
 # For each category and target: the tests of one label, and the cuts in the order of effects.
-_MAX_SINGLES, _MAX_CUTS = 12, 4
+_MAX_SINGLES = 12
+_MAX_CUTS = 4
 # The quick additive fit: its bins for a number, its passes, and the rows of doubt in an effect.
-_BINS, _PASSES, _PRIOR_ROWS = 8, 4, 3.0
+_BINS = 8
+_PASSES = 4
+_PRIOR_ROWS = 3.0
 # Each test of labels is a column of floats. On a large table, only the most telling are made.
-_TESTS_PER_FEATURE, _LEAST_ROOM, _FREE_VALUES = 2, 24, 1 << 22
+_TESTS_PER_FEATURE = 2
+_LEAST_ROOM = 24
+_FREE_VALUES = 1 << 22
 
 # A category, and the indices of the labels that pass.
 Test = tuple[int, tuple[int, ...]]
@@ -48,7 +53,8 @@ def choose_encoding(
     sample = np.arange(len(rows))
     if len(rows) > _MAX_ROWS:
         sample = np.random.default_rng(0).choice(len(rows), _MAX_ROWS, replace=False)
-    X, n_gaps = rows.X[sample], np.isnan(rows.X).sum(axis=0)
+    X = rows.X[sample]
+    n_gaps = np.isnan(rows.X).sum(axis=0)
     least = least_rows(len(X))
     stand_ins = {j: _typical(X[:, j]) for j in range(X.shape[1]) if j not in categories}
     columns = [_filled(j, stand_ins, bool(n)) for j, n in enumerate(n_gaps)]
@@ -82,8 +88,10 @@ def least_rows(n_rows: int) -> int:
 
 def _gain(effects: Effects, labels: tuple[int, ...]) -> float:
     """The chi-squared of these labels against the others."""
-    is_inside, precisions = np.isin(effects.labels, labels), effects.precisions
-    inside, outside = precisions[is_inside].sum(), precisions[~is_inside].sum()
+    is_inside = np.isin(effects.labels, labels)
+    precisions = effects.precisions
+    inside = precisions[is_inside].sum()
+    outside = precisions[~is_inside].sum()
     if not outside:
         return float((precisions @ effects.values) ** 2 / inside)
     gaps = effects.values - np.average(effects.values, weights=precisions)
@@ -142,17 +150,19 @@ def _additive_effects(
 ) -> dict[int, Effects]:
     """By backfitting, so that a label is not credited with what other features explain."""
     sums = loss.link.to_sum(np.full(len(y), loss.best_constant(y, weights)))
-    effects, found = [np.zeros(level.max() + 1) for level in levels], {}
+    effects = [np.zeros(level.max() + 1) for level in levels]
+    found = {}
     for _ in range(_PASSES):
-        own, target = loss.working(y, sums, weights)
-        own, residuals = own / own.mean(), target - sums
+        working, target = loss.working(y, sums, weights)
+        working = working / working.mean()
+        residuals = target - sums
         for j, level in enumerate(levels):
             residuals += effects[j][level]
-            totals = np.bincount(level, own)
-            effects[j] = np.bincount(level, own * residuals) / (totals + _PRIOR_ROWS)
+            totals = np.bincount(level, working)
+            effects[j] = np.bincount(level, working * residuals) / (totals + _PRIOR_ROWS)
             residuals -= effects[j][level]
             if j in categories:
-                noise = np.mean(own * residuals**2) or 1.0
+                noise = np.mean(working * residuals**2) or 1.0
                 labels = np.flatnonzero(totals[_FIRST_LABEL:])
                 places = labels + _FIRST_LABEL
                 found[j] = Effects(labels, effects[j][places], totals[places] / noise)
@@ -184,7 +194,8 @@ def _groups(
     cuts = _cuts(values[order], precisions[order])
     runs = [order[a:b] for a, b in pairwise([0, *cuts, n])] if len(cuts) > 1 else []
     for cut in cuts:
-        low, high = order[:cut], order[cut:]
+        low = order[:cut]
+        high = order[cut:]
         runs += [min(low, high, key=lambda run: (len(run), counts[labels[run]].sum()))]
         runs += [] if covers else [low, high]
     for run in runs:
@@ -200,9 +211,12 @@ def _cuts(values: np.ndarray, precisions: np.ndarray) -> list[int]:
     """Split ordered effects into runs that are alike, for as long as a cut is more than chance."""
 
     def best_cut(start: int, stop: int) -> tuple[float, int]:
-        own = precisions[start:stop]
-        pull = np.cumsum(own * (values[start:stop] - np.average(values[start:stop], weights=own)))
-        below, above = np.cumsum(own)[:-1], np.cumsum(own[::-1])[-2::-1]
+        in_run = precisions[start:stop]
+        pull = np.cumsum(
+            in_run * (values[start:stop] - np.average(values[start:stop], weights=in_run))
+        )
+        below = np.cumsum(in_run)[:-1]
+        above = np.cumsum(in_run[::-1])[-2::-1]
         gains = np.append(0.0, pull[:-1] ** 2 * (1 / below + 1 / above))
         # Cutting mere noise, once it is ordered, gains about two thirds for each label.
         return gains.max() - 0.7 * (stop - start) - 2, start + int(gains.argmax())

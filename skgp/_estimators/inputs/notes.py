@@ -16,7 +16,8 @@ def column_notes(
 ) -> list[str]:
     """``X`` has the training rows, as they were before the encoding. A lookup ``used`` some."""
     tested = set(encoding.sources[encoding.n_features :].tolist()).union(used)
-    lows, highs = np.fmin.reduce(X), np.fmax.reduce(X)
+    lows = np.fmin.reduce(X)
+    highs = np.fmax.reduce(X)
     left_out: dict[str, list[str]] = {}
     for j, name in enumerate(names):
         if j in tested or (j not in encoding.categories and lows[j] < highs[j]):
@@ -29,9 +30,10 @@ def column_notes(
             reason = "the value never changes"
         left_out.setdefault(reason, []).append(repr(name))
     return [
-        f"The column{'s' * (len(own) > 1)} {listed(own)} {'were' if len(own) > 1 else 'was'} left "
+        f"The column{'s' * (len(columns) > 1)} {listed(names)} "
+        f"{'were' if len(columns) > 1 else 'was'} left "
         f"out: {reason}."
-        for reason, own in left_out.items()
+        for reason, columns in left_out.items()
     ]
 
 

@@ -26,7 +26,8 @@ class SeedReader:
         self, given: Seeds, names: tuple[str, ...], primitives: tuple[Primitive, ...]
     ) -> None:
         self.given = [given] if isinstance(given, Mapping) else given
-        self.names, self.primitives = names, primitives
+        self.names = names
+        self.primitives = primitives
 
     def with_tests(self, encoding: Encoding) -> Encoding:
         """With a column for each test that a seed makes, whichever the encoding would choose."""
@@ -54,12 +55,15 @@ class SeedReader:
 
     def guesses(self, encoding: Encoding, search: TemplateSearch) -> list[dict[int, Tree]]:
         """By the number of their hole. A bare formula is tried in each hole with its features."""
-        holes, found = search.structure.holes, dict[tuple[int, int], dict[int, Tree]]()
+        holes = search.structure.holes
+        found = dict[tuple[int, int], dict[int, Tree]]()
         for position, name, label, tree in self._trees(encoding):
             tree = _in_columns(tree, encoding, label)
             if search.rules.faults(Trees.pack(as_written(tree).terms)).any():
                 raise ValueError(f"{label} has a term with features that may not meet.")
-            fits = [np.isin(~tree.codes[tree.codes < 0], own).all() for own in holes.values()]
+            fits = [
+                np.isin(~tree.codes[tree.codes < 0], columns).all() for columns in holes.values()
+            ]
             places = [j for j, hole in enumerate(holes) if fits[j] and name in (None, hole)]
             if not places:
                 raise ValueError(
@@ -84,7 +88,8 @@ class SeedReader:
                 # The search finds for itself which constants go by label.
                 is_kept = np.ones(tree.size, bool)
                 for first, last in lookup_spans(tree.codes):
-                    is_kept[first], is_kept[first + 2 : last + 1] = False, False
+                    is_kept[first] = False
+                    is_kept[first + 2 : last + 1] = False
                 yield (
                     position,
                     hole,
@@ -106,16 +111,15 @@ def _test_of(test: Tree) -> tuple[int, frozenset[float]]:
 def _in_columns(tree: Tree, encoding: Encoding, label: str) -> Tree:
     """With the search's own columns for its tests and its filled gaps."""
     columns = {
-        _test_of(own): j for j, own in enumerate(encoding.columns) if j >= encoding.n_features
+        _test_of(column): j for j, column in enumerate(encoding.columns) if j >= encoding.n_features
     }
-    codes, is_kept = (
-        tree.codes.copy(),
-        (tree.codes != op.FILL) & (np.roll(tree.codes, -1) != op.FILL),
-    )
+    codes = tree.codes.copy()
+    is_kept = (tree.codes != op.FILL) & (np.roll(tree.codes, -1) != op.FILL)
     for nodes in _tests_in(tree):
         if (test := _test_of(Tree(*(array[nodes] for array in tree)))) not in columns:
             raise ValueError(f"{label} has a test that the last fit lacked. Set warm_start=False.")
-        codes[nodes.start], is_kept[nodes.start + 1 : nodes.stop] = ~columns[test], False
+        codes[nodes.start] = ~columns[test]
+        is_kept[nodes.start + 1 : nodes.stop] = False
     return Tree(codes[is_kept], tree.consts[is_kept])
 
 

@@ -14,7 +14,8 @@ from ...expression._names import brief
 # So few distinct values lose little as labels, such as "1", "2", "3+", or "5 mg" and "10 mg".
 _FEW = 12
 # The distinct cells that are looked at, and the rows that an average code has.
-_MAX_CELLS, _ROWS_PER_CODE = 2_000, 5
+_MAX_CELLS = 2_000
+_ROWS_PER_CODE = 5
 
 _GAP = re.compile(r"[\W_]*|n[/.]?[ad]\.?|nan|null|missing|#[a-z/0]+[!?]?|<na>|\\n", re.I)
 _NUMBER = re.compile(r"(?:\d+(?:[.,'\u2019\s]\d+)*|[.,]\d+)(?:e[-+]?\d+)?", re.I)
@@ -24,7 +25,9 @@ _DECIMAL = re.compile(r"(\d+|\d*[.,]\d+)(e[-+]?\d+)?", re.I)
 _SIGNS = re.compile(r"[-+\u2212<>≤≥=~$€£¥₹(\s]*#[%$€£¥₹*+)\s]*")
 _UNIT = re.compile(r"[-+\u2212]?#\s*(?!(st|nd|rd|th)$)[^\d#]{1,12}")
 
-_DAY, _MONTH, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])", r"[12]\d{3}"
+_DAY = r"(0?[1-9]|[12]\d|3[01])"
+_MONTH = r"(0?[1-9]|1[0-2])"
+_YEAR = r"[12]\d{3}"
 _NAME = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _CLOCK = r"\d{1,3}:[0-5]\d(:[0-5]\d([.,]\d+)?)?\s*([ap]m)?"
 _DATE = re.compile(
@@ -46,8 +49,10 @@ DATES_ADVICE = (
 
 def misread(cells: Mapping[object, int]) -> str | None:
     """Why a column is no category, and the way out. ``cells`` has the rows of each value."""
-    strays = (cell for cell in cells if isinstance(cell, str) and not is_float(cell))
-    seen = {str(cell): cells[cell] for cell in chain(islice(cells, _MAX_CELLS), islice(strays, 9))}
+    odd_cells = (cell for cell in cells if isinstance(cell, str) and not is_float(cell))
+    seen = {
+        str(cell): cells[cell] for cell in chain(islice(cells, _MAX_CELLS), islice(odd_cells, 9))
+    }
     gaps = [text for text in seen if _GAP.fullmatch(text.strip())]
     others = {text: rows for text, rows in seen.items() if text not in gaps}
     return _as_dates(others) or _as_numbers(others, gaps)
@@ -99,11 +104,11 @@ def _as_numbers(rows: dict[str, int], gaps: list[str]) -> str | None:
             "Remove what is not part of the number with .str.replace, and convert the rest with "
             "pandas.to_numeric or polars' .cast(pl.Float64)."
         )
-    if not (strays := adorned or gaps or words):
+    if not (odd_cells := adorned or gaps or words):
         return None
-    return _cell(strays[0]) + (
+    return _cell(odd_cells[0]) + (
         "Replace such cells by a number, or make them gaps: "
-        f"na_values={brief(strays[:3])} in pandas.read_csv, or null_values= in polars.read_csv."
+        f"na_values={brief(odd_cells[:3])} in pandas.read_csv, or null_values= in polars.read_csv."
     )
 
 

@@ -11,7 +11,7 @@ from ..._search.strategy import Strategy
 from ..._search.sums.classes import ClassSearch
 from ..._search.sums.search import SumSearch
 from ..core.docstrings import estimator
-from ..inputs.data import Given, Split
+from ..inputs.data import FitArguments, Split
 from ..inputs.labels import checked_labels, class_numbers
 from .sums_base import BaseSums
 
@@ -57,7 +57,9 @@ class BaseClassSums(BaseSums):
         self
             The fitted estimator.
         """
-        self._search(Given(X, y, sample_weight, X_val, y_val, sample_weight_val=sample_weight_val))
+        self._search(
+            FitArguments(X, y, sample_weight, X_val, y_val, sample_weight_val=sample_weight_val)
+        )
         return self
 
     @property

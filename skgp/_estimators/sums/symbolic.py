@@ -18,7 +18,7 @@ from ..core.regression import Regression
 from ..core.run import Run
 from ..core.uncertainty import UncertaintyMixin
 from ..explaining.terms import TermsMixin
-from ..inputs.data import Given, Split
+from ..inputs.data import FitArguments, Split
 from .knowledge import InformedSums
 from .noise_kind import noise_kind
 from .rivals import rivals_of
@@ -123,7 +123,7 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         self
             The fitted estimator.
         """
-        self._search(Given(X, y, sample_weight, X_val, y_val, sigma, sample_weight_val))
+        self._search(FitArguments(X, y, sample_weight, X_val, y_val, sigma, sample_weight_val))
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -52,8 +52,8 @@ class AR1(NamedTuple):
         """With a nugget, averaged over the values of both that the residuals allow.
 
         The cosine transform makes such rows independent, with a variance for each frequency, as in
-        Whittle's likelihood. It is the restricted one (REML), since a fit takes slow drifts for its
-        own and so hides them.
+        Whittle's likelihood. It is the restricted one (REML), since a fit absorbs slow drifts
+        and so hides them.
         """
         order = self.order
         n = len(order)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..._inference.jacobian import Span, span_of_information
+from ..._inference.jacobian import ColumnSpace, span_of_information
 from ..._inference.noise.model import NoiseModel
 from .shooting import EXACT, FINE_TOLERANCE, Shooting, Shot
 
@@ -65,7 +65,7 @@ class SystemFit:
         return bool((self.squares <= self.shooting.floors * (1e-6 / EXACT) ** 2).all())
 
     @cached_property
-    def span(self) -> Span:
+    def span(self) -> ColumnSpace:
         return span_of_information(self.normal[:, :-1], ~self.shooting.is_known)
 
     @property

@@ -12,9 +12,9 @@ from ..._inference.noise.families import family_of
 from ..._inference.noise.model import NoiseModel, irls
 from ..._inference.noise.variance import relative_to
 from ..._losses import Loss
+from .equivalents import plainest
 from .labels import best_by_label
 from .search import best_constants
-from .twins import plainest
 
 
 class Fitted(NamedTuple):

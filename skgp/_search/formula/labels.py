@@ -26,22 +26,22 @@ _HEATS = (12, 5), (4, 15)
 _N_ALONE = 2
 
 
-class Column:
+class LabelColumn:
     """The constants that go by the labels of one column."""
 
     def __init__(self, form: Form, rows: Rows, column: int) -> None:
         self.form = form
         self.rows = rows
-        self.symbols = [s for s, own in form.by_label.items() if own.column == column]
+        self.symbols = [s for s, by in form.by_label.items() if by.column == column]
         # By label and symbol.
         self.places = np.array([np.flatnonzero(form.symbol_of == s) for s in self.symbols]).T
         self.labelling = Labelling(rows.X[:, column].astype(np.intp), len(self.places))
         self.others = ~np.isin(form.symbol_of, self.symbols)
 
     @classmethod
-    def all_of(cls, form: Form, rows: Rows) -> list["Column"]:
+    def all_of(cls, form: Form, rows: Rows) -> list["LabelColumn"]:
         """Every row must have its labels."""
-        return [cls(form, rows, j) for j in sorted({own.column for own in form.by_label.values()})]
+        return [cls(form, rows, j) for j in sorted({by.column for by in form.by_label.values()})]
 
     def members(self) -> list[np.ndarray]:
         labels = self.labelling.labels
@@ -74,8 +74,8 @@ def best_by_label(
 ) -> np.ndarray | None:
     """As ``best_constants``, for rows that all have their labels."""
     pooled = replace(form, by_label={})
-    columns = Column.all_of(form, rows)
-    widest = np.array([[bounds[0, own].min(), bounds[1, own].max()] for own in form.spans]).T
+    columns = LabelColumn.all_of(form, rows)
+    widest = np.array([[bounds[0, span].min(), bounds[1, span].max()] for span in form.spans]).T
     linear = np.isin(form.symbol_of, linear_constants(pooled))
     guesses = {int(form.symbol_of[j]): value for j, value in initial.items()}
     anchors = []
@@ -116,10 +116,12 @@ def best_by_label(
 
 
 def _subsets(
-    rows: Rows, columns: list[Column], n_symbols: int, rng: np.random.Generator
+    rows: Rows, columns: list[LabelColumn], n_symbols: int, rng: np.random.Generator
 ) -> Iterator[Rows]:
     yield rows
-    members = [own for column in columns for own in column.members() if len(own) > n_symbols]
+    members = [
+        member for column in columns for member in column.members() if len(member) > n_symbols
+    ]
     for label in rng.permutation(len(members))[:_N_ALONE]:
         yield rows.take(members[label])
 
@@ -127,7 +129,7 @@ def _subsets(
 class _Search:
     def __init__(
         self,
-        column: Column,
+        column: LabelColumn,
         widest: np.ndarray,
         bounds: np.ndarray,
         linear: np.ndarray,
@@ -139,7 +141,7 @@ class _Search:
         self.rng = rng
         pooled = replace(column.form, by_label={})
         self.starts = [
-            Starts(pooled, column.rows.take(own), widest, rng) for own in column.members()
+            Starts(pooled, column.rows.take(member), widest, rng) for member in column.members()
         ]
 
     def improved(self, values: np.ndarray) -> np.ndarray:
@@ -150,9 +152,9 @@ class _Search:
         trials = np.tile(values, (1 + _N_BORROWED + _N_DRAWN, 1))
         lenders = self.rng.integers(len(places), size=(_N_BORROWED, len(places)))
         trials[1:-_N_DRAWN, places] = values[places[lenders]]
-        typical = np.tile([np.median(values[own]) for own in form.spans], (_N_DRAWN, 1))
-        for own, starts in zip(places, self.starts, strict=True):
-            trials[-_N_DRAWN:, own] = starts.draw(typical, column.symbols)[:, column.symbols]
+        typical = np.tile([np.median(values[span]) for span in form.spans], (_N_DRAWN, 1))
+        for of_label, starts in zip(places, self.starts, strict=True):
+            trials[-_N_DRAWN:, of_label] = starts.draw(typical, column.symbols)[:, column.symbols]
         trials = np.clip(trials, *self.bounds)
         if self.linear[places].any():
             trials = self.stepped(column.defined(trials), column.others | ~self.linear, 2)

@@ -22,7 +22,7 @@ from ..._engine.least_squares import (
 from ..._engine.rows import Rows, aligned
 from ..._kernels.regression import TRAINING
 
-# What is left of a slope after the projection is rounding, below this share of its squared length.
+# A projected derivative is rounding below this share of its squared length.
 _IDLE = 1e-26
 _BATCH_VALUES = 1 << 19
 
@@ -127,24 +127,24 @@ class Projection:
         values = np.zeros((len(trial), len(self.form.symbols)))
         values[:, self.nonlinear] = trial
         (values, errors), targets, terms = self._solved(values)
-        slopes = self.form.linearised(self.rows.X, values, self.nonlinear)[1]
-        sizes = np.abs(slopes).max(axis=2)
-        slopes /= np.where(sizes > 0, sizes, 1.0)[:, :, None]
-        normal = self._fit(targets, terms, slopes).normal
+        jacobian = self.form.linearised(self.rows.X, values, self.nonlinear)[1]
+        sizes = np.abs(jacobian).max(axis=2)
+        jacobian /= np.where(sizes > 0, sizes, 1.0)[:, :, None]
+        normal = self._fit(targets, terms, jacobian).normal
         left = np.einsum("mii->mi", normal[:, :, :-1])
-        pull = normal[:, :, -1]
-        is_free = left > _IDLE * (slopes**2 @ self.rows.weights)
-        is_free &= np.where(pull > 0, trial < high, trial > low)
+        downhill = normal[:, :, -1]
+        is_free = left > _IDLE * (jacobian**2 @ self.rows.weights)
+        is_free &= np.where(downhill > 0, trial < high, trial > low)
         normal *= is_free[:, :, None]
         normal[:, :, :-1] *= is_free[:, None, :]
         return Linearisation(errors, normal, np.where(is_free, self.rows.unit / sizes, 0.0))
 
-    def _fit(self, targets: np.ndarray, terms: np.ndarray, slopes: np.ndarray) -> Fits:
+    def _fit(self, targets: np.ndarray, terms: np.ndarray, jacobian: np.ndarray) -> Fits:
         n, n_terms, n_rows = terms.shape
-        width = terms.shape[1] + slopes.shape[1]
+        width = terms.shape[1] + jacobian.shape[1]
         columns = aligned(n, width, padded_length(n_rows))
         columns[:, :n_terms, :n_rows] = terms
-        columns[:, n_terms:, :n_rows] = slopes
+        columns[:, n_terms:, :n_rows] = jacobian
         columns[:, :, n_rows:] = 0.0
         places = np.arange(n * width).reshape(n, width)
         return fit_linear(

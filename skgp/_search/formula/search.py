@@ -1,4 +1,4 @@
-"""Many starts, of which ever fewer get ever more steps; then the same around the best so far."""
+"""Multi-start least squares by successive halving; then the same around the best so far."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -88,9 +88,9 @@ def _search(
         guessed = blank.copy()
         guessed[:, list(initial)] = list(initial.values())
         guessed = draw(guessed, everything - {*initial})
-        own = near.improved(_race(near, guessed).values[:1], _FINAL_STEPS, 1e-14).best(1)
-        if near.is_as_good(own.errors, elite.errors.min(initial=np.inf)).any():
-            return _on_all_rows(whole, own.joined(elite).values)
+        from_initial = near.improved(_race(near, guessed).values[:1], _FINAL_STEPS, 1e-14).best(1)
+        if near.is_as_good(from_initial.errors, elite.errors.min(initial=np.inf)).any():
+            return _on_all_rows(whole, from_initial.joined(elite).values)
     return _on_all_rows(whole, elite.values)
 
 

@@ -60,18 +60,18 @@ class Starts:
             j: np.nan_to_num(rows.X[:, j], nan=form.formula.stand_ins.get(j, 0)) for j in waving
         }
         peaks = {j: strongest_waves(x, rows.centred, _N_PEAKS) for j, x in filled.items()}
-        self.peaks = {j: own if len(own) else np.array([np.pi]) for j, own in peaks.items()}
+        self.peaks = {j: found if len(found) else np.array([np.pi]) for j, found in peaks.items()}
         self.fastest = 2 * np.pi * sum(map(resolved_cycles, filled.values()))
         used = rows.X[:, form.formula.columns()]
         self.extremes = np.union1d(used.argmin(axis=0), used.argmax(axis=0))
         # Half of the gauge rows lie where y stands out, which is where a peak or a step is.
         unusual = np.abs(rows.centred - np.median(rows.centred))
-        self.chances = np.cumsum(unusual + (unusual.mean() or 1.0))
+        self.cumulative_weights = np.cumsum(unusual + (unusual.mean() or 1.0))
 
     def draw(self, values: np.ndarray, unknown: Collection[int]) -> np.ndarray:
         """Copy the rows of values, with the ``unknown`` constants drawn to suit the others."""
-        spots = self.rng.uniform(0, self.chances[-1], _GAUGE_ROWS)
-        gauge = np.append(self.chances.searchsorted(spots), self.extremes)
+        spots = self.rng.uniform(0, self.cumulative_weights[-1], _GAUGE_ROWS)
+        gauge = np.append(self.cumulative_weights.searchsorted(spots), self.extremes)
         return _Draw(self, values.copy(), set(unknown), gauge).run()
 
 
@@ -87,11 +87,11 @@ class _Draw:
         self.shape = (len(values), 1)
         self.X = starts.rows.X[gauge]
         self.y = starts.rows.y[gauge]
-        self.own_rows = self.any_rows()
+        self.start_rows = self.any_rows()
 
     def run(self) -> np.ndarray:
         # Generators in place of recursion, which a deep formula would exhaust.
-        walks = [self.settle(len(self.form.groups) - 1, self.level(self.y[self.own_rows]))]
+        walks = [self.settle(len(self.form.groups) - 1, self.level(self.y[self.start_rows]))]
         result = None
         while walks:
             try:
@@ -117,7 +117,7 @@ class _Draw:
         elif code == op.POW:
             exponent = yield children[1], self.level(self.signed(0.9, positive=0.6))
             size = self.spread(1.5) if wish is None else np.abs(wish.size)
-            base = yield children[0], self.level(size ** (1 / self.at(exponent, self.own_rows)))
+            base = yield children[0], self.level(size ** (1 / self.at(exponent, self.start_rows)))
             arguments = [base, exponent]
         elif len(children) == 2 and code < op.FIRST_PRIMITIVE:
             arguments = yield from self.settle_pair(code, children, wish)
@@ -150,7 +150,7 @@ class _Draw:
         known = 1 / known if code == op.DIV and not in_order else known
         extent = np.ptp(self.full(known), axis=1, keepdims=True)
         by_range = wish.is_range & (extent > 0) & np.isfinite(extent)
-        size = wish.size / np.where(by_range, extent, self.at(known, self.own_rows))
+        size = wish.size / np.where(by_range, extent, self.at(known, self.start_rows))
         return _Wish(1 / size if code == op.DIV and in_order else size, wish.is_range & ~by_range)
 
     def summand(
@@ -170,8 +170,8 @@ class _Draw:
         is_placed = self.coin(0.2 if self.form.features_in[node] else 0.7) & (high > low)
         size = np.where(is_placed, against * place, size)
         if wish is not None and code in (op.ADD, op.SUB):
-            own = self.at(known, self.own_rows)
-            rest = against * (own - wish.size) if in_order else wish.size + against * own
+            here = self.at(known, self.start_rows)
+            rest = against * (here - wish.size) if in_order else wish.size + against * here
             size = np.where(self.coin(0.4) & ~wish.is_range, rest, size)
         return self.level(size)
 
@@ -223,8 +223,8 @@ class _Draw:
     def any_rows(self) -> np.ndarray:
         return self.rng.integers(len(self.y), size=self.shape)
 
-    def coin(self, chance: float) -> np.ndarray:
-        return self.rng.random(self.shape) < chance
+    def coin(self, probability: float) -> np.ndarray:
+        return self.rng.random(self.shape) < probability
 
     def spread(self, log_deviation: float) -> np.ndarray:
         return self.rng.lognormal(0.0, log_deviation, self.shape)

@@ -1,4 +1,4 @@
-"""Other constants that give one and the same curve, and which of them a person would write.
+"""Equivalent solutions: other constants that give the same curve, and which a person would write.
 
 Those have the slowest waves, the fewest minus signs, phases between -pi and pi, and constants that
 rise in the order in which functions hold them.
@@ -15,7 +15,7 @@ from ..._engine.forms import Form, summands_of
 from ..._engine.rows import Rows
 from ..._inference.descent import converge
 from ..._inference.noise.replicates import replicate_groups
-from .labels import Column
+from .labels import LabelColumn
 from .projection import Projection, linear_constants
 from .search import sample
 from .starts import WAVES, Starts, sweeps
@@ -23,7 +23,7 @@ from .starts import WAVES, Starts, sweeps
 _N_DRAWN = 768
 _N_TRIED = 48
 _MAX_MOVES = 8
-_MAX_TWINS = 5
+_MAX_EQUIVALENTS = 5
 _ARITHMETIC = op.ADD, op.SUB, op.MUL, op.DIV, op.NEG
 
 
@@ -35,9 +35,9 @@ def plainest(
     bounds: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The plainest equivalent of the values, or the nearest to ``initial``; and its twins.
+    """The plainest equivalent solution, or the nearest to ``initial``; and the others.
 
-    An equivalent that differs only in signs and phases is no twin. Every row must have its labels.
+    One that differs only in signs and phases is not listed. Every row must have its labels.
     """
     if form.is_linear_in(range(len(form.symbols))):
         return values, []
@@ -47,20 +47,20 @@ def plainest(
         if _are_close(found[0], values):
             break
         values = found[0]
-    twins = [values]
+    solutions = [values]
     for other in found[1:] if curve.is_isolated else ():
-        if not any(curve.looks_alike(other, twin) for twin in twins):
-            twins.append(other)
-    return values, twins[1 : 1 + _MAX_TWINS]
+        if not any(curve.looks_alike(other, known) for known in solutions):
+            solutions.append(other)
+    return values, solutions[1 : 1 + _MAX_EQUIVALENTS]
 
 
 def independence(form: Form, X: np.ndarray, values: np.ndarray) -> float:
-    """The least singular value of the slopes by symbol, each at unit length."""
-    slopes = np.nan_to_num(form.linearised(X, values[None], range(len(form.symbols)))[1][0])
-    slopes /= np.abs(slopes).max(axis=1, keepdims=True) + 1e-300
-    slopes /= np.linalg.norm(slopes, axis=1, keepdims=True) + 1e-300
-    sizes = np.linalg.svd(slopes, compute_uv=False)
-    return float(sizes.min(initial=1.0)) if len(sizes) == len(slopes) else 0.0
+    """The least singular value of the Jacobian by symbol, with columns of unit length."""
+    jacobian = np.nan_to_num(form.linearised(X, values[None], range(len(form.symbols)))[1][0])
+    jacobian /= np.abs(jacobian).max(axis=1, keepdims=True) + 1e-300
+    jacobian /= np.linalg.norm(jacobian, axis=1, keepdims=True) + 1e-300
+    sizes = np.linalg.svd(jacobian, compute_uv=False)
+    return float(sizes.min(initial=1.0)) if len(sizes) == len(jacobian) else 0.0
 
 
 class _Curve:
@@ -81,23 +81,25 @@ class _Curve:
         n = len(form.symbols)
         self.initial = np.array([initial.get(j, np.nan) for j in range(len(values))])
         self.rows = Rows(rows.X, form.outputs(rows.X, values[None])[0])
-        self.columns = Column.all_of(form, self.rows)
+        self.columns = LabelColumn.all_of(form, self.rows)
         pooled = replace(form, by_label={})
         # The row whose constants are the most ordinary.
         read = np.array([form.places(rows.X, symbol) for symbol in range(n)]).T
         ranks = np.abs(values[read] - np.median(values[read], axis=0)).argsort(0).argsort(0)
         self.example = read[ranks.max(axis=1).argmin()]
-        own = values[self.example]
+        example = values[self.example]
         X = sample(rows, 200, rng).X
-        outputs = pooled.outputs(X, own[None])[0]
+        outputs = pooled.outputs(X, example[None])[0]
         few = Rows(X[np.isfinite(outputs)], outputs[np.isfinite(outputs)])
         unbounded = np.tile([[-np.inf], [np.inf]], n)
         self.problem = Projection(pooled, few, linear_constants(pooled), unbounded)
-        self.is_isolated = independence(pooled, few.X, own) > 1e-9
+        self.is_isolated = independence(pooled, few.X, example) > 1e-9
         self.starts = Starts(pooled, few, unbounded, rng)
-        self.cells = replicate_groups(rows.X[:, [own.column for own in form.by_label.values()]])
+        self.replicate_groups = replicate_groups(
+            rows.X[:, [by.column for by in form.by_label.values()]]
+        )
         self.fastest = self.radians(values[None]).max(initial=0) * (1 + 1e-6)
-        turned = pooled.outputs(few.X, own + 2 * np.pi * np.eye(n))
+        turned = pooled.outputs(few.X, example + 2 * np.pi * np.eye(n))
         self.phases = self.is_same(((turned - few.y) ** 2).mean(axis=1) / few.unit**2, few)
         self.phases &= any(code in WAVES for code in form.formula.codes)
 
@@ -107,15 +109,15 @@ class _Curve:
 
     def radians(self, trials: np.ndarray) -> np.ndarray:
         """By wave and trial. A phase that differs between labels adds nothing."""
-        return sweeps(self.form, self.rows.X, trials, self.cells).sum(axis=2)
+        return sweeps(self.form, self.rows.X, trials, self.replicate_groups).sum(axis=2)
 
     def equivalents(self, values: np.ndarray) -> np.ndarray:
         problem = self.problem
-        own = values[self.example]
-        found = problem.solved(np.array(list(self.moves(own))))
+        example = values[self.example]
+        found = problem.solved(np.array(list(self.moves(example))))
         # Where constants can slide along each other, a solver would bring back any of them.
         if self.is_isolated:
-            drawn = self.starts.draw(np.zeros((_N_DRAWN, len(own))), range(len(own)))
+            drawn = self.starts.draw(np.zeros((_N_DRAWN, len(example))), range(len(example)))
             tried = found.best(_N_TRIED).joined(problem.solved(drawn).best(_N_TRIED))
             found = found.joined(problem.improved(tried.values, 40, 1e-6))
         others = self.distinct(found.values[self.is_same(found.errors, problem.rows)], self.phases)
@@ -133,7 +135,7 @@ class _Curve:
             is_equal = self.is_same(column.errors(apart), self.rows)
             radians = sweeps(self.form, self.rows.X, apart, column.labelling.labels)
             order = self.order(apart, column.places, is_equal, radians.swapaxes(1, 2))
-            # A label with fewer twins than the others repeats its last.
+            # A label with fewer solutions than the others repeats its last.
             ranks = np.minimum(np.arange(len(apart)), is_equal.sum(axis=1, keepdims=True) - 1)
             wholes.append(
                 column.picked(apart, np.take_along_axis(order, ranks, axis=1)[:, [0, -1]])
@@ -159,15 +161,15 @@ class _Curve:
 
     def moved_as(self, values: np.ndarray, other: np.ndarray) -> Iterator[np.ndarray]:
         """Starts for all labels, from what became of the example's values."""
-        own = values[self.example]
+        example = values[self.example]
         spans = self.form.spans
         symbol_of = self.form.symbol_of
-        scaled = values * (other / own)[symbol_of]
-        shifted = values + (other - own)[symbol_of]
-        for new in scaled, shifted, (other + own)[symbol_of] - values:
-            for to, source in np.argwhere(np.isclose(abs(other[:, None] / own), 1, atol=1e-6)):
+        scaled = values * (other / example)[symbol_of]
+        shifted = values + (other - example)[symbol_of]
+        for new in scaled, shifted, (other + example)[symbol_of] - values:
+            for to, source in np.argwhere(np.isclose(abs(other[:, None] / example), 1, atol=1e-6)):
                 if len(values[spans[to]]) == len(values[spans[source]]):
-                    new[spans[to]] = values[spans[source]] * np.sign(other[to] / own[source])
+                    new[spans[to]] = values[spans[source]] * np.sign(other[to] / example[source])
             yield new
 
     def order(
