@@ -2,7 +2,7 @@
 
 from importlib.metadata import version as _version
 
-from . import callbacks, datasets, measures, plotting, scorers
+from . import callbacks, curves, datasets, measures, plotting, scorers
 from ._estimators.core.results import Population
 from ._estimators.dynamics.regressor import DynamicsRegressor
 from ._estimators.formula import FormulaRegressor
@@ -45,6 +45,7 @@ __all__ = [
     "SymbolicTransformer",
     "callbacks",
     "compare",
+    "curves",
     "datasets",
     "measures",
     "plotting",

@@ -13,7 +13,15 @@ import skgp
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-MODULES = [skgp, skgp.callbacks, skgp.datasets, skgp.measures, skgp.plotting, skgp.scorers]
+MODULES = [
+    skgp,
+    skgp.callbacks,
+    skgp.curves,
+    skgp.datasets,
+    skgp.measures,
+    skgp.plotting,
+    skgp.scorers,
+]
 
 # These classes name their public module as their own, so doctest takes them for imports.
 MOVED = [

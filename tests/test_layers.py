@@ -9,7 +9,7 @@ import skgp
 
 ROOT = Path(skgp.__file__).parent
 LAYERS = [
-    {"_operators", "_optional"},
+    {"_operators", "_optional", "_curves"},
     {"_kernels"},
     {"_losses"},
     {"expression"},
@@ -18,7 +18,7 @@ LAYERS = [
     {"_inference"},
     {"_search"},
     {"_estimators"},
-    {"callbacks", "scorers", "datasets"},
+    {"callbacks", "scorers", "datasets", "curves"},
     {"plotting", "comparison"},
     {"__init__"},
 ]

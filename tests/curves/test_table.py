@@ -1,0 +1,82 @@
+"""The table of known curves, and its public functions."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skgp import Expression, FormulaRegressor, curves
+from skgp._curves import CURVES, FIELDS
+
+PAGE = Path(__file__).parents[2] / "docs" / "curves.md"
+
+
+def manual_table():
+    """Print this to bring the manual up to date."""
+    lines = []
+    for field, rows in FIELDS.items():
+        lines += [
+            "",
+            f"### {field.capitalize()}",
+            "",
+            "| name | formula | nests |",
+            "|---|---|---|",
+        ]
+        for curve in rows:
+            nests = ", ".join(f"`{name}`" for name in curve.nests.split())
+            note = f"the same as `{curve.same_as}`" if curve.same_as else nests
+            lines.append(f"| `{curve.name}` | `{curve.formula}` | {note} |")
+    return "\n".join(lines) + "\n"
+
+
+def test_the_manual_has_the_table():
+    assert PAGE.read_text("utf-8").endswith(manual_table())
+
+
+def test_names_are_distinct_and_every_reference_is_to_a_searched_curve():
+    assert curves.names() == [name for field in FIELDS for name in curves.names(field)]
+    for curve in CURVES.values():
+        for other in [*curve.nests.split(), *curve.same_as.split()]:
+            assert other != curve.name and not CURVES[other].same_as
+
+
+def test_every_formula_parses_in_any_features():
+    for name, curve in CURVES.items():
+        features = ["dose (mg)", "z"][: len(curve.features)]
+        text = curves.formula(name, *features)
+        parsed = Expression.parse(text, [*features, *curve.constants])
+        assert len(parsed._formula.columns()) == len(features) + len(curve.constants)
+
+
+def test_a_formula_fits_with_the_usual_constants():
+    dose = np.geomspace(0.1, 100, 15)
+    model = FormulaRegressor(formula=curves.formula("hill", "dose"), random_state=0)
+    model.fit(pd.DataFrame({"dose": dose}), 80 * dose**1.7 / (4**1.7 + dose**1.7))
+    assert model.constants_ == pytest.approx({"top": 80, "ec50": 4, "n": 1.7})
+
+
+def test_a_constant_gives_way_to_a_feature_of_its_name():
+    assert curves.formula("exponential_decay", "k") == "A*exp(-k_*k)"
+    assert curves.formula("plane", "z", "x") == "b0 + b1*z + b2*x"
+    assert curves.formula("logistic") == "K/(1 + exp(r*(x0_ - x0)))"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["Gompertz"], "closest are .'gompertz'"),
+        ([None], "No known curve"),
+        (["hill", "a", "b"], "a different name for each"),
+        (["plane", "a", "a"], "a different name for each"),
+        (["hill", ["dose"]], "a different name for each"),
+    ],
+)
+def test_a_bad_request_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        curves.formula(*arguments)
+
+
+def test_an_unknown_field_is_refused():
+    with pytest.raises(ValueError, match="growth"):
+        curves.names("botany")
