@@ -55,7 +55,7 @@ class Nursery:
         """The trees must be no more than a batch of the objective."""
         self._make_room(len(trees), len(trees.codes) + len(trees), 0)
         scores = np.empty((len(trees), N_SCORES))
-        breeding = _UNUSED, trees, NO_CONTEST, _NOBODY, np.empty(0, bool)
+        breeding = _UNUSED, trees, NO_CONTEST, _NOBODY, _NOBODY
         while n_scratch := self._call(*breeding, len(trees), trees, scores)[2]:
             self._make_room(0, 0, n_scratch)
         return Scored(trees, self._objective.close(scores))
@@ -63,25 +63,25 @@ class Nursery:
     def brood(
         self, trees: Trees, contest: Contest, mates: np.ndarray, variation: Variation, most: int
     ) -> tuple[Scored, np.ndarray] | None:
-        """At most ``most`` children that differ from their parents, and their parents' positions.
+        """At most ``most`` children that differ from their parents, and ``made_by``.
 
         ``mates`` has the parents and then the donors; a contest writes them. If the work is more
         than a batch, the answer is None and nothing has happened.
         """
         n = len(mates) // 2
         self._make_room(n, 0, 0)
-        changed = np.empty(n, bool)
+        made_by = np.empty(n, np.int64)
         scores = np.empty((n, N_SCORES))
         while True:
             room = len(self._work.nodes)
             new = Trees(np.empty(room, np.int32), np.empty(room), np.empty(n + 1, np.int64))
-            breeding = variation, trees, contest, mates, changed
+            breeding = variation, trees, contest, mates, made_by
             n_scored, n_nodes, n_scratch = self._call(*breeding, most, new, scores)
             if not n_nodes + n_scratch:
                 children = Scored(
                     new.between(0, n_scored), self._objective.close(scores[:n_scored])
                 )
-                return children, changed.nonzero()[0]
+                return children, made_by
             if n_nodes * len(self._objective.rows) > BATCH_WORK:
                 return None
             self._make_room(n, n_nodes, n_scratch)
@@ -92,14 +92,14 @@ class Nursery:
         old: Trees,
         contest: Contest,
         mates: np.ndarray,
-        changed: np.ndarray,
+        made_by: np.ndarray,
         most: int,
         new: Trees,
         scores: np.ndarray,
     ) -> tuple[int, int, int]:
         return make_generation(
             *(self._breeder.state, self._breeder.alphabet, variation),
-            *(old.codes, old.consts, old.offsets, *contest, mates, changed, most),
+            *(old.codes, old.consts, old.offsets, *contest, mates, made_by, most),
             *(new.codes, new.consts, new.consts.view(np.int64), new.offsets),
             *(self._problem, self._work, self._tallies, scores),
         )

@@ -33,11 +33,13 @@ class Scored:
 
     trees: Trees
     scores: np.ndarray
+    # A row each, in a run that keeps a genealogy.
+    births: np.ndarray | None = None
 
     @classmethod
     def concatenate(cls, parts: Sequence["Scored"]) -> Self:
         trees = Trees.concatenate([part.trees for part in parts])
-        return cls(trees, np.concatenate([part.scores for part in parts]))
+        return cls(trees, np.concatenate([part.scores for part in parts]), _births_of(parts))
 
     @classmethod
     def drawn_from(cls, parts: Sequence["Scored"], chosen: np.ndarray) -> Self:
@@ -50,7 +52,9 @@ class Scored:
             arrays = part.trees.codes, part.trees.consts, part.trees.offsets
             gather_share(*arrays, first, chosen, trees.codes, trees.consts, trees.offsets)
             first += len(part)
-        return cls(trees, np.concatenate([part.scores for part in parts]).take(chosen, axis=0))
+        scores = np.concatenate([part.scores for part in parts]).take(chosen, axis=0)
+        births = _births_of(parts)
+        return cls(trees, scores, None if births is None else births[chosen])
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -64,11 +68,13 @@ class Scored:
         return self.scores[:, FITNESS]
 
     def take(self, chosen: np.ndarray) -> "Scored":
-        return Scored(self.trees.take(chosen), self.scores[chosen])
+        births = None if self.births is None else self.births[chosen]
+        return Scored(self.trees.take(chosen), self.scores[chosen], births)
 
     def alone(self, position: int) -> "Scored":
         tree = self.trees[position]
-        return Scored(Trees(*tree, np.array([0, tree.size])), self.scores[[position]])
+        births = None if self.births is None else self.births[[position]]
+        return Scored(Trees(*tree, np.array([0, tree.size])), self.scores[[position]], births)
 
     def position_of_fittest(self) -> int:
         """Of equals the smallest, and then the first."""
@@ -107,6 +113,11 @@ class Scored:
             return lines
         either = Trees.concatenate([lines, Trees.compose(intercept)])
         return either.take(np.arange(len(self)) + len(self) * (slope == 0))
+
+
+def _births_of(parts: Sequence[Scored]) -> np.ndarray | None:
+    births = [part.births for part in parts if part.births is not None]
+    return np.concatenate(births) if len(births) == len(parts) else None
 
 
 def unscaled(formula: Tree) -> Tree:

@@ -5,13 +5,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import _operators as op
-from .._kernels import breeding
+from .._kernels import breeding, splicing
 from .._kernels.breeding import Variation
 from .._kernels.rng import fill_uniform
 from .._kernels.trees import Alphabet, random_trees
 from .trees import Trees
 
-MUTATIONS = {"subtree": breeding.SUBTREE, "point": breeding.POINT, "swap": breeding.SWAP}
+CLASSIC_MUTATIONS = {"subtree": breeding.SUBTREE, "point": breeding.POINT, "swap": breeding.SWAP}
+SPLICES = {
+    "hoist": splicing.HOIST,
+    "shrink": splicing.SHRINK,
+    "constant": splicing.CONSTANT,
+    "size_fair": splicing.SIZE_FAIR,
+    "one_point": splicing.ONE_POINT,
+}
+MUTATIONS = *CLASSIC_MUTATIONS, "hoist", "shrink", "constant"
+CROSSOVERS = "subtree", "size_fair", "one_point"
 # Limits on a random tree and on a child, which hold when the user sets none.
 MAX_RANDOM_SIZE = 2_000
 MAX_SIZE = 20_000
@@ -66,18 +75,27 @@ class Breeder:
         return self.random_trees(np.where(full, max_depths, 1), max_depths, max_size)
 
     def children(
-        self, trees: Trees, parents: np.ndarray, donors: np.ndarray, variation: Variation
+        self,
+        trees: Trees,
+        parents: np.ndarray,
+        donors: np.ndarray,
+        variation: Variation,
+        splice: int | None = None,
     ) -> tuple[Trees, np.ndarray]:
-        """The children that differ from their parents, and the positions of those parents."""
+        """The children that differ from their parents, and ``made_by``.
+
+        That has, for each parent, the number of the operator that made its child, or 0 for none.
+        With one of ``SPLICES``, that operator makes them all.
+        """
         n_nodes = breeding.room_to_breed(trees.offsets, parents, donors, variation)
         new = _room_for(len(parents), n_nodes)
-        changed = np.empty(len(parents), bool)
-        stack = np.empty(n_nodes, np.int32)
-        old_arrays = trees.to_arrays().values()
-        new_arrays = new.to_arrays().values()
-        setting = self.state, self.alphabet, variation
-        n = breeding.breed(*setting, *old_arrays, parents, donors, stack, *new_arrays, changed)
-        return new.between(0, n), changed.nonzero()[0]
+        made_by = np.empty(len(parents), np.int64)
+        arguments = (
+            *(self.state, self.alphabet, variation, *trees.to_arrays().values(), parents, donors),
+            *(np.empty(n_nodes, np.int32), *new.to_arrays().values(), made_by),
+        )
+        n = breeding.breed(*arguments) if splice is None else splicing.splice(*arguments, splice)
+        return new.between(0, n), made_by
 
 
 def _room_for(n_trees: int, n_nodes: int) -> Trees:

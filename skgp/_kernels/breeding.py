@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from .._operators import MAX_ARITY
-from .jit import kernel, routine
+from .jit import inlined, kernel, routine
 from .operators import arity
 from .rng import below, uniform
 from .trees import Alphabet, copy_nodes, depth_of, put_leaf, put_tree, subtree_start
 
 SUBTREE, POINT, SWAP = range(3)
+UNCHANGED, CROSSED, MUTATED = range(3)
 _SWAP_ATTEMPTS = 50
 
 
@@ -53,6 +54,30 @@ def _disjoint_roots(state: np.ndarray, codes: np.ndarray, start: int, stop: int)
     return -1, -1
 
 
+@inlined
+def is_new_and_within_depth(
+    codes: np.ndarray,
+    consts: np.ndarray,
+    start: int,
+    stop: int,
+    new_codes: np.ndarray,
+    new_consts: np.ndarray,
+    at: int,
+    end: int,
+    max_depth: int,
+    stack: np.ndarray,
+) -> bool:
+    """Of the child from ``at`` to ``end``, whose parent is from ``start`` to ``stop``."""
+    if end - at > max_depth + 1 and depth_of(new_codes, at, end, stack) > max_depth:
+        return False
+    if end - at != stop - start:
+        return True
+    for i in range(stop - start):
+        if new_codes[at + i] != codes[start + i] or new_consts[at + i] != consts[start + i]:
+            return True
+    return False
+
+
 @kernel
 def room_to_breed(
     offsets: np.ndarray, parents: np.ndarray, donors: np.ndarray, variation: Variation
@@ -80,15 +105,15 @@ def breed(
     new_codes: np.ndarray,
     new_consts: np.ndarray,
     new_offsets: np.ndarray,
-    changed: np.ndarray,
+    made_by: np.ndarray,
 ) -> int:
     """Make a child of each parent. Write those that differ from it and keep the limits.
 
-    Marks them in ``changed``, and returns their number.
+    Notes in ``made_by`` how each came about, and returns their number.
     """
     new_offsets[0] = n_children = 0
     for child in range(len(parents)):
-        changed[child] = False
+        made_by[child] = UNCHANGED
         if uniform(state) < variation.p_reproduction:
             continue
         start = offsets[parents[child]]
@@ -128,16 +153,10 @@ def breed(
         if end - at + stop - rest > variation.max_size:
             continue
         end = copy_nodes(codes, consts, rest, stop, new_codes, new_consts, end)
-        may_be_deep = end - at > variation.max_depth + 1
-        if may_be_deep and depth_of(new_codes, at, end, stack) > variation.max_depth:
-            continue
-        same = end - at == stop - start
-        i = 0
-        while same and i < stop - start:
-            same = new_codes[at + i] == codes[start + i] and new_consts[at + i] == consts[start + i]
-            i += 1
-        if not same:
-            changed[child] = True
+        if is_new_and_within_depth(
+            codes, consts, start, stop, new_codes, new_consts, at, end, variation.max_depth, stack
+        ):
+            made_by[child] = CROSSED if crossing else MUTATED
             n_children += 1
             new_offsets[n_children] = end
     return n_children

@@ -92,7 +92,7 @@ def make_generation(
     tie_break: np.ndarray,
     tournament_size: int,
     mates: np.ndarray,
-    changed: np.ndarray,
+    made_by: np.ndarray,
     n_scored: int,
     new_codes: np.ndarray,
     new_consts: np.ndarray,
@@ -123,7 +123,7 @@ def make_generation(
         new = new_codes, new_consts, new_offsets
         old = (codes, consts, offsets)
         stack = work.stack
-        n_new = _breed(state, alphabet, variation, *old, parents, donors, stack, *new, changed)
+        n_new = _breed(state, alphabet, variation, *old, parents, donors, stack, *new, made_by)
         n_scored = n_new if n_new < n_scored else n_scored
     children = new_codes, new_consts, new_const_bits, new_offsets[: n_scored + 1]
     needed = _score(*children, problem, work, tallies, scores)

@@ -12,6 +12,7 @@ from .._estimators.core.hooks import Callback
 from .._estimators.core.results import Population, read_only
 from .._estimators.core.run import Run
 from .._search.gp.base import PaperStrategy
+from .._search.gp.equalisation import Equalisation
 from ..expression import Expression
 
 _Value = TypeVar("_Value")
@@ -99,7 +100,18 @@ class Generation:
             outputs = [vocabulary.predictions(vocabulary.outputs(f, rows.X)) for f in formulas]
             return np.where(np.isfinite(losses)[:, None], np.array(outputs) - rows.y, np.inf)
 
-        return Population(formulas, losses, self._run.vocabulary, strategy.member_fitness(), errors)
+        fitness = strategy.member_fitness()
+        ids = self._run.member_ids()
+        return Population(formulas, losses, self._run.vocabulary, fitness, errors, ids)
+
+    @property
+    def capacities(self) -> np.ndarray | None:
+        """The places that this generation earns each bin in the next; None without bins.
+
+        DynOpEq's bins go by rising size, and niching's by the age of their prototypes.
+        """
+        strategy = self._run.strategy
+        return read_only(strategy.open_bins()) if isinstance(strategy, Equalisation) else None
 
     @cached_property
     def estimator(self) -> Any:

@@ -16,6 +16,7 @@ from skgp.expression._c import to_c
 from skgp.expression._categories import Label
 from skgp.expression._diff import diff
 from skgp.expression._digits import inherited_digits, needed_digits
+from skgp.expression._editing import random_formula, replaced, subtree
 from skgp.expression._evaluate import evaluate
 from skgp.expression._excel import to_excel
 from skgp.expression._formula import GUARDS, MAX_CHARACTERS, MAX_NODES, Formula
@@ -168,8 +169,103 @@ class Expression:
             raise TypeError(f"`text` must be a string, not {type(text).__name__}.")
         _check_length(text)
         names = _check_names(feature_names)
-        named = any(name != f"x{column}" for column, name in enumerate(names))
-        return cls._of(parse(text, names, by_name(primitives))._replace(named=named))
+        return cls._of(parse(text, names, by_name(primitives))._replace(named=_are_given(names)))
+
+    @classmethod
+    def random(
+        cls,
+        feature_names: Iterable[str],
+        *,
+        function_set: Iterable[str | Primitive] = ("add", "sub", "mul", "div"),
+        max_depth: int = 3,
+        const_range: tuple[float, float] | None = (-1.0, 1.0),
+        random_state: int | np.random.Generator | None = None,
+    ) -> Self:
+        """Grow a random formula, as subtree mutation does.
+
+        Parameters
+        ----------
+        feature_names : iterable of str
+            The names of the columns.
+        function_set : iterable of str or Primitive, default=("add", "sub", "mul", "div")
+            The operators. Above ``max_depth``, a node is one of them or a leaf with equal chance.
+        max_depth : int, default=3
+            The limit on :attr:`depth`.
+        const_range : (float, float) or None, default=(-1.0, 1.0)
+            A quarter of the leaves are constants, uniform in this range. None leaves them out.
+        random_state : int, Generator or None, default=None
+            In a mutation, pass its ``rng``.
+
+        Returns
+        -------
+        Expression
+
+        Examples
+        --------
+        >>> Expression.random(["a", "b"], max_depth=2, random_state=0).depth <= 2
+        True
+        """
+        names = _check_names(feature_names)
+        rng = np.random.default_rng(random_state)
+        formula = random_formula(names, function_set, max_depth, const_range, rng)
+        return cls._of(formula._replace(named=_are_given(names)))
+
+    def subtree(self, index: int) -> Self:
+        """Return the part of the formula at and below a node.
+
+        Parameters
+        ----------
+        index : int
+            From 0 to ``size - 1``, in postfix order: a node comes after its arguments, so the
+            root is -1.
+
+        Returns
+        -------
+        Expression
+            Without :attr:`limits`.
+
+        Raises
+        ------
+        ValueError
+            If the formula has categories or gaps.
+
+        Examples
+        --------
+        >>> formula = Expression.parse("a*b + 1", ["a", "b"])
+        >>> [str(formula.subtree(index)) for index in range(formula.size)]
+        ['a', 'b', 'a*b', '1', 'a*b + 1']
+        """
+        return self._of(subtree(self._formula, index))
+
+    def replace(self, index: int, subtree: "Expression") -> Self:
+        """Return the formula with another in the place of a subtree.
+
+        Parameters
+        ----------
+        index : int
+            The root of the part to replace, as in :meth:`subtree`.
+        subtree : Expression
+            What takes its place. Its features are matched by name.
+
+        Returns
+        -------
+        Expression
+            Without :attr:`limits`.
+
+        Raises
+        ------
+        ValueError
+            If either has categories or gaps, or ``subtree`` uses a feature that this one lacks.
+
+        Examples
+        --------
+        >>> formula = Expression.parse("a*b + 1", ["a", "b"])
+        >>> print(formula.replace(1, Expression.parse("sin(a)", ["a"])))
+        a*sin(a) + 1
+        """
+        if not isinstance(subtree, Expression):
+            raise TypeError(f"`subtree` must be an Expression, not {type(subtree).__name__}.")
+        return self._of(replaced(self._formula, index, subtree._formula))
 
     def simplify(self) -> Self:
         """Fold constants, and collect like terms and like factors. This needs no SymPy.
@@ -608,6 +704,10 @@ def _check_names(feature_names: Iterable[str]) -> tuple[str, ...]:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"`feature_names` must be distinct, but repeats {brief(repeated)}.")
     return tuple(map(plain_text, names))
+
+
+def _are_given(names: tuple[str, ...]) -> bool:
+    return any(name != f"x{column}" for column, name in enumerate(names))
 
 
 def _check_length(text: str | bytes) -> None:

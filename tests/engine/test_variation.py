@@ -6,20 +6,22 @@ import pytest
 from skgp import Primitive, StandardGPRegressor
 from skgp import _operators as op
 from skgp._engine.trees import Trees
-from skgp._engine.variation import MUTATIONS
+from skgp._engine.variation import CLASSIC_MUTATIONS, SPLICES
 from skgp._kernels.breeding import Variation
 from tests.engine import reference as ref
 
 MIXED = ("add", "mul", "sin", "exp", Primitive("three", max, 3), Primitive("seven", max, 7))
-KINDS = ["crossover", *MUTATIONS]
+KINDS = ["crossover", *CLASSIC_MUTATIONS]
 
 
 def children(trees, kind, source=None, p_reproduction=0.0, max_depth=17, max_size=500):
     """Each tree is a parent, and the one before it is its donor."""
     source, parents = source or ref.breeder(seed=1), np.arange(len(trees))
-    chances = p_reproduction, float(kind != "crossover"), MUTATIONS.get(kind, 0)
+    chances = p_reproduction, float(kind != "crossover"), CLASSIC_MUTATIONS.get(kind, 0)
     variation = Variation(*chances, 2, source.size_bound(2, max_size), max_depth, max_size)
-    return source.children(trees, parents, np.roll(parents, 1), variation)
+    donors = np.roll(parents, 1)
+    made, made_by = source.children(trees, parents, donors, variation, SPLICES.get(kind))
+    return made, made_by.nonzero()[0]
 
 
 def families(kind):

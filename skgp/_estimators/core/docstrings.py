@@ -98,7 +98,28 @@ _PARAMETERS = {
     "max_size": ("int or None", "The most nodes in a formula, scaling and clipping included."),
     "p_reproduction": ("float", "The chance that a parent is copied unchanged."),
     "p_mutation": ("float", "The chance that any other is mutated, and not crossed."),
-    "mutation": ('{"subtree", "point", "swap"}', "The kind of mutation."),
+    "crossover": (
+        '{"subtree", "size_fair", "one_point"}, callable or dict',
+        "The kind of crossover, or a dict of kinds and their shares. A callable is "
+        "``crossover(parent, donor, rng)``: it takes two :class:`Expression` and a NumPy "
+        "``Generator``, and returns the child.",
+    ),
+    "mutation": (
+        '{"subtree", "point", "swap", "hoist", "shrink", "constant"}, callable or dict',
+        "The kind of mutation, or a dict of kinds and their shares. A callable is "
+        "``mutation(parent, rng)``.",
+    ),
+    "local_search": (
+        "int",
+        "Levenberg-Marquardt steps on each child's constants, which it keeps and passes on. "
+        "Each counts as an evaluation.",
+    ),
+    "genealogy": (
+        "bool",
+        "Keep ``genealogy_``: a dict of arrays with a row for each individual that entered a "
+        "population. It has ``generation``, ``parent`` and ``donor`` (rows, or -1), ``operator``, "
+        "``size`` and ``loss``. ``population_.ids`` points into it.",
+    ),
     "mutation_depth": ("int", "The depth limit of the random trees that mutation makes."),
     "optimize_constants": ("bool", "Polish the constants of the reported models under the loss."),
     "max_attempts": (

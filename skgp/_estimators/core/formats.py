@@ -14,6 +14,7 @@ FORMAT = 4
 ADDED_PARAMETERS: dict[str, dict[str, Any]] = {
     "BaseSearch": {"callbacks": None},
     "BaseRevivingRegressor": {"refresh_rate": None, "replacement_pressure": 0.5},
+    "BasePopulationRegressor": {"crossover": "subtree", "local_search": 0, "genealogy": False},
     "DynOpEqRegressor": {"max_openings": None},
     "NSGA2Regressor": {"eliminate_duplicates": False},
 }

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..inputs.data import warn_of_idle
+from .parameters import shares_of
 
 
 class _Need(NamedTuple):
@@ -30,6 +31,18 @@ def _uses_graph(model: Any) -> bool:
 def _has_constants(model: Any) -> bool:
     seeds = model.initial_expressions
     return model.const_range is not None or model.linear_scaling or seeds is not None
+
+
+def _has_inner_constants(model: Any) -> bool:
+    operators = [*shares_of(model.crossover), *shares_of(model.mutation)]
+    may_add_some = any(callable(method) for method, _ in operators)
+    return model.const_range is not None or model.initial_expressions is not None or may_add_some
+
+
+def _grows_branches(model: Any) -> bool:
+    # Every mutation of a flat sum does.
+    mutations = [method for method, _ in shares_of(model.mutation)]
+    return "subtree" in mutations or not hasattr(model, "local_search")
 
 
 def _draws_trees(model: Any) -> bool:
@@ -73,14 +86,16 @@ _NEEDS = [
     ),
     _Need("crowded_selection", lambda m: m.selection != "lexicase", "a selection by fitness"),
     _Need(
-        "p_mutation mutation mutation_depth",
+        "p_mutation crossover mutation mutation_depth local_search",
         lambda m: getattr(m, "p_reproduction", 0) < 1,
         "a p_reproduction below 1",
     ),
     _Need(
         "mutation mutation_depth", lambda m: getattr(m, "p_mutation", 1) > 0, "a p_mutation above 0"
     ),
-    _Need("mutation_depth", lambda m: m.mutation not in ("point", "swap"), 'mutation="subtree"'),
+    _Need("mutation_depth", _grows_branches, 'the mutation "subtree"'),
+    _Need("crossover", lambda m: getattr(m, "p_mutation", 0) < 1, "a p_mutation below 1"),
+    _Need("local_search", _has_inner_constants, "constants in the programs: a const_range"),
     _Need("max_openings", lambda m: m.target_distribution is None, "target_distribution=None"),
     _Need(
         "p_deflate mutation mutation_step mutation_depth",

@@ -44,6 +44,7 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[
     others = list[Any]().copy
     members = Trees.pack([constant]), np.array([np.inf])
     fitness = None if run.report is None else strategy.member_fitness()
+    ids = None if run.report is None else run.member_ids()
     if run.report is not None:
         members = strategy.members()
         state = strategy.state()
@@ -55,7 +56,7 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[
     first = Entry(model, _record(model, run, split))
     found: dict[str, Any] = as_attribute(first.record.expression) | {
         "history_": run.history.to_arrays(),
-        "population_": Population(*members, run.vocabulary, fitness),
+        "population_": Population(*members, run.vocabulary, fitness, ids=ids),
         "n_generations_": max(0, run.generation),
         "n_evaluations_": run.budget.evaluations,
         "validation_indices_": split.validation_indices,
@@ -67,6 +68,10 @@ def fitted_attributes(run: Run, split: Split, reason: str | None) -> tuple[dict[
             "loss": first.record.loss,
         },
     }
+    if run.genealogy:
+        table = run.genealogy.table()
+        is_constant = (table["size"] == 1) & strategy.lone_nodes_are_constants
+        found["genealogy_"] = table | {"size": run.vocabulary.sizes(table["size"], is_constant)}
     if run.vocabulary.has_auto_limits and reason is not None:
         found["_checkpoint"]["stage_limits"] = stage_limits(run)
     return found, partial(_front_attributes, first, others, split, reason)

@@ -133,7 +133,7 @@ RULES = {
         "a list of weights of at least 0, not all of them 0",
     )
     | NONE,
-    "objectives": several(one_of(OBJECTIVES)),
+    "objectives": several(one_of(OBJECTIVES) | FUNCTION),
     "crowded_selection": FLAG,
     "refresh_rate": whole(2) | NONE,
     "replacement_pressure": _FRACTION,
@@ -142,6 +142,14 @@ RULES = {
     "mutation_step": _POSITIVE,
     "k": number(lambda v: v not in (0, 1), "a finite number other than 0 and 1"),
 }
+
+
+def shares_of(choice: Any) -> list[tuple[Any, float]]:
+    """One option, or a dict of weights by option, as those in use with shares that sum to 1."""
+    if not isinstance(choice, Mapping):
+        return [(choice, 1.0)]
+    whole_weight = sum(map(float, choice.values()))
+    return [(option, float(weight) / whole_weight) for option, weight in choice.items() if weight]
 
 
 def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:

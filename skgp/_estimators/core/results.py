@@ -178,6 +178,9 @@ class Population(Sequence[Expression]):
     fitness : ndarray of float
         What the method selects by, lower being better: the loss, unless ``weighted_fitness`` or
         ``crowded_selection`` replaces it.
+    ids : ndarray of int, or None
+        The row of each in ``genealogy_``, if the run keeps one. None in a selection or an
+        objective.
     expressions : sequence of Expression
         The members, each built when it is asked for.
 
@@ -197,7 +200,9 @@ class Population(Sequence[Expression]):
         vocabulary: Vocabulary,
         fitness: np.ndarray | None = None,
         training_errors: Callable[[], np.ndarray] | None = None,
+        ids: np.ndarray | None = None,
     ) -> None:
+        self._ids = ids
         self._formulas = formulas
         self._losses = np.array(losses)
         self._vocabulary = vocabulary
@@ -219,6 +224,10 @@ class Population(Sequence[Expression]):
     @property
     def fitness(self) -> np.ndarray:
         return read_only(self._fitness)
+
+    @property
+    def ids(self) -> np.ndarray | None:
+        return None if self._ids is None else read_only(self._ids)
 
     @property
     def expressions(self) -> Sequence[Expression]:
@@ -274,7 +283,7 @@ class Population(Sequence[Expression]):
         return f"<Population of {len(self)} expressions>"
 
     def __getstate__(self) -> dict[str, Any]:
-        scores = {"losses": self._losses, "fitness": self._fitness}
+        scores = {"losses": self._losses, "fitness": self._fitness, "ids": self._ids}
         rest = {"vocabulary": self._vocabulary.to_plain(), "format": FORMAT}
         return self._formulas.to_arrays() | scores | rest
 
@@ -282,6 +291,7 @@ class Population(Sequence[Expression]):
         state = state if "format" in state else renumbered(state)
         self._formulas = Trees.from_arrays(state)
         self._losses = state["losses"]
+        self._ids = state.get("ids")
         self._vocabulary = Vocabulary.from_plain(state["vocabulary"])
         self._fitness = state.get("fitness", self._losses)
         self._training_errors = None

@@ -11,6 +11,8 @@ from ..._engine.budget import Budget, OutOfTime
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree
 from ..._losses import Loss
+from ..._search.gp.genealogy import Genealogy
+from ..._search.gp.standard import StandardGP
 from ..._search.islands import Islands
 from ..._search.strategy import Model, Report, Strategy
 from ..inputs.data import FitArguments
@@ -73,6 +75,13 @@ class Run:
         """The number of the last whole generation."""
         return self.history.n_rows - 1
 
+    @property
+    def genealogy(self) -> Genealogy | None:
+        return self.strategy.genealogy if isinstance(self.strategy, StandardGP) else None
+
+    def member_ids(self) -> np.ndarray | None:
+        return self.strategy.member_ids() if isinstance(self.strategy, StandardGP) else None
+
     def execute(self, resume: Callable[[], Report] | None, observe: Callable[[], bool]) -> str:
         """Run to the end, and return its reason.
 
@@ -80,6 +89,8 @@ class Run:
         """
         try:
             if resume is not None:
+                if self.genealogy:
+                    self.genealogy.generation = self.generation
                 self._take(resume(), self.generation + 1)
                 self._resumed_at = self.generation
             else:

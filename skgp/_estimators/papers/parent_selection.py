@@ -12,6 +12,7 @@ from ..._search.gp import selection as built_in
 from ..._search.gp.selection import Candidates, Selection
 from ..core.parameters import NONE, check_value, number
 from ..core.results import Population
+from .user_functions import name_of, population_of
 
 SelectionFunction = Callable[[Population, int, np.random.Generator], Any]
 _PRESSURES = {
@@ -26,7 +27,7 @@ def make_selection(estimator: Any, scaled: bool) -> Selection:
     method = estimator.selection
     pressure = estimator.rank_pressure
     if callable(method):
-        return _UsersOwn(method, estimator, scaled)
+        return _UserSelection(method, estimator, scaled)
     if method in _PRESSURES:
         check_value("rank_pressure", pressure, _PRESSURES[method] | NONE, estimator)
     selections: dict[str, Selection] = {
@@ -44,7 +45,7 @@ def make_tournament(estimator: Any) -> built_in.Tournament:
 
 
 @dataclass(frozen=True)
-class _UsersOwn:
+class _UserSelection:
     function: SelectionFunction
     estimator: Any
     scaled: bool
@@ -52,19 +53,13 @@ class _UsersOwn:
     def draw(self, among: Candidates, n: int, breeder: Breeder, clock: Clock) -> np.ndarray:
         if not n:
             return np.empty(0, np.int64)
-        population = Population(
-            among.individuals.formulas(self.scaled),
-            among.individuals.loss,
-            self.estimator._run.vocabulary,
-            among.fitness,
-            lambda: among.errors_on(among.rows),
-        )
+        population = population_of(among, self.estimator, self.scaled)
         result = self.function(population, n, breeder.generator())
         chosen = np.asarray(result)
         are_indices = chosen.shape == (n,) and chosen.dtype.kind in "iu"
         if not (are_indices and chosen.min() >= 0 and chosen.max() < len(population)):
             raise ValueError(
-                f"The selection {getattr(self.function, '__name__', self.function)} must return "
+                f"The selection {name_of(self.function)} must return "
                 f"{n} whole numbers from 0 to {len(population) - 1}, but returned {result!r:.80}."
             )
         return chosen.astype(np.int64)

@@ -3,16 +3,22 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ..._engine.programs import Engine
 from ..._engine.trees import CLIPPING_NODES, SCALING_NODES, Tree
-from ..._engine.variation import MAX_SIZE, MUTATIONS
+from ..._engine.variation import CLASSIC_MUTATIONS, CROSSOVERS, MAX_SIZE, MUTATIONS
 from ..._kernels.breeding import Variation
+from ..._search.gp.genealogy import Genealogy
+from ..._search.gp.local_search import LocalSearch
 from ..._search.gp.selection import Selection
 from ...expression import Expression, Primitive
 from ..core.docstrings import estimator
-from ..core.parameters import RULES, Rule, one_of
+from ..core.parameters import FLAG, RULES, Rule, shares_of, whole
 from ..inputs.data import Split
 from .parent_selection import SelectionFunction, make_selection, make_tournament
 from .revival import BaseRevivingRegressor
+from .variation_operators import OperatorChoice, make_mixture, operator_rule
+
+_MAX_LOCAL_STEPS = 1000
 
 
 @estimator()
@@ -28,20 +34,29 @@ class BasePopulationRegressor(BaseRevivingRegressor):
     max_size: int | None = None
     p_reproduction: float = 0.05
     p_mutation: float = 0.25
-    mutation: str = "subtree"
+    crossover: OperatorChoice = "subtree"
+    mutation: OperatorChoice = "subtree"
     mutation_depth: int = 3
+    local_search: int = 0
     optimize_constants: bool = False
     initial_expressions: Sequence[str | Expression] | None = None
+    genealogy: bool = False
 
-    _rules: ClassVar[dict[str, Rule]] = RULES | {"mutation": one_of(MUTATIONS)}
+    _rules: ClassVar[dict[str, Rule]] = RULES | {
+        "crossover": operator_rule(CROSSOVERS),
+        "mutation": operator_rule(MUTATIONS),
+        "local_search": whole(0, _MAX_LOCAL_STEPS),
+        "genealogy": FLAG,
+    }
 
     def _settings(self, split: Split, with_graph: bool = False, **common: Any) -> dict[str, Any]:
         max_size = self._program_size_limit()
         max_depth = MAX_SIZE if self.max_depth is None else min(int(self.max_depth), MAX_SIZE)
+        mutation = shares_of(self.mutation)[0][0]
         variation = Variation(
             p_reproduction=float(self.p_reproduction),
             p_mutation=float(self.p_mutation),
-            mutation=MUTATIONS[self.mutation],
+            mutation=CLASSIC_MUTATIONS.get(mutation, 0) if isinstance(mutation, str) else 0,
             branch_depth=int(self.mutation_depth),
             branch_size=common["breeder"].size_bound(int(self.mutation_depth), max_size),
             max_depth=max_depth,
@@ -54,14 +69,21 @@ class BasePopulationRegressor(BaseRevivingRegressor):
         self._check_room("population_size", "mutation_depth", n * variation.branch_size)
         return super()._settings(split, with_graph, **common) | {
             "selection": self._selection(split),
-            "variation": variation,
+            "mixture": make_mixture(self, variation),
             "population_size": int(self.population_size),
             "init_method": self.init_method,
             "init_depth": (low, high),
             "seeds": self._seeds(common["engine"].primitives, variation),
             "polishing": self.optimize_constants,
             "second_chance": self._second_chance(),
+            "local_search": self._local_search(split, common["engine"]),
+            "genealogy": Genealogy(self._scales(split)) if self.genealogy else None,
         }
+
+    def _local_search(self, split: Split, engine: Engine) -> LocalSearch | None:
+        if not self.local_search:
+            return None
+        return LocalSearch(int(self.local_search), engine, split.training, self._scales(split))
 
     def _selection(self, split: Split) -> Selection:
         return make_tournament(self)

@@ -17,6 +17,7 @@ from ..core.docstrings import estimator
 from ..core.parameters import FLAG, MAX_POPULATION, NONE, Rule, whole
 from ..inputs.data import Split
 from .population_base import BaseGenerationalRegressor, BasePopulationRegressor
+from .user_functions import ObjectiveFunction, UserObjective
 
 # The thesis breeds until a generation is full. This only ends one that cannot be filled.
 _PAPER_ATTEMPTS = 1000
@@ -133,9 +134,10 @@ class DynOpEqRegressor(BaseGenerationalRegressor):
 
 @estimator(
     objectives=(
-        'sequence of {"size", "variance", "gbc"}',
+        'sequence of {"size", "variance", "gbc"} or callable',
         "What to minimise beside the loss. The variance is that of the signed errors before "
-        "linear scaling.",
+        "linear scaling. A callable takes a :class:`Population`, and returns a number for each "
+        "member.",
     ),
     crowded_selection=("bool", "Draw parents by front and crowding, and not by the loss alone."),
     eliminate_duplicates=(
@@ -160,7 +162,7 @@ class NSGA2Regressor(BaseGenerationalRegressor):
     True
     """
 
-    objectives: Sequence[str] = ("size",)
+    objectives: Sequence[str | ObjectiveFunction] = ("size",)
     crowded_selection: bool = False
     eliminate_duplicates: bool = True
 
@@ -173,8 +175,14 @@ class NSGA2Regressor(BaseGenerationalRegressor):
         return {"eliminate_duplicates": False}
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
+        names = dict.fromkeys(item for item in self.objectives if isinstance(item, str))
+        functions = [
+            UserObjective(item, self, self._scales(split))
+            for item in self.objectives
+            if not isinstance(item, str)
+        ]
         return NSGA2(
-            objectives=tuple(dict.fromkeys(self.objectives)),
+            objectives=(*names, *functions),
             crowded_selection=self.crowded_selection,
             eliminate_duplicates=self.eliminate_duplicates,
             **self._settings(split, "gbc" in self.objectives, **common),

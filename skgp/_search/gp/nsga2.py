@@ -1,11 +1,13 @@
 """Multi-objective GP, with the survival rule of NSGA-II."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._engine.population import GBC, VARIANCE, Scored
 from ..._kernels.selection import rank_fronts
+from .selection import Candidates
 from .standard import StandardGP
 
 OBJECTIVES = ("size", "variance", "gbc")
@@ -61,7 +63,7 @@ def best_first(points: np.ndarray, eliminate_duplicates: bool) -> np.ndarray:
 
 @dataclass(kw_only=True)
 class NSGA2(StandardGP):
-    objectives: tuple[str, ...]
+    objectives: tuple[str | Callable[[Candidates], np.ndarray], ...]
     crowded_selection: bool
     eliminate_duplicates: bool
 
@@ -82,5 +84,10 @@ class NSGA2(StandardGP):
             "variance": individuals.scores[:, VARIANCE],
             "gbc": individuals.scores[:, GBC],
         }
-        points = np.column_stack([individuals.fitness, *(columns[k] for k in self.objectives)])
-        return best_first(points, self.eliminate_duplicates)
+        others = [
+            columns[k] if isinstance(k, str) else k(self.candidates(individuals))
+            for k in self.objectives
+        ]
+        return best_first(
+            np.column_stack([individuals.fitness, *others]), self.eliminate_duplicates
+        )

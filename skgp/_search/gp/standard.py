@@ -1,21 +1,23 @@
 """Standard generational GP, on which the other population methods build."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..._engine.budget import Clock, in_pieces
+from ..._engine.mixture import Mixture
 from ..._engine.nursery import NO_CONTEST, Contest, Nursery
 from ..._engine.polish import polish
 from ..._engine.population import Scored, unscaled
 from ..._engine.trees import Tree, Trees
-from ..._kernels.breeding import Variation
 from ..strategy import Others, Report
 from .base import BROOD, PaperStrategy
 from .front import Front
+from .genealogy import REVIVAL, Genealogy
+from .local_search import LocalSearch
 from .second_chance import SecondChance
 from .selection import Candidates, Selection, Tournament
 
@@ -26,13 +28,15 @@ _WRAPPING_UP_SECONDS = 1e-6
 @dataclass(kw_only=True)
 class StandardGP(PaperStrategy):
     selection: Selection
-    variation: Variation
+    mixture: Mixture
     population_size: int
     init_method: str
     init_depth: tuple[int, int]
     seeds: list[Tree]
     polishing: bool
     second_chance: SecondChance[Scored] | None
+    local_search: LocalSearch | None
+    genealogy: Genealogy | None
 
     population: Scored = field(init=False)
     # The fittest individual and the front, over everything that the run has evaluated.
@@ -51,16 +55,20 @@ class StandardGP(PaperStrategy):
         return Nursery(*setting, self.breeder) if Nursery.suits(*setting) else None
 
     def start(self) -> Report:
-        self.adopt(self.first_generation(self.initial_trees()))
+        self.adopt(self._as_founders(self.first_generation(self.initial_trees())))
         return self.report()
 
     def restart(self, formulas: Trees) -> Report:
         trees = [unscaled(tree) if self.scaling else tree for tree in formulas]
-        self.adopt(self.score(Trees.pack(trees)))
+        self.adopt(self._as_founders(self.score(Trees.pack(trees))))
         return self.report()
 
     def advance(self, generation: int) -> Report:
+        if self.genealogy:
+            self.genealogy.generation = generation
         bred = self.next_population(generation)
+        if self.genealogy:
+            self.genealogy.enter(bred)
         if self.second_chance and self.second_chance.is_due(generation):
             revived, chosen = self.second_chance.merge(bred, self.ranking(bred), self._revive)
             if len(revived):
@@ -81,7 +89,10 @@ class StandardGP(PaperStrategy):
         """Take note of a population that second chance has changed."""
 
     def _revive(self, saved: Scored, n: int) -> Scored:
-        return saved.take(self.select(saved, n, self.selection_fitness(saved)))
+        revived = saved.take(self.select(saved, n, self.selection_fitness(saved)))
+        if not self.genealogy:
+            return revived
+        return self.genealogy.born(revived, [REVIVAL], parents=self.genealogy.enter(revived))
 
     def initial_trees(self) -> Iterator[Trees]:
         if self.seeds:
@@ -89,19 +100,22 @@ class StandardGP(PaperStrategy):
         yield from self.random_trees(self.population_size - len(self.seeds))
 
     def random_trees(self, n: int) -> Iterator[Trees]:
-        return self.ramped(n, self.init_method, self.init_depth, self.variation.max_size)
+        return self.ramped(n, self.init_method, self.init_depth, self.mixture.variation.max_size)
 
     def next_population(self, generation: int) -> Scored:
         return self.offspring(self.population_size - 1, elite=self.best)
 
     def select(self, among: Scored, n: int, fitness: np.ndarray | None = None) -> np.ndarray:
-        candidates = Candidates(
+        candidates = self.candidates(among, fitness)
+        return self.selection.draw(candidates, n, self.breeder, self.budget.check_time)
+
+    def candidates(self, among: Scored, fitness: np.ndarray | None = None) -> Candidates:
+        return Candidates(
             among,
             among.fitness if fitness is None else fitness,
             self.objective.rows,
             lambda rows: self.errors(among.formulas(self.scaling), among.loss, rows),
         )
-        return self.selection.draw(candidates, n, self.breeder, self.budget.check_time)
 
     def offspring(
         self, n: int, fitness: np.ndarray | None = None, elite: Scored | None = None
@@ -126,13 +140,14 @@ class StandardGP(PaperStrategy):
         sources = [population]
         chosen = parents.copy()
         n_known = len(population)
-        for brood in in_pieces(len(parents), BROOD, self.budget.check_time):
-            mates = parents[brood], donors[brood]
-            children, changed = self._brood_in_one_call(
-                population, NO_CONTEST, np.concatenate(mates)
-            ) or self._brood_in_steps(population, *mates)
+        for piece in in_pieces(len(parents), BROOD, self.budget.check_time):
+            mates = np.concatenate([parents[piece], donors[piece]])
+            brood = self._brood_in_one_call(population, NO_CONTEST, mates)
+            children, places = self._rear(
+                population, mates, *(brood or self._brood_in_steps(population, mates))
+            )
             sources.append(children)
-            chosen[brood][changed[: len(children)]] = np.arange(n_known, n_known + len(children))
+            chosen[piece][places] = np.arange(n_known, n_known + len(children))
             n_known += len(children)
         return sources, chosen
 
@@ -148,28 +163,44 @@ class StandardGP(PaperStrategy):
         mates = np.empty(2 * n, np.int64)
         if not (brood := self._brood_in_one_call(population, contest, mates)):
             return None
-        children, changed = brood
-        first = len(population)
-        mates[changed[: len(children)]] = np.arange(first, first + len(children))
+        children, places = self._rear(population, mates, *brood)
+        mates[places] = np.arange(len(population), len(population) + len(children))
         return [population, children], mates[:n]
 
     def _brood_in_one_call(
         self, population: Scored, contest: Contest, mates: np.ndarray
     ) -> tuple[Scored, np.ndarray] | None:
-        if not self._nursery or not len(mates) or self.budget.out_of_time:
+        nursery = self._nursery
+        if not (nursery and self.mixture.is_classic and len(mates)) or self.budget.out_of_time:
             return None
         most = self.budget.affordable(len(mates))
-        if brood := self._nursery.brood(population.trees, contest, mates, self.variation, most):
+        if brood := nursery.brood(population.trees, contest, mates, self.mixture.variation, most):
             self.budget.charge(brood[0].loss)
-            self._remember(brood[0])
         return brood
 
-    def _brood_in_steps(
-        self, population: Scored, parents: np.ndarray, donors: np.ndarray
+    def _brood_in_steps(self, population: Scored, mates: np.ndarray) -> tuple[Scored, np.ndarray]:
+        parents, donors = mates.reshape(2, -1)
+        trees, made_by = self.mixture.children(
+            self.breeder, population.trees, parents, donors, self.budget.check_time
+        )
+        return self.spend_on(trees), made_by
+
+    def _rear(
+        self, population: Scored, mates: np.ndarray, children: Scored, made_by: np.ndarray
     ) -> tuple[Scored, np.ndarray]:
-        trees, changed = self.breeder.children(population.trees, parents, donors, self.variation)
-        self._remember(children := self.spend_on(trees))
-        return children, changed
+        """Tune and record a scored brood. Returns it, and its parents' places among the mates."""
+        places = made_by.nonzero()[0][: len(children)]
+        if self.local_search:
+            children = self.local_search.improve(children, self.spend_on, self.budget)
+        if self.genealogy:
+            operators = self.mixture.operators
+            kinds = made_by[places] - 1
+            parents, donors = self.genealogy.enter(population)[mates.reshape(2, -1)[:, places]]
+            donors[~np.array([operator.is_crossover for operator in operators])[kinds]] = -1
+            names = [operator.name for operator in operators]
+            children = self.genealogy.born(children, names, kinds, parents, donors)
+        self._remember(children)
+        return children, places
 
     def _score_batch(self, batch: Trees, clock: Clock) -> Scored:
         if not self._nursery:
@@ -186,6 +217,8 @@ class StandardGP(PaperStrategy):
         return {}
 
     def report(self) -> Report:
+        if self.genealogy:
+            self.genealogy.enter(self.population)
         champion = self.champion()
         is_new = champion is not self._reported
         self._reported = champion
@@ -217,6 +250,10 @@ class StandardGP(PaperStrategy):
     def member_fitness(self) -> np.ndarray:
         return self.population.fitness
 
+    def member_ids(self) -> np.ndarray | None:
+        """The members' rows in the genealogy."""
+        return self.genealogy.enter(self.population) if self.genealogy else None
+
     def conclude(self, model: Tree, front: list[Tree], ceiling: float) -> tuple[Tree, Others]:
         if not self.polishing:
             return model, front.copy
@@ -234,18 +271,33 @@ class StandardGP(PaperStrategy):
         }
         if self.second_chance:
             groups["saved"] = self.second_chance.saved
-        return {name: group.trees.to_arrays() for name, group in groups.items()}
+        state: dict[str, Any] = {name: group.trees.to_arrays() for name, group in groups.items()}
+        if self.genealogy:
+            self.genealogy.enter(self.population)
+            births = {name: group.births for name, group in groups.items() if name != "archive"}
+            state |= {"genealogy": self.genealogy.state(), "births": births}
+        return state
 
     def resume(self, state: dict[str, Any]) -> Report:
-        StandardGP.adopt(self, self.rescore(state["best"]))
-        self.population = self.rescore(state["population"])
-        self._remember(self.rescore(state["archive"]))
+        if self.genealogy and "genealogy" in state:
+            self.genealogy.resume(state["genealogy"])
+        StandardGP.adopt(self, self._restored(state, "best"))
+        self.population = self._restored(state, "population")
+        self._remember(self._as_founders(self.rescore(state["archive"])))
         self._remember(self.population)
         if self.second_chance:
-            self.second_chance.saved = (
-                self.rescore(state["saved"]) if "saved" in state else self.population
-            )
+            saved = self._restored(state, "saved") if "saved" in state else self.population
+            self.second_chance.saved = saved
         return self.report()
+
+    def _restored(self, state: dict[str, Any], name: str) -> Scored:
+        group = self.rescore(state[name])
+        if self.genealogy and "births" in state:
+            return replace(group, births=np.array(state["births"][name]))
+        return self._as_founders(group)
+
+    def _as_founders(self, individuals: Scored) -> Scored:
+        return self.genealogy.born(individuals) if self.genealogy else individuals
 
     def rescore(self, arrays: dict[str, np.ndarray]) -> Scored:
         return self.score(Trees.from_arrays(arrays))
