@@ -3,6 +3,7 @@
 from skgp.plotting._effects import EffectsDisplay
 from skgp.plotting._fit import FitDisplay
 from skgp.plotting._front import ParetoFrontDisplay
+from skgp.plotting._genealogy import GenealogyDisplay
 from skgp.plotting._history import HistoryDisplay, LossSizeDisplay
 from skgp.plotting._terms import TermsDisplay
 from skgp.plotting._trajectories import TrajectoryDisplay
@@ -12,6 +13,7 @@ __all__ = [
     "EffectsDisplay",
     "ExpressionTreeDisplay",
     "FitDisplay",
+    "GenealogyDisplay",
     "HistoryDisplay",
     "LossSizeDisplay",
     "ParetoFrontDisplay",

@@ -11,7 +11,7 @@ from skgp._kernels.breeding import Variation
 from tests.engine import reference as ref
 
 MIXED = ("add", "mul", "sin", "exp", Primitive("three", max, 3), Primitive("seven", max, 7))
-KINDS = ["crossover", *CLASSIC_MUTATIONS]
+KINDS = ["crossover", *CLASSIC_MUTATIONS, "hoist", "shrink", "size_fair", "one_point"]
 
 
 def children(trees, kind, source=None, p_reproduction=0.0, max_depth=17, max_size=500):
@@ -180,3 +180,67 @@ def test_copies_are_not_evaluated(p_reproduction):
     assert 0.7 * 990 * (1 - p_reproduction) <= bred <= 1.1 * 990 * (1 - p_reproduction)
     # The reported models are measured once more at the end.
     assert 0 <= len(calls) - model.n_evaluations_ <= len(model.pareto_front_) + 5
+
+
+def test_hoist_puts_a_subtree_in_the_place_of_one_that_holds_it():
+    for parent, _, child in families("hoist"):
+        assert any(
+            put(parent, path, inner) == child
+            for path, node in places(parent)
+            for inner in ref.subtrees(node)
+        )
+
+
+def test_shrink_puts_a_leaf_in_the_place_of_a_function():
+    for parent, _, child in families("shrink"):
+        leaves = [node for _, node in places(child) if len(node) == 2]
+        inner = [path for path, node in places(parent) if len(node) > 2]
+        assert any(put(parent, path, leaf) == child for path in inner for leaf in leaves)
+
+
+def test_constant_mutation_moves_one_constant_by_a_tenth_of_it():
+    trees = ref.random_trees(1500, depths=(2, 3))
+    made, changed = children(trees, "constant")
+    assert changed.tolist() == [i for i, tree in enumerate(trees) if op.CONST in tree.codes]
+    parents = trees.take(changed)
+    assert (made.codes == parents.codes).all()
+    moved = made.consts != parents.consts
+    assert (np.add.reduceat(moved, made.offsets[:-1]) == 1).all()
+    steps = (made.consts - parents.consts)[moved] / np.abs(parents.consts[moved])
+    assert (steps.mean(), steps.std()) == pytest.approx((0, 0.1), abs=0.015)
+
+
+def test_one_point_crossover_swaps_at_a_place_that_both_trees_have():
+    def common(a, b, path=()):
+        yield path, b
+        for i in range(2, len(a)) if len(a) == len(b) else ():
+            yield from common(a[i], b[i], (*path, i))
+
+    trees = ref.breeder(MIXED).ramped(300, "half_and_half", (1, 4), 60)
+    nodes = [ref.nested(tree) for tree in trees]
+    made, changed = children(trees, "one_point")
+    assert len(changed) > 200
+    for i, tree in zip(changed, made, strict=True):
+        options = [put(nodes[i], *place) for place in common(nodes[i], nodes[i - 1])]
+        assert ref.nested(tree) in options
+
+
+def test_size_fair_crossover_bounds_the_graft_and_keeps_the_mean_size():
+    def size(node):
+        return len(list(places(node)))
+
+    for parent, donor, child in families("size_fair"):
+        assert any(
+            put(parent, path, graft) == child and size(graft) <= 1 + 2 * size(node)
+            for path, node in places(parent)
+            for graft in ref.subtrees(donor)
+        )
+    # Small parents and large donors, under which subtree crossover adds several nodes.
+    small, large = (ref.random_trees(3000, depths=(d, d)) for d in (3, 6))
+    trees = Trees.concatenate([small, large]).take(np.arange(6000).reshape(2, -1).T.ravel())
+
+    def growth(kind):
+        made, changed = children(trees, kind)
+        return (made.sizes - trees.sizes[changed])[changed % 2 == 0].mean()
+
+    assert abs(growth("size_fair")) < 0.2 < 1 < growth("crossover")

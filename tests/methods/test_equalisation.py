@@ -13,6 +13,7 @@ from skgp._engine.rows import Rows
 from skgp._kernels.binning import WORD_ROWS, admit, find_nearest, scale_outputs
 from skgp._search.gp.equalisation import capacities
 from skgp._search.gp.niching import MAX_ROWS
+from skgp.callbacks import Measure
 from tests.engine.reference import evaluate
 from tests.methods.watching import keys, make_data, record, small, started, watch
 
@@ -326,3 +327,24 @@ def test_the_floor_on_capacities_changes_nothing_while_the_fitness_is_finite():
     for own, verdicts in ((np.maximum(room, 1), floored), (room, bare)):
         assert admit(bins, fitness, own, np.full(30, np.inf), np.inf, 301, verdicts) == 300
     assert floored.tolist() == bare.tolist()
+
+
+@pytest.mark.parametrize("method", [DynOpEqRegressor, PrototypeNichingRegressor])
+def test_a_callback_reads_the_capacities_of_the_next_generation(method):
+    read = []
+
+    class Reader(Measure):
+        name = "bins"
+
+        def measure(self, generation):
+            read.append(generation.capacities.tolist())
+            return len(read[-1])
+
+    model = small(method, generations=3, callbacks=[Reader()]).fit(*make_data())
+    strategy = started(small(method))
+    for generation in range(1, 4):
+        assert strategy.open_bins().tolist() == read[generation - 1]
+        strategy.advance(generation)
+    assert list(model.population_) == list(
+        small(method, generations=3).fit(*make_data()).population_
+    )

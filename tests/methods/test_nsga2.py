@@ -135,3 +135,18 @@ def test_the_size_objective_keeps_the_population_small():
         for method in (NSGA2Regressor, StandardGPRegressor)
     )
     assert nsga2.history_["mean_size"][-1] < standard.history_["mean_size"][-1] / 2
+
+
+def test_a_function_serves_as_the_named_objective_does():
+    named = small(NSGA2Regressor, objectives=["size"]).fit(*make_data())
+    given = small(NSGA2Regressor, objectives=[lambda population: population.sizes])
+    assert list(given.fit(*make_data()).population_) == list(named.population_)
+
+
+@pytest.mark.parametrize("answer", [lambda p: 1 / 0, lambda p: 3.0, lambda p: ["a"] * len(p)])
+def test_a_faulty_objective_fails_by_name(answer):
+    def faulty(population):
+        return answer(population)
+
+    with pytest.raises(ValueError, match="The objective faulty"):
+        small(NSGA2Regressor, objectives=["size", faulty]).fit(*make_data())
