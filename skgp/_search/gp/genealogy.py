@@ -28,7 +28,7 @@ class Genealogy:
         self._n_born = 0
         self._operators: list[str] = []
         self._row_of_serial: dict[int, int] = {}
-        self._parts = {
+        self._parts: dict[str, list[np.ndarray]] = {
             "births": [np.empty((0, 4), np.int64)],
             "generation": [np.empty(0, np.int64)],
             "size": [np.empty(0, np.int64)],

@@ -77,7 +77,7 @@ class LocalSearch:
             has_intercept = np.full(len(positions), self._scaled)
             problem_of = np.zeros(len(positions), np.int64)
             with (
-                engine.shelves.lend(make_bench, *sizes, fixed=(length, length, 0)) as bench,
+                engine.buffers.lend(make_bench, *sizes, fixed=(length, length, 0)) as bench,
                 primitives_for_kernel(engine.primitives, length) as primitive,
             ):
                 task = Task(*data, _NO_MIXING, primitive, self._weight, MAX_CONSTANTS, *stop)
