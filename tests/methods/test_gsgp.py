@@ -2,9 +2,9 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from skgp import GSGPRegressor
+from skgp import GSGPRegressor, measures
 from skgp._engine.programs import Engine
 from skgp._estimators.core.parameters import SELECTIONS
 from skgp._estimators.papers import gsgp
@@ -187,3 +187,35 @@ def test_limits(monkeypatch):
 def test_crossover_alone_leaves_mutation_idle():
     with pytest.warns(UserWarning, match="p_deflate=0.1 has no effect here"):
         small(GSGPRegressor, p_crossover=1, p_deflate=0.1, generations=2).fit(X, y)
+
+
+def test_the_genealogy_names_each_birth_and_changes_nothing():
+    settings = {"p_crossover": 0.2, "refresh_rate": 3, "genealogy": True}
+    model = small(GSGPRegressor, **settings).fit(X, y)
+    assert_same_run(model, small(GSGPRegressor, **settings | {"genealogy": False}).fit(X, y))
+    table = model.genealogy_
+    operators = table["operator"]
+    assert set(operators) == {"initial", "inflate", "deflate", "crossover", "second_chance"}
+    assert_array_equal(table["donor"] >= 0, operators == "crossover")
+    assert_array_equal(table["parent"] < 0, table["generation"] == 0)
+    growth = table["size"] - table["size"][table["parent"]]
+    for name, sign in {"inflate": 1, "deflate": -1, "second_chance": 0}.items():
+        assert (np.sign(growth[operators == name]) == sign).all()
+    assert_array_equal(table["loss"][model.population_.ids], model.population_.losses)
+    assert_array_equal(table["size"][model.population_.ids], model.population_.sizes)
+
+    parts = small(GSGPRegressor, generations=4, warm_start=True, **settings).fit(X, y)
+    parts = pickle.loads(pickle.dumps(parts)).set_params(generations=12).fit(X, y)
+    for name, column in table.items():
+        assert_array_equal(parts.genealogy_[name], column)
+    late = small(GSGPRegressor, generations=4, warm_start=True, refresh_rate=3).fit(X, y)
+    table = late.set_params(generations=8, genealogy=True).fit(X, y).genealogy_
+    assert_array_equal(table["loss"][late.population_.ids], late.population_.losses)
+
+
+def test_the_weighted_fitness_drives_the_search():
+    model = small(GSGPRegressor, weighted_fitness=True).fit(X, y)
+    expected = [np.sqrt(measures.weighted_fitness(X, y, p) / 60) for p in model.staged_predict(X)]
+    assert_allclose(model.history_["best_fitness"], expected)
+    assert (np.diff(expected) < 1e-12).all()
+    assert model.expression_ != small(GSGPRegressor).fit(X, y).expression_

@@ -12,6 +12,7 @@ from ..._engine.rows import Rows
 from ..._engine.trees import Tree
 from ..._losses import Loss
 from ..._search.gp.genealogy import Genealogy
+from ..._search.gp.gsgp import GeometricSemanticGP
 from ..._search.gp.standard import StandardGP
 from ..._search.islands import Islands
 from ..._search.strategy import Model, Report, Strategy
@@ -21,6 +22,7 @@ from .results import Stages, Vocabulary, updated
 
 # A run without a limit on generations or time ends after this many generations without one.
 _PATIENCE_WITHOUT_EVALUATIONS = 1000
+_WITH_GENEALOGY = StandardGP, GeometricSemanticGP
 
 
 @dataclass(kw_only=True)
@@ -77,10 +79,10 @@ class Run:
 
     @property
     def genealogy(self) -> Genealogy | None:
-        return self.strategy.genealogy if isinstance(self.strategy, StandardGP) else None
+        return self.strategy.genealogy if isinstance(self.strategy, _WITH_GENEALOGY) else None
 
     def member_ids(self) -> np.ndarray | None:
-        return self.strategy.member_ids() if isinstance(self.strategy, StandardGP) else None
+        return self.strategy.member_ids() if isinstance(self.strategy, _WITH_GENEALOGY) else None
 
     def execute(self, resume: Callable[[], Report] | None, observe: Callable[[], bool]) -> str:
         """Run to the end, and return its reason.

@@ -3,11 +3,12 @@
 from typing import Any, ClassVar
 
 from ..._engine.trees import CLIPPING_NODES
+from ..._search.gp.genealogy import Genealogy
 from ..._search.gp.gsgp import GeometricSemanticGP
 from ..._search.strategy import Strategy
 from ...expression._formula import MAX_NODES
 from ..core.docstrings import estimator
-from ..core.parameters import RULES, Rule
+from ..core.parameters import FLAG, RULES, Rule
 from ..inputs.data import Split
 from .parent_selection import SelectionFunction, make_selection
 from .revival import BaseRevivingRegressor
@@ -57,12 +58,15 @@ class GSGPRegressor(BaseSemanticRegressor, BaseRevivingRegressor):
     init_method: str = "half_and_half"
     init_depth: tuple[int, int] = (2, 6)
     max_size: int | None = None
+    genealogy: bool = False
 
     # Sums of different sizes hardly ever tie.
     lexicographic: ClassVar[bool] = False
-    _rules: ClassVar[dict[str, Rule]] = BaseSemanticRegressor._rules | dict.fromkeys(
-        ("p_deflate", "p_crossover"), RULES["p_mutation"]
-    )
+    _rules: ClassVar[dict[str, Rule]] = BaseSemanticRegressor._rules | {
+        "p_deflate": RULES["p_mutation"],
+        "p_crossover": RULES["p_mutation"],
+        "genealogy": FLAG,
+    }
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
         n = int(self.population_size)
@@ -88,5 +92,6 @@ class GSGPRegressor(BaseSemanticRegressor, BaseRevivingRegressor):
             max_size=int(max_size) - CLIPPING_NODES * self._clips_in_search,
             max_initial_size=max_initial_size,
             second_chance=self._second_chance(),
+            genealogy=Genealogy(self._scales(split)) if self.genealogy else None,
             **self._settings(split, **common),
         )

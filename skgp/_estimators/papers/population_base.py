@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ..._engine.programs import Engine
-from ..._engine.trees import CLIPPING_NODES, SCALING_NODES, Tree
+from ..._engine.trees import Tree
 from ..._engine.variation import CLASSIC_MUTATIONS, CROSSOVERS, MAX_SIZE, MUTATIONS
 from ..._kernels.breeding import Variation
 from ..._search.gp.genealogy import Genealogy
@@ -89,15 +89,7 @@ class BasePopulationRegressor(BaseRevivingRegressor):
         return make_tournament(self)
 
     def _program_size_limit(self) -> int:
-        if self.max_size is None:
-            return MAX_SIZE
-        fixed = SCALING_NODES * bool(self.linear_scaling) + CLIPPING_NODES * self._clips_in_search
-        if self.max_size <= fixed:
-            raise ValueError(
-                f"max_size must be at least {fixed + 1}, since linear_scaling and clip take "
-                f"{fixed} of the formula's nodes here. Got {self.max_size}."
-            )
-        return int(self.max_size) - fixed
+        return self._size_limit_under(self.max_size)
 
     def _seeds(self, primitives: tuple[Primitive, ...], limits: Variation) -> list[Tree]:
         given = () if self.initial_expressions is None else self.initial_expressions

@@ -6,10 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..._engine.population import FITNESS, LOSS
 from ..._engine.trees import Tree, Trees
 from ..._kernels.semantics import take_steps
 
-INITIAL, INFLATE, DEFLATE, CROSSOVER = range(4)
+OPERATORS = "initial", "inflate", "deflate", "crossover"
+INITIAL, INFLATE, DEFLATE, CROSSOVER = range(len(OPERATORS))
 
 
 @dataclass(slots=True, eq=False)
@@ -81,6 +83,60 @@ class FlatSum:
             n_nodes = sum(term.tree.size for term in terms)
             scale = 1.0
         return FlatSum(step, intercept, scale, terms, n_nodes, outputs)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Flat sums with their sizes and scores. Selection and genealogy take it for ``Scored``."""
+
+    members: list[FlatSum]
+    sizes: np.ndarray
+    scores: np.ndarray
+    written: Callable[[FlatSum], Tree]
+    births: np.ndarray | None = None
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Sums"]) -> Self:
+        births = [part.births for part in parts if part.births is not None]
+        return cls(
+            [member for part in parts for member in part.members],
+            np.concatenate([part.sizes for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+            parts[0].written,
+            np.concatenate(births) if len(births) == len(parts) else None,
+        )
+
+    @classmethod
+    def drawn_from(cls, parts: Sequence["Sums"], chosen: np.ndarray) -> "Sums":
+        return cls.concatenate(parts).take(chosen)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def trees(self) -> Self:
+        """A tournament reads only their sizes."""
+        return self
+
+    @property
+    def loss(self) -> np.ndarray:
+        return self.scores[:, LOSS]
+
+    @property
+    def fitness(self) -> np.ndarray:
+        return self.scores[:, FITNESS]
+
+    def take(self, chosen: np.ndarray) -> "Sums":
+        members = [self.members[i] for i in chosen.tolist()]
+        births = None if self.births is None else self.births[chosen]
+        return Sums(members, self.sizes[chosen], self.scores[chosen], self.written, births)
+
+    def formula_sizes(self, scaled: bool) -> np.ndarray:
+        return self.sizes
+
+    def formulas(self, scaled: bool = False) -> Trees:
+        """Any scaling is part of the sums already."""
+        return Trees.pack([self.written(member) for member in self.members])
 
 
 def _merged(*parts: tuple[float, tuple[Term, ...]]) -> tuple[Term, ...]:

@@ -1,11 +1,11 @@
 """Geometric semantic GP: a population of flat sums that inflate and deflate."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import repeat
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -19,7 +19,8 @@ from ..._kernels.semantics import mean_squares, take_steps
 from ..strategy import Report
 from . import flat_sums
 from .base import BROOD
-from .flat_sums import CROSSOVER, DEFLATE, INFLATE, FlatSum, Step
+from .flat_sums import CROSSOVER, DEFLATE, INFLATE, OPERATORS, FlatSum, Step, Sums
+from .genealogy import REVIVAL, Genealogy
 from .second_chance import SecondChance
 from .selection import Candidates, Selection
 from .semantic import FRONT_GROWTH, SemanticStrategy
@@ -28,53 +29,6 @@ from .semantic import FRONT_GROWTH, SemanticStrategy
 _N_BANDS = 100
 # Up to here, each term's outputs are kept for its deflation. Past it they could fill the memory.
 _FEW_ROWS = 4096
-
-
-@dataclass(frozen=True)
-class Sums:
-    """Flat sums with their sizes and scores. To selection it is what ``Scored`` is."""
-
-    members: list[FlatSum]
-    sizes: np.ndarray
-    scores: np.ndarray
-    written: Callable[[FlatSum], Tree]
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Sums"]) -> Self:
-        return cls(
-            [member for part in parts for member in part.members],
-            np.concatenate([part.sizes for part in parts]),
-            np.concatenate([part.scores for part in parts]),
-            parts[0].written,
-        )
-
-    @classmethod
-    def drawn_from(cls, parts: Sequence["Sums"], chosen: np.ndarray) -> "Sums":
-        return cls.concatenate(parts).take(chosen)
-
-    def __len__(self) -> int:
-        return len(self.members)
-
-    @property
-    def trees(self) -> Self:
-        """A tournament reads only their sizes."""
-        return self
-
-    @property
-    def loss(self) -> np.ndarray:
-        return self.scores[:, LOSS]
-
-    @property
-    def fitness(self) -> np.ndarray:
-        return self.scores[:, FITNESS]
-
-    def take(self, chosen: np.ndarray) -> "Sums":
-        members = [self.members[i] for i in chosen.tolist()]
-        return Sums(members, self.sizes[chosen], self.scores[chosen], self.written)
-
-    def formulas(self, scaled: bool = False) -> Trees:
-        """Any scaling is part of the sums already."""
-        return Trees.pack([self.written(member) for member in self.members])
 
 
 class _Moves(NamedTuple):
@@ -97,6 +51,7 @@ class GeometricSemanticGP(SemanticStrategy):
     max_size: int
     max_initial_size: int
     second_chance: SecondChance[Sums] | None
+    genealogy: Genealogy | None
 
     population: Sums = field(init=False)
     # Of all that the run has evaluated, the lowest loss in each band of sizes.
@@ -125,13 +80,17 @@ class GeometricSemanticGP(SemanticStrategy):
             # No term can mend a sum that is not finite.
             constant = Tree.node(op.CONST, self.objective.rows.mean)
             population = self._founded(Trees.pack([constant] * len(population)))
+        population = self._recorded(population)
         self.archive = _banded(population)
         self.population = population
         if self.second_chance:
             self.second_chance.saved = population
 
     def advance(self, generation: int) -> Report:
+        if self.genealogy:
+            self.genealogy.generation = generation
         bred = self._offspring()
+        self._enter(bred)
         if self.second_chance and self.second_chance.is_due(generation):
             revived, chosen = self.second_chance.merge(bred, bred.fitness, self._revive)
             bred = Sums.drawn_from([bred, revived], chosen)
@@ -139,7 +98,25 @@ class GeometricSemanticGP(SemanticStrategy):
         return self.report()
 
     def _revive(self, saved: Sums, n: int) -> Sums:
-        return saved.take(self.select(saved, n))
+        revived = saved.take(self.select(saved, n))
+        return self._born(revived, [REVIVAL], parents=self._enter(revived))
+
+    def _born(self, sums: Sums, *record: Any, **named: Any) -> Sums:
+        """With records of their birth, if the run keeps a genealogy."""
+        if not self.genealogy:
+            return sums
+        return cast(Sums, self.genealogy.born(cast(Scored, sums), *record, **named))
+
+    def _recorded(self, sums: Sums) -> Sums:
+        """Those without records count as initial."""
+        return self._born(sums) if sums.births is None else sums
+
+    def _enter(self, sums: Sums) -> np.ndarray | None:
+        return self.genealogy.enter(cast(Scored, sums)) if self.genealogy else None
+
+    def member_ids(self) -> np.ndarray | None:
+        """The members' rows in the genealogy."""
+        return self._enter(self.population)
 
     def _offspring(self) -> Sums:
         population = self.population
@@ -151,6 +128,12 @@ class GeometricSemanticGP(SemanticStrategy):
         n_known = len(population)
         for brood in in_pieces(self.budget.affordable(n), self._batch, self.budget.check_time):
             children, places = self._children(parents[brood], donors[brood])
+            if (ids := self.member_ids()) is not None:
+                kinds = np.array([child.step.operator for child in children.members], int)
+                mates = np.where(kinds == CROSSOVER, ids[donors[brood][places]], -1)
+                children = self._born(
+                    children, OPERATORS, kinds, ids[parents[brood][places]], mates
+                )
             chosen[1 + brood.start + places] = n_known + np.arange(len(children))
             sources.append(children)
             n_known += len(children)
@@ -287,7 +270,7 @@ class GeometricSemanticGP(SemanticStrategy):
         return objective.close(scores)
 
     def _founded(self, formulas: Trees) -> Sums:
-        members = []
+        members: list[FlatSum] = []
         for batch in in_pieces(len(formulas), self._batch, untimed):
             trees = formulas.between(batch.start, batch.stop)
             outputs = self.engine.outputs(trees, self.objective.rows)
@@ -326,6 +309,7 @@ class GeometricSemanticGP(SemanticStrategy):
 
     def report(self) -> Report:
         population = self.population
+        self._enter(population)
         best = population.fitness.argmin()
         elite = population.members[best]
         update, carry = self._update(self._reported, elite)
@@ -376,7 +360,13 @@ class GeometricSemanticGP(SemanticStrategy):
         if self.second_chance:
             groups["saved"] = self.second_chance.saved
         members = [member for group in groups.values() for member in group.members]
-        return flat_sums.to_arrays(members) | {"groups": {k: len(v) for k, v in groups.items()}}
+        state = flat_sums.to_arrays(members)
+        state["groups"] = {name: len(group) for name, group in groups.items()}
+        if self.genealogy:
+            self._enter(self.population)
+            births = {name: group.births for name, group in groups.items() if name != "archive"}
+            state |= {"genealogy": self.genealogy.state(), "births": births}
+        return state
 
     def resume(self, state: dict[str, Any]) -> Report:
         members = iter(flat_sums.from_arrays(state, self.outputs_of))
@@ -384,10 +374,14 @@ class GeometricSemanticGP(SemanticStrategy):
             name: self._judged([next(members) for _ in range(n)])
             for name, n in state["groups"].items()
         }
+        if self.genealogy and "genealogy" in state:
+            self.genealogy.resume(state["genealogy"])
+            for name, births in state["births"].items():
+                groups[name] = replace(groups[name], births=np.array(births))
         self.adopt(groups["population"])
         self.archive = _banded(Sums.concatenate([groups["archive"], self.archive]))
         if self.second_chance and "saved" in groups:
-            self.second_chance.saved = groups["saved"]
+            self.second_chance.saved = self._recorded(groups["saved"])
         return self.report()
 
 
