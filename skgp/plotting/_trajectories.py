@@ -89,16 +89,18 @@ class TrajectoryDisplay:
         values = measurements.like_fitted(y, table.n_rows, record["states"][:n])
         reach = estimator._quantile(coverage)
         runs = []
-        for run in np.unique(run_of):
+        for run, rows in measurements.rows_by_run(run_of).items():
             stored = record["runs"][run]
-            rows = run_of == run
             course = measurements.by_time(inputs[rows])[0]
             end = stored["end"]["time"]
             times = course[:, -1]
             last = times[-1] if until is None else max(times[-1], until)
             grid = np.linspace(times[0], last, _N_TIMES)
-            grid = np.union1d(grid, [*times, np.clip(end, times[0], last)])
-            fine = np.column_stack([*(np.interp(grid, times, x) for x in course.T[:-1]), grid])
+            grid = np.setdiff1d([*grid, np.clip(end, times[0], last)], times)
+            between = np.column_stack([*(np.interp(grid, times, x) for x in course.T[:-1]), grid])
+            fine = np.vstack([course, between])
+            fine = fine[np.argsort(fine[:, -1], kind="stable")]
+            grid = fine[:, -1]
             curves, variances = forecast.of_run(record, stored, fine, with_variances=True)
             lines = {
                 "grid": grid,

@@ -194,6 +194,8 @@ def _of_system(state: State) -> State:
         verdict=Verdict(state["verdict_"], state["verdict_"], ()),
     )
     record: State = {name: old[name] for name in _FORECAST} | {"rivals": []}
+    record["duration"] = max(run["end"]["time"] - run["anchors"][0]["time"] for run in old["runs"])
+    record["n_times"] = old["n_values"] // (old["n_measured"] * len(old["runs"]))
     return state | {"_record_": record, "_fitted_": model}
 
 

@@ -81,7 +81,8 @@ def runs_and_inputs(table: Table, layout: ColumnRoles) -> tuple[np.ndarray, np.n
     runs = table.indices(layout.run, dict(enumerate(layout.labels)))
     if np.isnan(runs).any():
         raise ValueError(f"The column {layout.names[layout.run]!r} leaves a row without a run.")
-    if unseen := [label for label in table.labels(layout.run) if label not in layout.labels]:
+    known = set(layout.labels)
+    if unseen := [label for label in table.labels(layout.run) if label not in known]:
         raise ValueError(
             f"The run {unseen[0]!r} was not seen in fit, so its start is unknown. The runs are "
             f"{brief(layout.labels)}. For a new start, use simulate."
@@ -188,12 +189,29 @@ def simulated_inputs(inputs: Any, times: Any, layout: ColumnRoles, used: list[in
 
 
 def by_time(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The inputs at each distinct time, as the mean of its rows, and each row's place in them."""
-    times, places, counts = np.unique(inputs[:, -1], return_inverse=True, return_counts=True)
-    means = np.zeros((len(times), inputs.shape[1]))
-    np.add.at(means, places, inputs / counts[places, None])
-    means[:, -1] = times
-    return means, places
+    """The inputs at each distinct time, and each row's place among them.
+
+    If the first and the last row of a time differ, the inputs jump, and that time comes twice.
+    """
+    times = inputs[:, -1]
+    _, firsts, places = np.unique(times, return_index=True, return_inverse=True)
+    lasts = len(times) - 1 - np.unique(times[::-1], return_index=True)[1]
+    is_jump = (inputs[firsts] != inputs[lasts]).any(axis=1)
+    is_kept = np.column_stack([np.ones_like(is_jump), is_jump])
+    rows = np.column_stack([firsts, lasts])[is_kept]
+    return inputs[rows], places + (np.cumsum(is_jump) - is_jump)[places]
+
+
+def rows_by_run(run_of: np.ndarray) -> dict[int, np.ndarray]:
+    """In their order, for each run that has some."""
+    order = np.argsort(run_of, kind="stable")
+    runs, firsts = np.unique(run_of[order], return_index=True)
+    return dict(zip(runs.tolist(), np.split(order, firsts[1:]), strict=True))
+
+
+def is_later(time: float, other: float) -> bool:
+    """By more than rounding, which parts 0.1 + 0.2 from 0.3."""
+    return bool(time - other > 8 * np.spacing(max(abs(time), abs(other))))
 
 
 def assembled(
@@ -210,24 +228,24 @@ def assembled(
     parts = list[np.ndarray]()
     knot_of = np.empty(len(y), int)
     offsets = [0]
-    for run in range(len(layout.labels)):
-        run_inputs, places = by_time(inputs[run_of == run])
-        if opening is not None and opening > run_inputs[0, -1]:
+    for run, rows in rows_by_run(run_of).items():
+        run_inputs, places = by_time(inputs[rows])
+        if opening is not None and is_later(opening, run_inputs[0, -1]):
             raise ValueError(
                 f"{layout.run_named(run)} has a row at the time {run_inputs[0, -1]:g}, before "
                 f"its start at {opening:g}."
             )
-        if opening is not None and opening < run_inputs[0, -1]:
+        if opening is not None and is_later(run_inputs[0, -1], opening):
             run_inputs = np.vstack([[*run_inputs[0, :-1], opening], run_inputs])
             places = places + 1
-        if len(run_inputs) < 2:
+        if not is_later(run_inputs[-1, -1], run_inputs[0, -1]):
             raise ValueError(
                 f"{layout.run_named(run)} has only one time, and 1 sample shows no change. Each "
                 "run needs two times at least."
             )
-        if np.isnan(y[run_of == run]).all():
+        if np.isnan(y[rows]).all():
             raise ValueError(f"{layout.run_named(run)} has no value in y.")
-        knot_of[run_of == run] = offsets[-1] + places
+        knot_of[rows] = offsets[-1] + places
         parts.append(run_inputs)
         offsets.append(offsets[-1] + len(run_inputs))
     # One order of the rows, so that theirs has no say in the rounding.

@@ -27,6 +27,7 @@ def recorded(
     fit = outcome.fit
     shooting = fit.shooting
     system = shooting.system
+    runs = shooting.runs
     rivals = [
         _listed(probability, rival, rival is outcome.reported, given, layout)
         for probability, rival in outcome.rivals
@@ -34,7 +35,7 @@ def recorded(
     return {
         "layout": layout._asdict(),
         "states": given.states,
-        "n_measured": int(np.count_nonzero(shooting.runs.counts)),
+        "n_measured": int(np.count_nonzero(runs.counts)),
         "is_vector": is_vector,
         "rates": [tuple(rate) for rate in system.rates],
         "n_variables": system.n_variables,
@@ -42,6 +43,8 @@ def recorded(
         "sizes": shooting.sizes,
         "magnitudes": np.append(shooting.sizes, 0.02 * shooting.magnitudes),
         "runs": _runs(outcome.reported, covariance_factor(fit), has_time),
+        "duration": max(float(np.ptp(runs.times[knots])) for knots in runs.knots),
+        "n_times": int(np.diff(runs.offsets).max()),
         "n_parameters": shooting.n_parameters,
         "open_states": _open_states(fit),
         "is_in_pieces": not shooting.is_opening.all(),

@@ -69,7 +69,8 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
         The column of ``X`` that holds the time, by name or position.
     run : str, int or None, default=None
         The column that tells several runs apart. Any further column is a known input, which is
-        linear between rows.
+        linear between times. Two rows of one time with different inputs are a jump: the first
+        holds up to that time, and the second from it.
     equations : dict of str to str, default=None
         The rate of each state, as a template. An unknown name is a constant, ``a[run]`` has a value
         for each run, and the call of an unknown name is a hole to be found. A measured state that
@@ -351,7 +352,7 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
         constants = np.mean([kept["end"]["values"][len(states) :] for kept in runs], axis=0)
         opening = course[0, -1] if opening is None else opening
         copies = np.append(values, constants)[:, None]
-        path = forecast.solved(system, copies, opening, course[:, -1], course, record["sizes"])
+        path = forecast.solved(record, system, copies, opening, course[:, -1], course)
         return path[places, :, 0]
 
     def summary(self) -> Summary:
@@ -443,8 +444,7 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
         table = measurements.table_of(self, X, reset=False)
         run_of, inputs = measurements.runs_and_inputs(table, ColumnRoles(**record["layout"]))
         found = np.empty((2, len(inputs), len(record["states"])))
-        for run in np.unique(run_of):
-            rows = run_of == run
+        for run, rows in measurements.rows_by_run(run_of).items():
             found[:, rows] = forecast.of_run(
                 record, record["runs"][run], inputs[rows], with_variances
             )

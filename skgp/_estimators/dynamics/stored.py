@@ -39,6 +39,9 @@ class SystemRecord(TypedDict):
     sizes: np.ndarray
     magnitudes: np.ndarray
     runs: list[RunRecord]
+    # Of the longest run.
+    duration: float
+    n_times: int
     # The constants, of which one by run counts for each run.
     n_parameters: int
     # Whether the data leaves each state undetermined.

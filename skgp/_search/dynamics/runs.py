@@ -13,6 +13,8 @@ from ..._inference.noise.model import NoiseModel
 class Runs:
     """A knot is a distinct time of a run. Knots are in order, run after run.
 
+    Where an input jumps, a second knot of that time has its new value, and no measurement.
+
     ``y`` has a row for each row of the user's and a column for each state, with NaN for a gap. So a
     hidden state is a column of gaps.
     """
