@@ -244,3 +244,12 @@ def test_size_fair_crossover_bounds_the_graft_and_keeps_the_mean_size():
         return (made.sizes - trees.sizes[changed])[changed % 2 == 0].mean()
 
     assert abs(growth("size_fair")) < 0.2 < 1 < growth("crossover")
+
+
+@pytest.mark.parametrize("functions", [("sin",), ("add", "sin", "cos"), MIXED], ids=len)
+@pytest.mark.parametrize("max_depth", [4, 9])
+def test_the_depth_limit_turns_down_exactly_the_deeper_children(functions, max_depth):
+    trees = ref.breeder(functions).ramped(200, "half_and_half", (max_depth - 3, max_depth), 99)
+    free, changed = children(trees, "crossover", max_depth=999)
+    fits = [max(ref.leaf_depths(ref.nested(tree))) <= max_depth for tree in free]
+    assert children(trees, "crossover", max_depth=max_depth)[1].tolist() == changed[fits].tolist()

@@ -215,3 +215,14 @@ def test_the_front_is_that_of_everything_that_was_evaluated(scaling):
             expected, to_beat = [*expected, formula], loss
     assert all(a.equals(b) for a, b in zip(strategy.front(), expected, strict=True))
     assert strategy.model().equals(expected[-1])
+
+
+@pytest.mark.parametrize("method", POPULATION_METHODS)
+def test_a_front_that_waits_is_the_one_that_is_made_at_once(method):
+    X, y = make_data()
+    # A deadline makes the fit finish its front.
+    at_once = small(method, max_time=1e6).fit(X, y)
+    waiting = small(method).fit(X, y)
+    X[:] = 0.0
+    assert waiting.pareto_front_ == at_once.pareto_front_
+    assert waiting.expression_ == at_once.expression_
