@@ -64,7 +64,7 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
         Curve("inverse_offset", "a/x + b", rarity=USUAL, nests="inverse"),
         Curve("power_law", "a*x**b", "b:±1", COMMON, nests="proportional inverse"),
         Curve("power_offset", "a*x**b + c", "b:±1", USUAL, nests="power_law line"),
-        Curve("shifted_power", "a*(x + c)**b", "c:±x b:±1", nests="power_law"),
+        Curve("shifted_power", "a*(x + c)**b", "c:±x b:±1", nests="power_law second_order_decay"),
         Curve("logarithmic", "a*log(x) + b", rarity=COMMON),
         Curve(
             "power_with_cutoff",
@@ -132,7 +132,7 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
             nests="exponential_decay",
         ),
         Curve("second_order_decay", "A/(1 + k*x)", "k:1/x", USUAL),
-        Curve("hyperbolic_decline", "q0/(1 + x/tau)**p", "tau:x p:1", nests="second_order_decay"),
+        Curve("hyperbolic_decline", "q0/(1 + x/tau)**p", same_as="shifted_power"),
         Curve("gaussian_decay", "A*exp(-x**2/(2*sigma**2))", "sigma:x", USUAL),
     ),
     "dose and response": (
@@ -346,11 +346,11 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
     "response surfaces": (
         Curve("plane", "b0 + b1*x + b2*z", rarity=COMMON),
         Curve("interaction", "b0 + b1*x + b2*z + b12*x*z", rarity=USUAL, nests="plane"),
-        Curve("paraboloid", "y0 + a*(x - x0)**2 + b*(z - z0)**2", "x0:at z0:at_z", USUAL),
+        Curve("paraboloid", "y0 + a*(x - x0)**2 + b*(z - z0)**2", "x0:at z0:at_z", COMMON),
         Curve(
             "quadratic_surface",
             "b0 + b1*x + b2*z + b12*x*z + b11*x**2 + b22*z**2",
-            rarity=USUAL,
+            rarity=COMMON,
             nests="interaction paraboloid",
         ),
         Curve("cobb_douglas", "A*x**alpha*z**beta", "alpha:±1 beta:±1", COMMON),

@@ -17,6 +17,7 @@ ADDED_PARAMETERS: dict[str, dict[str, Any]] = {
     "BasePopulationRegressor": {"crossover": "subtree", "local_search": 0, "genealogy": False},
     "DynOpEqRegressor": {"max_openings": None},
     "NSGA2Regressor": {"eliminate_duplicates": False},
+    "SymbolicRegressor": {"known_curves": False},
 }
 
 

@@ -104,7 +104,7 @@ class UncertaintyMixin(ConstantsMixin):
         if model.is_found and model.parameters.names:
             formulas.append(f"{' ' * len(left)} = {expression}")
         rivals = self._listed_rivals(expression)
-        remarks = list(_remarks(model, expression))
+        remarks = [*_on_curve(getattr(self, "curve_", None)), *_remarks(model, expression)]
         notes = getattr(self, "_notes_", [])
         return summarise(model, formulas, expression.feature_names, rivals, remarks, notes)
 
@@ -148,6 +148,12 @@ class UncertaintyMixin(ConstantsMixin):
 
 def _text(model: Any) -> str:
     return "; ".join(map(str, formulas_in(model)))
+
+
+def _on_curve(curve: Any) -> Iterator[str]:
+    if curve:
+        values = [f"{name} = {value:.4g}" for name, value in curve.constants.items()]
+        yield f'This is the known curve "{curve.name}": {curve.formula}, with {listed(values)}.'
 
 
 def _remarks(model: FittedModel, expression: Expression) -> Iterator[str]:

@@ -15,6 +15,7 @@ from ...expression import Expression, Primitive
 from ...expression._categories import lookup_spans
 from ...expression._names import brief
 from .encoding import Encoding
+from .named_seeds import read_seed, with_fitted_constants
 
 Seed = str | Expression
 Seeds = Sequence[Seed | Mapping[str, Seed]] | Mapping[str, Seed]
@@ -23,10 +24,15 @@ _CLIPPING = [op.CONST, op.MAX, op.CONST, op.MIN]
 
 class SeedReader:
     def __init__(
-        self, given: Seeds, names: tuple[str, ...], primitives: tuple[Primitive, ...]
+        self,
+        given: Seeds,
+        names: tuple[str, ...],
+        is_named: bool,
+        primitives: tuple[Primitive, ...],
     ) -> None:
         self.given = [given] if isinstance(given, Mapping) else given
         self.names = names
+        self.is_named = is_named
         self.primitives = primitives
 
     def with_tests(self, encoding: Encoding) -> Encoding:
@@ -48,7 +54,8 @@ class SeedReader:
         for _, hole, label, tree in self._trees(encoding):
             if hole is not None:
                 raise ValueError(f"{label} is for the hole {hole!r}, but there is no template.")
-            seeds.append(tree := _unwrapped(_in_columns(tree, encoding, label), search))
+            tree = with_fitted_constants(_in_columns(tree, encoding, label), search)
+            seeds.append(tree := _unwrapped(tree, search))
             if obstacle := _obstacle(tree, search):
                 raise ValueError(f"{label} {obstacle}.")
         return seeds
@@ -79,9 +86,10 @@ class SeedReader:
         for position, item in enumerate(self.given):
             for hole, seed in item.items() if isinstance(item, Mapping) else [(None, item)]:
                 label = f"initial_expressions[{position}]"
+                text = str(seed)
                 try:
                     if isinstance(seed, str):
-                        seed = Expression.parse(seed, self.names, primitives=self.primitives)
+                        seed = read_seed(seed, self.names, self.is_named, self.primitives, encoding)
                     tree = Tree(*seed._postfix(self.names, self.primitives, encoding.categories))
                 except ValueError as error:
                     raise ValueError(f"{label} cannot be read. {error}") from error
@@ -93,7 +101,7 @@ class SeedReader:
                 yield (
                     position,
                     hole,
-                    f"{label}, {brief(str(seed))},",
+                    f"{label}, {brief(text)},",
                     Tree(*(a[is_kept] for a in tree)),
                 )
 

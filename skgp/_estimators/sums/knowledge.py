@@ -42,7 +42,8 @@ _BY_HOLE = Rule(
 @estimator(
     initial_expressions=(
         "sequence of str, Expression or dict, or None",
-        "Formulas to search on from, such as a printed one that you have edited. Their numbers "
+        "Formulas to search on from, such as a printed one that you have edited. They may name "
+        "constants, as the formula of a ``FormulaRegressor`` does. Their numbers "
         "are fitted anew, and ``rivals_`` lists them. Beside a template they are starts for its "
         "holes: a dict by hole, or a formula for any hole that has its features.",
     ),
@@ -76,7 +77,10 @@ class InformedSums(BaseSums):
     @property
     def _seeds(self) -> SeedReader:
         return SeedReader(
-            self.initial_expressions or [], self._names(), primitives_in(self.function_set)
+            self.initial_expressions or [],
+            self._names(),
+            hasattr(self, "feature_names_in_"),
+            primitives_in(self.function_set),
         )
 
     def _with_given_tests(self, encoding: Encoding) -> Encoding:

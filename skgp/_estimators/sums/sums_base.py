@@ -281,7 +281,9 @@ class BaseSums(ExplainMixin, BaseSearch):
             [record.expression for record in finished.pareto_front_].index(finished._model)
         )
         return {
-            name: new for name, new in vars(finished).items() if new is not vars(self).get(name)
+            name: new
+            for name, new in vars(finished).items()
+            if name not in vars(self) or new is not vars(self)[name]
         }
 
     def _descriptions(self, run: Run) -> list[Any]:

@@ -12,6 +12,7 @@ from ..._inference.noise.variance import VarianceFunction
 from ..._inference.verdict import verdict
 from ..._losses import LINKED_LOSSES, LOSSES, Loss
 from ...expression import Expression
+from ..core.deferred import Late
 from ..core.docstrings import estimator
 from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
@@ -19,6 +20,7 @@ from ..core.run import Run
 from ..core.uncertainty import UncertaintyMixin
 from ..explaining.terms import TermsMixin
 from ..inputs.data import FitArguments, Split
+from .curve_records import curve_of
 from .knowledge import InformedSums
 from .noise_kind import noise_kind
 from .rivals import rivals_of
@@ -36,6 +38,11 @@ from .rivals import rivals_of
     fit_intercept=(
         '"auto" or bool',
         'Whether the sum has a constant term. Under "auto" it pays like any other number.',
+    ),
+    known_curves=(
+        "bool",
+        "Whether the search also tries the curves of ``skgp.curves``, and takes them to be common. "
+        "False is for benchmarks whose laws may be among them.",
     ),
     y_units=(
         "str or None",
@@ -62,6 +69,8 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
     opens with it. ``rivals_`` lists the likeliest formulas of distinct form. Its records, and
     those of ``pareto_front_``, have a ``probability``: a share of the evidence within that list.
     ``constants_``, ``standard_errors_`` and ``covariance_`` take the found form as given.
+    If the model is a known curve, ``curve_`` has its ``name``, its ``formula`` and its usual
+    ``constants``; otherwise it is None. Each record of ``rivals_`` has such a ``curve``.
 
     Examples
     --------
@@ -74,12 +83,16 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
     """
 
     fit_intercept: str | bool = "auto"
+    known_curves: bool = True
     noise: str = "auto"
     y_units: str | None = None
+
+    curve_ = Late()
 
     _rules: ClassVar[dict[str, Rule]] = InformedSums._rules | {
         "loss": one_of(LOSSES | LINKED_LOSSES) | FUNCTION,
         "fit_intercept": one_of(["auto"]) | FLAG,
+        "known_curves": FLAG,
         "noise": one_of(["auto", "constant", "relative", "power"]),
         "y_units": instance(str, "a text") | NONE,
     }
@@ -144,7 +157,7 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         elif intercept is None and not self.linear_scaling:
             intercept = False
         noise = noise_kind(self.noise, self.loss, self.weighted_fitness, split.training)
-        return {"intercept": intercept, "noise": noise}
+        return {"intercept": intercept, "noise": noise, "known_curves": bool(self.known_curves)}
 
     @property
     def _target_units(self) -> str | None:
@@ -164,4 +177,10 @@ class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSu
         judged = verdict(found["_fitted_"], rivals_of(finding, run))
         fitted = replace(found["_fitted_"], verdict=judged)
         found |= {"_fitted_": fitted, "noise_": fitted.weighting, "verdict_": judged.word}
+        found["curve_"] = curve_of(expression, run)
         return super()._describe(model, expression, run) | found
+
+    def _descriptions(self, run: Run) -> list[Any]:
+        for _, record in run.rivals:
+            record["curve"] = curve_of(record.expression, run)
+        return super()._descriptions(run)

@@ -15,7 +15,6 @@ from .proposers.pieces import Pieces
 from .proposers.scouts import climbed
 from .reweighing import Anchor
 from .schedule import Turn
-from .score import Score
 
 # The shares of a sample that are drawn evenly, by the squared residual, and by rare features.
 _EVEN = 0.55
@@ -58,7 +57,7 @@ def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:
         X = np.column_stack([rows.X, rows.X[:, ridge.features] @ ridge.weights])
         rows = Rows(X, rows.y, rows.weights, rows.sigma)
     likelihood = Likelihood.of(replace(old.likelihood.objective, rows=rows))
-    score = Score(replace(old.rules, n_rows=len(rows)))
+    score = replace(old.score, rules=replace(old.rules, n_rows=len(rows)))
     problem = replace(old, points=replace(old.points, X=rows.X), likelihood=likelihood, score=score)
     problem = Anchor(best.sum, old.noise.variance).problem(problem)
     archive = Archive(problem, first.models.take(np.array([0, first.best])))

@@ -19,6 +19,7 @@ from ..strategy import IslandStrategy, Others, Report
 from .algebra.tidying import Tidier
 from .archive import Archive
 from .constraints.rules import Rules
+from .curves.score import CurveScore
 from .labels.search import LabelSearch
 from .likelihood import Likelihood
 from .models import TERM_NODES, Models, Skeleton, SumModel, as_written
@@ -67,6 +68,7 @@ class SumSearch(IslandStrategy):
     training: Rows
     # The variance functions to consider, as the parameter ``noise`` names them.
     noise: str = "constant"
+    known_curves: bool = False
     seeds: list[Tree] = field(default_factory=list)
     structure: Structure | None = None
     # A ridge term that is ready; or whether to fit one.
@@ -334,7 +336,8 @@ class SumSearch(IslandStrategy):
                 objective.rows.counts,
             )
             likelihood = replace(likelihood, objective=replace(objective, rows=rows))
-        return Problem(Points(engine, X, probes), likelihood, Score(rules))
+        score = CurveScore(rules) if self.known_curves and CurveScore.suits(rules) else Score(rules)
+        return Problem(Points(engine, X, probes), likelihood, score)
 
     def _proposers(self, problem: Problem) -> list[Proposer]:
         return all_proposers(problem, self.tidier)

@@ -5,7 +5,7 @@ that of Bartlett, Desmond and Ferreira's *Exhaustive Symbolic Regression*, with 
 random. A periodogram supplies frequencies, and a regression of logarithms supplies exponents.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,17 +13,16 @@ from .... import _operators as op
 from ...._engine.rows import Rows, aligned
 from ...._engine.trees import Tree, Trees
 from ...._kernels.bends import Variables, write_chains
-from ...._kernels.regression import TRAINING
 from ...._kernels.simd import LANES
 from ..algebra.tidying import Tidier
-from ..archive import Archive, is_first_of_run
+from ..archive import Archive
 from ..models import Models
 from ..schedule import Proposer, Turn
 from .bends import bends_within
+from .halving import best_starts, halved, on_few_rows
 from .starts import monomials
 from .waves import waves
 
-_ROWS = 128
 _DRAW_ROWS = 24
 _MAX_FEATURES = 8
 _SHAPES = 440
@@ -55,28 +54,15 @@ class Shapes(Proposer):
         whole = archive.problem
         rng = turn.rng()
         budget = turn.budget
-        rows = archive.problem.rows
-        if len(rows) > 2 * _ROWS:
-            rows = rows.take(rng.choice(len(rows), _ROWS, replace=False))
+        problem = on_few_rows(whole, rng)
+        rows = problem.rows
         turn.count(8, len(rows))
         n_shapes = budget.affordable(_SHAPES * _STARTS) // _STARTS
         if not n_shapes:
             return whole.packed([])
-        problem = whole.derived(rows, replace(whole.rules, directions=None))
         models = _Batch(archive, rows, rng, n_shapes).models()
-        errors = np.fmin(problem.fitter.fit(models, budget.check_time).errors[:, TRAINING], np.inf)
-        budget.charge(errors * np.nan)
-        starts = errors.reshape(n_shapes, -1).argmin(axis=1) + _STARTS * np.arange(n_shapes)
-        models = models.take(starts[np.isfinite(errors[starts])])
-        models = models.take(np.flatnonzero(problem.admit(models)))
-        for n_models, n_steps in _ROUNDS:
-            if len(models) > n_models:
-                score = problem.screen(models, budget.check_time)[0]
-                order = np.argsort(score, kind="stable")
-                order = order[is_first_of_run(score[order], 1e-3)]
-                models = models.take(order[:n_models])
-            models = problem.tuned(models, n_steps)
-        found = list(models)
+        starts = best_starts(problem, models, _STARTS, 1, budget)
+        found = list(halved(problem, models.take(starts), _ROUNDS, budget))
         return whole.with_tuned(
             found + [self.tidier.tidied(s) for s in found[:4] if self.tidier], 5
         )

@@ -4,6 +4,7 @@ from ..algebra.tidying import Tidier
 from ..problem import Problem
 from ..schedule import Proposer
 from .dimensions import Dimensions
+from .known_curves import KnownCurves
 from .mutation import Mutation
 from .pieces import Pieces
 from .pruning import Pruning
@@ -24,6 +25,7 @@ def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
     ]
     direct = (
         Mutation(problem),
+        KnownCurves(),
         Pieces(problem),
         Waves(),
         Shapes(tidier),
