@@ -31,7 +31,7 @@ METHODS = {
 }
 SETTINGS = {"population_size": 200, "generations": None, "max_size": 100}
 SECOND_CHANCE = {"refresh_rate": 5, "replacement_pressure": 0.5}
-EVALUATIONS = 30_000
+EVALUATIONS = 40_000
 
 
 def run_split(table, X, y, evaluations, seed):
@@ -72,7 +72,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path)
     parser.add_argument("--data-home", help="where fetch_pharma keeps its files")
-    parser.add_argument("--runs", type=int, default=15)
+    parser.add_argument("--runs", type=int, default=20)
     parser.add_argument("--n-jobs", type=int, default=1, help="splits to run at once")
     parser.add_argument("--quick", action="store_true", help="only check that the script works")
     options = parser.parse_args()
