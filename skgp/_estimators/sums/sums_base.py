@@ -21,6 +21,7 @@ from ..._search.strategy import IslandStrategy, Strategy
 from ..._search.sums.archive import PLAIN_SIZE
 from ..._search.sums.constraints.domain import guarded_box
 from ..._search.sums.constraints.rules import Rules
+from ..._search.sums.copies import with_copies_as_weights
 from ..._search.sums.sampling import telling_sample
 from ..._search.sums.search import SumSearch
 from ...expression import Expression, Primitive
@@ -218,11 +219,11 @@ class BaseSums(ExplainMixin, BaseSearch):
         return Islands(home, n_islands, self.n_jobs, self.generations) if n_islands > 1 else None
 
     def _strategy(self, split: Split, **common: Any) -> Strategy:
-        rows = split.training
+        training = with_copies_as_weights(split.training)
         settings = self._search_settings(split)
         rng = np.random.default_rng(split.seed)
-        rows = telling_sample(rows, rows.centred, MAX_SEARCH_ROWS, rng)
-        if rows is not split.training:
+        rows = telling_sample(training, training.centred, MAX_SEARCH_ROWS, rng)
+        if rows is not training:
             # Errors and tests of fit follow the search, and take about so many passes more.
             budget = common["budget"]
             budget.max_time -= min(_PASSES_TO_DESCRIBE * budget.seconds, budget.max_time / 3)
@@ -240,7 +241,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         )
         if (engine := common["engine"]).box is not None and not engine.primitives:
             common["engine"] = replace(engine, box=guarded_box(split.training.X, engine.box))
-        setting = {"objective": objective, "training": split.training, **settings, **common}
+        setting = {"objective": objective, "training": training, **settings, **common}
         return self._sum_search(split, rules, **setting)
 
     def _sum_search(self, split: Split, rules: Rules, **setting: Any) -> SumSearch:
