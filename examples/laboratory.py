@@ -28,6 +28,5 @@ for text in ("ed50[A]", "ed50[B]", "ed50[B]/ed50[A]"):
 apart = FormulaRegressor(formula=formula.replace("slope", "slope[compound]"), random_state=0)
 print(f"\nAIC is {model.aic_:.1f} with one slope, and {apart.fit(X, response).aic_:.1f} with two.")
 
-display = FitDisplay.from_estimator(model, X, response, coverage=0.95, of="curve")
-display.ax_.set_xscale("log")
+FitDisplay.from_estimator(model, X, response, coverage=0.95, of="curve")
 plt.show()

@@ -20,7 +20,7 @@ from ._estimators.papers.population_methods import (
 from ._estimators.sums.classifier import SymbolicClassifier
 from ._estimators.sums.symbolic import SymbolicRegressor
 from ._estimators.sums.transformer import SymbolicTransformer
-from .comparison import compare
+from .comparison import compare, compare_fits
 from .expression import Expression, Primitive
 
 __version__ = _version("skgp")
@@ -45,6 +45,7 @@ __all__ = [
     "SymbolicTransformer",
     "callbacks",
     "compare",
+    "compare_fits",
     "curves",
     "datasets",
     "measures",

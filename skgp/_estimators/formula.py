@@ -24,10 +24,12 @@ from ..expression._names import spell
 from ..expression._table import Table
 from .core.fitting import _all_or_nothing, _draw_seed
 from .core.idle_settings import warn_of_idle_settings
+from .core.inverse import InverseMixin
 from .core.parameters import FUNCTION, NONE, RULES, Rule, check_parameters, instance, one_of
 from .core.storage import StorageMixin
 from .core.uncertainty import UncertaintyMixin
 from .inputs import data
+from .inputs.categories import warn_of_spellings
 from .inputs.columns import table_of
 from .inputs.given_formula import checked_bounds, checked_initial, fitted_expression, read_form
 from .inputs.given_rows import check_gaps, check_limits, check_origins, through_zeros, undefined_row
@@ -49,7 +51,7 @@ _RULES = {
 
 
 @dataclass(eq=False, repr=False)
-class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstimator):
+class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMixin, BaseEstimator):
     """Fit the constants of a given formula, with no need of starting values.
 
     Constants that enter linearly are solved for. The others start from thousands of values drawn
@@ -238,6 +240,7 @@ class FormulaRegressor(UncertaintyMixin, RegressorMixin, StorageMixin, BaseEstim
 
         def labels_of(column: int) -> dict[Label, int]:
             labels = table.labels(column)
+            warn_of_spellings(table, column, labels)
             indices = table.indices(column, dict(enumerate(labels)))[kept]
             counts = np.bincount(indices[indices >= 0].astype(np.intp), minlength=len(labels))
             return {label: int(n) for label, n in zip(labels, counts, strict=True) if n}

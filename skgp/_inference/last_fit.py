@@ -14,6 +14,7 @@ from .._losses import Loss
 from .calibration import calibration_of, optimism
 from .covariance import Covariance, sandwich
 from .descent import converge
+from .digest import digests_of
 from .jacobian import norms
 from .layout import layout_of
 from .linearised import LinearisedFit, is_rounding
@@ -135,6 +136,7 @@ def fitted_model(
         weightings={"y": noise.kind},
         form=StoredForm.of(form),
         calibration=calibration,
+        digests=digests_of(rows),
         is_found=is_found,
         is_constant=not used,
     )

@@ -110,6 +110,8 @@ class FittedModel:
     # A system keeps its equations, and what forecasts need, apart.
     form: StoredForm | None = None
     calibration: Calibration = field(default_factory=Calibration)
+    # Of the rows: see ``digest.py``.
+    digests: tuple[str, ...] = ()
 
     # Whether a search chose the form. If so: whether it depends on nothing; whether it is short
     # enough for a law; and whether the search had the time and the luck to weigh its rivals.

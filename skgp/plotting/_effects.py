@@ -1,12 +1,12 @@
 """The plot of each feature's effect along its range."""
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from skgp._estimators.inputs.columns import feature_position
 from skgp._estimators.inputs.data import checked_features
 from skgp._optional import require
 from skgp.plotting._terms import of_class
@@ -112,7 +112,7 @@ class EffectsDisplay:
             strongest = np.argsort(-strengths, kind="stable")[:_MAX_PANELS]
             shown = [j for j in strongest if strengths[j]] or [0]
         else:
-            shown = [_position(feature, names) for feature in features]
+            shown = [feature_position(feature, names, "features") for feature in features]
         labels = {names[j]: own for j, own in model._categories_in_.items()}
         display = cls(values[:, shown], effects[:, shown], [names[j] for j in shown], labels=labels)
         return display.plot(ax, **line_kw)
@@ -159,14 +159,6 @@ class EffectsDisplay:
 def _strengths(effects: np.ndarray) -> np.ndarray:
     is_finite = np.isfinite(effects)
     return np.abs(effects).sum(axis=0, where=is_finite) / is_finite.sum(axis=0).clip(1)
-
-
-def _position(feature: str | int, names: Sequence[str]) -> int:
-    if isinstance(feature, Integral) and 0 <= int(feature) < len(names):
-        return int(feature)
-    if feature not in names:
-        raise ValueError(f"features lists {feature!r}, which is no feature's name or position.")
-    return names.index(feature)
 
 
 def _new_axes(n: int) -> np.ndarray:

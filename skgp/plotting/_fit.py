@@ -1,32 +1,43 @@
 """The plot of measurements, a fitted curve, its band, and the residuals."""
 
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from skgp._estimators.inputs.data import checked_features, checked_sigma, checked_target
-from skgp._inference.noise.replicates import replicate_groups
+from skgp._estimators.inputs import data
+from skgp._inference.inverse import reading_deviations
 from skgp._optional import require
-from skgp.plotting._axes import add_legend
+from skgp.expression._table import Table
+from skgp.plotting._axes import add_legend, set_scale
+from skgp.plotting._sections import Sections, grid_along, groups_of, label_text
 
-# The points of a lone curve, the fewest of each among many, and the most curves in a legend.
-_CURVE_POINTS, _FEWEST_POINTS, _MAX_NAMED = 500, 30, 10
+# The most curves that show their bands, and that a legend names; and the most that ``by`` may ask.
+_MAX_BANDS = 4
+_MAX_NAMED = 12
+_MAX_CURVES = 1_000
+# By the value of ``censored``: the marker, and its words in the legend.
+_CENSORED = {-1: ("v", "at or below"), 1: ("^", "at or above")}
 
 
+@dataclass(eq=False, repr=False)
 class FitDisplay:
     """Data with the fitted curve and its band, above the residuals.
 
     Parameters
     ----------
     x, y, y_pred : array-like of shape (n_samples,)
-        Where each row is on the horizontal axis, its target and its prediction.
+        Where each row is on the horizontal axis, its target and its prediction. With ``surface``,
+        ``x`` has two columns.
     curve : array-like of shape (n_points, 4)
         By rising position: the position, the prediction, and the ends of the interval.
     labels : array-like of shape (n_samples,), default=None
     curve_labels : array-like of shape (n_points,), default=None
-        The label of each row and of each point of ``curve``, if there is a curve for each.
+        The label of each row and of each point of ``curve``, if there is a curve for each. Floats
+        get colours in their order.
     sigma : array-like of shape (n_samples,), default=None
         The error bars.
     coverage : float, default=0.9
@@ -34,7 +45,17 @@ class FitDisplay:
     of : {"observation", "curve"}, default="observation"
         What the band covers, for the legend.
     x_name, y_name : str, default="x" and "y"
-        The labels of the axes.
+        The labels of the axes. With ``surface``, ``x_name`` is a pair.
+    by_name : str, default=None
+        The title of the legend.
+    deviations : array-like of shape (n_samples,), default=None
+        By which the residuals are standardised. Without them, they are in the target's unit.
+    censored : array-like of shape (n_samples,), default=None
+        -1 or 1 for a row whose true value is at or below, or at or above, its ``y``.
+    surface : tuple of three arrays, default=None
+        As ``Axes.contourf`` takes them, to be drawn in place of ``curve``.
+    xscale, yscale : str, default="auto"
+        As in :meth:`from_estimator`.
 
     Attributes
     ----------
@@ -43,7 +64,9 @@ class FitDisplay:
     band_ : matplotlib PolyCollection
         These are of the first label, if there are several.
     lines_, bands_ : list
-        Those of every label.
+        Those of every label. The bands of more than four are hidden.
+    contours_ : matplotlib QuadContourSet
+        Of a surface, which has no line and no band. Its ``data_`` is a PathCollection.
     ax_, residual_ax_ : matplotlib Axes
     figure_ : matplotlib Figure
 
@@ -57,24 +80,24 @@ class FitDisplay:
     'x0'
     """
 
-    def __init__(
-        self,
-        x: ArrayLike,
-        y: ArrayLike,
-        y_pred: ArrayLike,
-        curve: ArrayLike,
-        *,
-        labels: ArrayLike | None = None,
-        curve_labels: ArrayLike | None = None,
-        sigma: ArrayLike | None = None,
-        coverage: float = 0.9,
-        of: str = "observation",
-        x_name: str = "x",
-        y_name: str = "y",
-    ) -> None:
-        self.x, self.y, self.y_pred, self.curve = x, y, y_pred, curve
-        self.labels, self.curve_labels, self.of = labels, curve_labels, of
-        self.sigma, self.coverage, self.x_name, self.y_name = sigma, coverage, x_name, y_name
+    x: ArrayLike
+    y: ArrayLike
+    y_pred: ArrayLike
+    curve: ArrayLike
+    _: KW_ONLY
+    labels: ArrayLike | None = None
+    curve_labels: ArrayLike | None = None
+    sigma: ArrayLike | None = None
+    coverage: float = 0.9
+    of: str = "observation"
+    x_name: str | Sequence[str] = "x"
+    y_name: str = "y"
+    by_name: str | None = None
+    deviations: ArrayLike | None = None
+    censored: ArrayLike | None = None
+    surface: tuple[ArrayLike, ...] | None = None
+    xscale: str = "auto"
+    yscale: str = "auto"
 
     @classmethod
     def from_estimator(
@@ -83,16 +106,22 @@ class FitDisplay:
         X: ArrayLike,
         y: ArrayLike,
         *,
+        x: str | int | Sequence[str | int] | None = None,
+        by: str | int | None = None,
+        xscale: str = "auto",
+        yscale: str = "auto",
         sigma: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
         coverage: float = 0.9,
         of: str = "observation",
         ax: Any = None,
         **line_kw: Any,
     ) -> Self:
-        """Draw a fit along its feature, or along its predictions if the formula uses several.
+        """Draw a fit along a feature, with a curve for each label of the formula's categories.
 
-        Each label of the formula's categories gets a curve. A feature that is the same on all the
-        rows of a label, such as a subject's dose, does not count.
+        Any other feature that differs along a curve is held at its median, and each row is moved
+        by what that changes in its prediction. The axis then says "adjusted".
 
         Parameters
         ----------
@@ -100,16 +129,30 @@ class FitDisplay:
             A fitted one.
         X, y : array-like
             The rows to show, and their target.
+        x : str, int or a pair of them, default=None
+            The feature along the axis, or two for contours. By default, the only one that differs
+            along a curve; or if there are several, the prediction.
+        by : str or int, default=None
+            A column that gets a curve for each of its values. By default, the one with fewer
+            values of a formula's two numeric features, if it has at most ten.
+        xscale, yscale : str, default="auto"
+            As for ``Axes.set_xscale``. "auto" is logarithmic where the values are spread over two
+            decades or more, and keeps a place for zero on the horizontal axis.
         sigma : float or array-like of shape (n_samples,), default=None
-            Their error bars.
+            The rows' error bars.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The trials of proportions or the exposures of rates, to standardise their residuals.
+        censored : array-like of shape (n_samples,), default=None
+            -1 or 1 for a row whose true value is at or below, or at or above, its ``y``.
         coverage : float, default=0.9
             The share that the band covers.
         of : {"observation", "curve"}, default="observation"
             Whether the band is the range of new observations, or that of the curve itself.
+            Proportions always get the latter.
         ax : pair of matplotlib Axes, default=None
             Where to draw the fit and the residuals. By default, in a new figure.
         **line_kw
-            Passed to ``Axes.plot`` for the curve.
+            Passed to ``Axes.plot`` for the curve, or to ``Axes.contourf``.
 
         Returns
         -------
@@ -120,102 +163,220 @@ class FitDisplay:
                 f"{cls.__name__} needs a FormulaRegressor or a SymbolicRegressor, but got "
                 f"{type(estimator).__name__}. Of a pipeline, pass the last step and its input."
             )
-        intervals, y_pred = estimator.predict_interval(X, coverage, of=of), estimator.predict(X)
-        rows, formula = checked_features(estimator, X, reset=False), estimator.expression_._formula
-        numeric = formula.numeric_columns() if rows.shape[1] > 1 or formula.categories else [0]
-        categories = [j for j in formula.columns() if j not in numeric and j in formula.categories]
-        groups = replicate_groups(rows[:, categories])
-        firsts = np.unique(groups, return_index=True)[1]
-        others = [j for j in sorted({*formula.columns(), *numeric}) if j not in categories]
-        varying = [j for j in others if (rows[:, j] != rows[firsts[groups], j]).any()] or others
-        labels = curve_labels = None
-        if len(varying) == 1 and np.isfinite(x := rows[:, varying[0]]).all():
-            x_name = formula.feature_names[varying[0]]
-            grid, owners = _grid(rows, varying[0], groups)
-            band, centres = (
-                estimator._interval(grid, coverage, of),
-                estimator.expression_._predict(grid),
-            )
-            curve = np.column_stack([grid[:, varying[0]], centres, band])
-            if categories:
-                known = {j: estimator._categories_in_[j] for j in categories}
-                names = np.array([_name(rows[first], known) for first in firsts])
-                labels, curve_labels = names[groups], names[owners]
-        else:
-            x, x_name = y_pred, "prediction"
-            curve = np.column_stack([y_pred, y_pred, intervals])[np.argsort(y_pred)]
+        y_pred = estimator.predict(X)
+        model = estimator._fitted(cls.__name__, ValueError)
+        of = "curve" if model.noise.family.name == "binomial" else of
+        intervals = estimator.predict_interval(X, coverage, of=of)
         y_name = getattr(y, "name", None)
-        return cls(
-            x,
-            checked_target(estimator, y, len(rows)),
+        bars = data.checked_sigma(sigma, len(y_pred))
+        display = cls(
             y_pred,
-            curve,
-            labels=labels,
-            curve_labels=curve_labels,
-            of=of,
-            sigma=checked_sigma(sigma, len(rows)),
+            data.checked_target(estimator, y, len(y_pred)),
+            y_pred,
+            np.column_stack([y_pred, y_pred, intervals])[np.argsort(y_pred)],
+            sigma=bars,
             coverage=coverage,
-            x_name=x_name,
+            of=of,
+            x_name="prediction",
             y_name=y_name if isinstance(y_name, str) and y_name else "y",
-        ).plot(ax, **line_kw)
+            deviations=_deviations(model, y_pred, bars, sample_weight),
+            censored=censored,
+            xscale=xscale,
+            yscale=yscale,
+        )
+        rows = data.checked_features(estimator, X, reset=False)
+        display._take_section(Sections(estimator, Table(X), rows), x, by)
+        return display.plot(ax, **line_kw)
 
     def plot(self, ax: Any = None, **line_kw: Any) -> Self:
         """Draw on a pair of axes, or in a new figure. `line_kw` is passed to ``Axes.plot``."""
+        sides = self._sides()
         if ax is None:
-            layout = {"sharex": True, "height_ratios": (3, 1), "layout": "constrained"}
-            _, ax = require("matplotlib.pyplot", "plot").subplots(2, **layout)
+            layout = {"height_ratios": (3, 1), "layout": "constrained"}
+            pyplot = require("matplotlib.pyplot", "plot")
+            _, ax = pyplot.subplots(2, sharex=self.surface is None, **layout)
         if np.shape(ax) != (2,):
             raise ValueError("ax must be a pair of axes: for the fit, and for the residuals.")
-        upper, lower = ax
-        curve, x, y = np.asarray(self.curve), np.asarray(self.x), np.asarray(self.y)
-        is_one, residuals = self.labels is None, y - np.asarray(self.y_pred)
-        labels = np.full(len(x), "fit") if is_one else np.asarray(self.labels)
-        owners = np.full(len(curve), "fit") if is_one else np.asarray(self.curve_labels)
-        names, drawn = np.unique(owners).tolist(), list[tuple[Any, ...]]()
-        band = (
-            f"{100 * self.coverage:g}% {'band of the curve' if self.of == 'curve' else 'interval'}"
-        )
-        for name in names:
-            (places, centres, low, high), own = curve[owners == name].T, labels == name
-            (line,) = upper.plot(places, centres, **{"label": str(name), **line_kw})
-            shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
-            area = upper.fill_between(places, low, high, label=None if drawn else band, **shade)
-            lower.fill_between(places, low - centres, high - centres, **shade)
-            sigma = None if self.sigma is None else np.broadcast_to(self.sigma, len(x))[own]
-            colour = "k" if is_one else line.get_color()
-            dots = {"yerr": sigma, "fmt": ".", "color": colour, "elinewidth": 0.8}
-            points = upper.errorbar(x[own], y[own], label="data" if is_one else None, **dots)
-            drawn.append((line, area, points, lower.errorbar(x[own], residuals[own], **dots)))
-        self.line_, self.band_, self.data_, self.residuals_ = drawn[0]
-        self.lines_, self.bands_ = [own[0] for own in drawn], [own[1] for own in drawn]
-        lower.axhline(0.0, color=self.line_.get_color() if is_one else "k")
-        upper.set_ylabel(self.y_name, parse_math=False)
-        lower.set_ylabel("residual")
-        lower.set_xlabel(self.x_name, parse_math=False)
+        self.ax_, self.residual_ax_ = ax
+        self.figure_ = self.ax_.figure
+        (self._draw_curves if self.surface is None else self._draw_surface)(sides, line_kw)
+        self.residual_ax_.axhline(0.0, color="k", linewidth=0.8)
+        if self.deviations is None:
+            self.residual_ax_.set_ylabel("residual")
+        else:
+            self.residual_ax_.axhspan(-2, 2, color="grey", alpha=0.12, linewidth=0)
+            self.residual_ax_.set_ylabel("standardised\nresidual")
         for axes in ax:
             axes.grid(alpha=0.3)
-        if len(names) <= _MAX_NAMED:
-            add_legend(upper, self.lines_)
-        self.ax_, self.residual_ax_, self.figure_ = upper, lower, upper.figure
         return self
 
+    def _take_section(self, sections: Sections, x: Any, by: Any) -> None:
+        """Turn a display along the predictions into one along the chosen features."""
+        axes, groupers = sections.chosen(x, by)
+        if len(axes) == 2:
+            if by is not None:
+                raise ValueError("Contours are of one surface, so a pair for x takes no by.")
+            groupers = []
+        self.labels = labels = sections.labels(groupers)
+        self.by_name = ", ".join(sections.names[j] for j in groupers) or None
+        groups = groups_of(labels, len(sections.rows))
+        if by is not None and groups.max() >= min(_MAX_CURVES, max(len(groups) / 2, 1)):
+            raise ValueError(
+                f"by={by!r} gives {groups.max() + 1:,} curves for {len(groups):,} rows. It needs a "
+                "column with few values."
+            )
+        y_pred = np.asarray(self.y_pred)
+        if not axes:
+            self.curve_labels = None if labels is None else labels[np.argsort(y_pred)]
+            return
+        held = sections.held(axes, groups)
+        shifts = sections.predictions(held) - y_pred
+        if shifts.any():
+            self.y = self.y + shifts
+            self.y_pred = y_pred + shifts
+            self.y_name += ", adjusted"
+        if len(axes) == 2:
+            self.x = held[:, axes]
+            self.x_name = [sections.names[j] for j in axes]
+            self.surface = sections.surface(held, axes)
+            return
+        (column,) = axes
+        grid, sources = grid_along(held, column, groups)
+        band = sections.estimator._interval(grid, self.coverage, self.of)
+        self.x = held[:, column]
+        self.x_name = sections.names[column]
+        self.curve = np.column_stack([grid[:, column], sections.predictions(grid), band])
+        self.curve_labels = None if labels is None else labels[sources]
 
-def _grid(rows: np.ndarray, column: int, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Rows along the range that each group covers, and the group of each."""
-    n_groups, grids = groups.max() + 1, []
-    steps = np.linspace(0, 1, max(_FEWEST_POINTS, _CURVE_POINTS // n_groups))
-    for own in np.split(rows[np.argsort(groups)], np.cumsum(np.bincount(groups))[:-1]):
-        x = own[:, column]
-        # Even steps between the sorted rows too, so that a logarithmic axis is smooth.
-        places = np.union1d(np.quantile(x, steps), x.min() + steps * np.ptp(x))
-        grids.append(np.tile(own[0], (len(places), 1)))
-        grids[-1][:, column] = places
-    return np.vstack(grids), np.repeat(np.arange(n_groups), list(map(len, grids)))
+    def _sides(self) -> np.ndarray:
+        n = len(np.asarray(self.y))
+        sides = np.zeros(n) if self.censored is None else np.asarray(self.censored)
+        if sides.shape != (n,) or not np.isin(sides, (-1, 0, 1)).all():
+            raise ValueError(f"censored must have -1, 0 or 1 for each of the {n} rows.")
+        return sides
+
+    def _draw_curves(self, sides: np.ndarray, line_kw: dict[str, Any]) -> None:
+        upper = self.ax_
+        curve = np.asarray(self.curve)
+        x = np.asarray(self.x)
+        y = np.asarray(self.y)
+        is_one = self.labels is None
+        labels = np.full(len(x), "fit") if is_one else np.asarray(self.labels)
+        owners = np.full(len(curve), "fit") if is_one else np.asarray(self.curve_labels)
+        names = np.unique(owners).tolist()
+        covered = "band of the curve" if self.of == "curve" else "interval"
+        has_bands = len(names) <= _MAX_BANDS
+        self.lines_: list[Any] = []
+        self.bands_: list[Any] = []
+        for name, style in zip(names, _colours(names), strict=True):
+            places, centres, low, high = curve[owners == name].T
+            style |= {"label": label_text(name) if len(names) <= _MAX_NAMED else None}
+            (line,) = upper.plot(places, centres, **style | line_kw)
+            shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0, "visible": has_bands}
+            band = upper.fill_between(places, low, high, **shade)
+            colour = "k" if is_one else line.get_color()
+            is_measured = (labels == name) & (sides == 0)
+            dots = {"fmt": ".", "color": colour, "elinewidth": 0.8}
+            bars = None if self.sigma is None else np.broadcast_to(self.sigma, len(x))[is_measured]
+            legend = "data" if is_one else None
+            points = upper.errorbar(x[is_measured], y[is_measured], bars, label=legend, **dots)
+            _mark_censored(upper, x, y, sides * (labels == name), colour)
+            residuals = self._draw_residuals(x, labels == name, sides, colour)
+            if not self.lines_:
+                self.line_ = line
+                self.band_ = band
+                self.data_ = points
+                self.residuals_ = residuals
+            self.lines_.append(line)
+            self.bands_.append(band)
+        if has_bands:
+            # The last, so that it follows the curves in the legend.
+            self.bands_[-1].set_label(f"{100 * self.coverage:g}% {covered}")
+        else:
+            upper.relim(visible_only=True)
+        for axes in upper, self.residual_ax_:
+            set_scale(axes, "x", self.xscale, x)
+        if set_scale(upper, "y", self.yscale, y, allows_zero=False) == "log":
+            # A band that nears zero would take up most of the axis.
+            bottom, top = upper.get_ylim()
+            positive = y[y > 0]
+            upper.set_ylim(max(bottom, positive.min() / 3), min(top, positive.max() * 3))
+        upper.set_ylabel(self.y_name, parse_math=False)
+        self.residual_ax_.set_xlabel(self.x_name, parse_math=False)
+        self._add_legend(sides, len(names))
+
+    def _draw_surface(self, sides: np.ndarray, contour_kw: dict[str, Any]) -> None:
+        assert self.surface is not None
+        upper = self.ax_
+        first, second = np.transpose(self.x)
+        self.contours_ = contours = upper.contourf(*self.surface, **{"levels": 12} | contour_kw)
+        colours = {"c": self.y, "cmap": contours.cmap, "norm": contours.norm}
+        self.data_ = upper.scatter(first, second, edgecolors="w", clip_on=False, **colours)
+        self.figure_.colorbar(contours, ax=upper).set_label(self.y_name, parse_math=False)
+        set_scale(upper, "x", self.xscale, first)
+        set_scale(upper, "y", self.yscale, second)
+        upper.set_xlabel(self.x_name[0], parse_math=False)
+        upper.set_ylabel(self.x_name[1], parse_math=False)
+        every = np.ones(len(first), bool)
+        self.residuals_ = self._draw_residuals(np.asarray(self.y_pred), every, sides, "k")
+        self.residual_ax_.set_xlabel("prediction")
+
+    def _draw_residuals(
+        self, x: np.ndarray, is_shown: np.ndarray, sides: np.ndarray, colour: Any
+    ) -> Any:
+        residuals = np.subtract(self.y, self.y_pred)
+        is_measured = is_shown & (sides == 0)
+        bars = None
+        if self.deviations is not None:
+            residuals = residuals / self.deviations
+            # A limit far beyond the prediction says nothing, and would flatten the other rows.
+            sides = sides * (sides * residuals > -3)
+        elif self.sigma is not None:
+            bars = np.broadcast_to(self.sigma, len(x))[is_measured]
+        _mark_censored(self.residual_ax_, x, residuals, sides * is_shown, colour)
+        dots = {"fmt": ".", "color": colour, "elinewidth": 0.8}
+        return self.residual_ax_.errorbar(x[is_measured], residuals[is_measured], bars, **dots)
+
+    def _add_legend(self, sides: np.ndarray, n_curves: int) -> None:
+        upper = self.ax_
+        for side, (marker, words) in _CENSORED.items():
+            if (sides == side).any():
+                upper.plot([], [], marker, color="k", fillstyle="none", label=words)
+        if n_curves > _MAX_NAMED:
+            upper.plot([], [], color="grey", label=f"{n_curves:,} values")
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+        named = self.lines_ if n_curves <= _MAX_NAMED else []
+        add_legend(upper, named, self.by_name, **beside if n_curves > _MAX_BANDS else {})
 
 
-def _name(row: np.ndarray, categories: dict[int, Any]) -> str:
-    cells = ((row[j], labels) for j, labels in categories.items())
-    return ", ".join(
-        str(labels[int(i)]) if i >= 0 else "(unseen)" if i < 0 else "(missing)"
-        for i, labels in cells
-    )
+def _deviations(
+    model: Any, y_pred: np.ndarray, sigma: np.ndarray | None, sample_weight: Any
+) -> np.ndarray | None:
+    """None where the noise is unknown, or where there is none."""
+    weights = data.checked_weights(sample_weight, len(y_pred))
+    if sigma is not None:
+        return sigma
+    if model.noise.family.has_scale:
+        # The model's noise is that of a row of the median weight.
+        weights = weights / np.median(weights[weights > 0])
+    with np.errstate(all="ignore"):
+        deviations = reading_deviations(model, y_pred) / np.sqrt(weights)
+    if model.diagnostics.is_exact or not np.isfinite(deviations[weights > 0]).all():
+        return None
+    return np.where(deviations > 0, deviations, np.inf)
+
+
+def _colours(names: list[Any]) -> list[dict[str, Any]]:
+    """Numbers are coloured in their order, and a few labels by the axes' own cycle."""
+    matplotlib = require("matplotlib", "plot")
+    is_ordered = isinstance(names[0], float)
+    if not is_ordered and len(names) <= len(matplotlib.rcParams["axes.prop_cycle"]):
+        return [{} for _ in names]
+    palette = matplotlib.colormaps["viridis" if is_ordered else "turbo"]
+    return [{"color": palette(share)} for share in np.linspace(0.05, 0.9, len(names))]
+
+
+def _mark_censored(ax: Any, x: np.ndarray, y: np.ndarray, sides: np.ndarray, colour: Any) -> None:
+    for side, (marker, _) in _CENSORED.items():
+        if (is_marked := sides == side).any():
+            ax.plot(x[is_marked], y[is_marked], marker, color=colour, fillstyle="none")

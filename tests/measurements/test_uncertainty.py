@@ -181,7 +181,8 @@ def test_the_display_shows_the_models_own_curve_band_and_residuals():
     assert_allclose(curve, model.predict(grid))
     band = display.band_.get_paths()[0].vertices[:, 1]
     assert_allclose(np.unique(band), np.unique(model.predict_interval(grid, 0.8)))
-    assert_allclose(display.residuals_[0].get_ydata().astype(float), y - model.predict(frame))
+    residuals = display.residuals_[0].get_ydata().astype(float)
+    assert_allclose(residuals, (y - model.predict(frame)) / 0.1)
     assert display.residual_ax_.get_xlabel() == "$t_" and display.data_.has_yerr
 
     both = fit(None, frame)

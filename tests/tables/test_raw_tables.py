@@ -251,6 +251,15 @@ def test_labels_that_are_all_unseen_get_a_warning(hold, effects):
     assert_allclose(unused.predict(table(hold, ["mars"])), x)
 
 
+@every_holder
+def test_labels_that_differ_only_by_case_or_spaces_get_a_warning(hold, effects):
+    model = short().fit(table(hold, ["North", "South"]), effects)
+    with pytest.warns(UserWarning, match=f"{named(hold)}.*'South '.*case or spaces.*'South'"):
+        model.predict(table(hold, ["North", "mars", "South "]))
+    with pytest.warns(UserWarning, match=f"{named(hold)}.*'North' and 'north'"):
+        short().fit(table(hold, ["North", "South", "north", "South"]), effects)
+
+
 def test_bins_and_decimals_are_labels(effects):
     bins = pd.cut(np.resize([1, 5], N), [0, 2.5, 9], right=False)
     prices = np.resize(np.array([Decimal("0.10"), Decimal(2)]), N)

@@ -1,7 +1,7 @@
 """Which columns of a table are categories, and which of their labels are worth remembering."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -35,23 +35,47 @@ def find_categories(
 
 
 def warn_of_unseen(
-    table: Table, X: np.ndarray, categories: dict[int, tuple[Label, ...]], used: Collection[int]
+    table: Table, column: int, indices: np.ndarray, known: tuple[Label, ...]
 ) -> None:
-    """If a column has no known label at all, its spelling has probably changed."""
-    for j in used:
-        if categories.get(j) and np.fmax.reduce(X[:, j]) == UNSEEN:
-            new = next(iter(table.counts(j)))
-            old = min(categories[j], key=lambda label: _folded(label) != _folded(new))
+    """If a label is a known one misspelt; or if none is known, so that all may be."""
+    if not (known and (indices == UNSEEN).any()):
+        return
+    cells = table.counts(column)
+    by_folded = {_folded(label): label for label in known}
+    is_known = set(known).__contains__
+    misspelt = [cell for cell in cells if not is_known(cell) and _folded(cell) in by_folded]
+    name = table.name(column)
+    if misspelt:
+        found = (
+            f"The column {name!r} has the label {brief(misspelt[0])}, which differs only by case "
+            f"or spaces from {brief(by_folded[_folded(misspelt[0])])} in fit."
+        )
+    elif np.fmax.reduce(indices) == UNSEEN:
+        found = (
+            f"No label in the column {name!r} is one that the model knows: it has "
+            f"{brief(next(iter(cells)))}, where fit had labels such as {brief(known[0])}."
+        )
+    else:
+        return
+    warnings.warn(f"{found} These rows are predicted as for any unseen label.", stacklevel=2)
+
+
+def warn_of_spellings(table: Table, column: int, labels: Iterable[Label]) -> None:
+    """They stay apart, since ``mm`` and ``Mm`` may be two things, and exports compare exactly."""
+    by_folded: dict[str, Label] = {}
+    for label in labels:
+        if (first := by_folded.setdefault(_folded(label), label)) != label:
             warnings.warn(
-                f"No label in the column {table.name(j)!r} is one that the model knows: it has "
-                f"{brief(new)}, where fit had labels such as {brief(old)}. "
-                "These rows are predicted as for any unseen label.",
+                f"The column {table.name(column)!r} has the labels {brief(first)} and "
+                f"{brief(label)}, which differ only by case or spaces, and are fitted as two. If "
+                "they are one, clean the column first, as with .str.strip().str.lower() in pandas.",
                 stacklevel=2,
             )
+            return
 
 
 def _folded(label: Label) -> str:
-    return str(label).strip().casefold()
+    return " ".join(str(label).split()).casefold()
 
 
 def _listed(table: Table, wanted: list[Any]) -> list[int]:
@@ -96,4 +120,7 @@ def _repeated_labels(table: Table, column: int) -> tuple[Label, ...]:
             f"has both {brief(twins[0])} and {brief(twins[1])}. Convert its labels to one type, "
             "for example with dtype= in pandas.read_csv",
         )
-    return tuple(label for label in labels if counts[label] > 1)
+    repeated = tuple(label for label in labels if counts[label] > 1)
+    in_use = set(map(_folded, repeated))
+    warn_of_spellings(table, column, (label for label in labels if _folded(label) in in_use))
+    return repeated

@@ -5,6 +5,8 @@ in a frame of polars 2. The messages keep the phrases that its checks and users'
 """
 
 import warnings
+from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -23,6 +25,17 @@ def table_of(estimator: Any, X: Any, *, reset: bool) -> Table:
     check_names(estimator, X, reset=reset)
     check_count(estimator, table.n_columns, reset=reset)
     return table
+
+
+def feature_position(feature: Any, names: Sequence[str], parameter: str) -> int:
+    """From a name or a position, which the user gave as that ``parameter``."""
+    if isinstance(feature, Integral) and 0 <= int(feature) < len(names):
+        return int(feature)
+    if not isinstance(feature, str) or feature not in names:
+        raise ValueError(
+            f"{parameter} has {feature!r:.80}, which is no feature's name or position."
+        )
+    return names.index(feature)
 
 
 def refuse_sparse(X: Any, name: str = "X") -> None:

@@ -133,8 +133,8 @@ def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray
     if (estimator._categories_in_ or not is_plain) and len(X):
         table = table_of(estimator, X, reset=reset)
         X = table.matrix(estimator._categories_in_)
-        if not reset:
-            warn_of_unseen(table, X, estimator._categories_in_, _columns_in_use(estimator))
+        for j in () if reset else _columns_in_use(estimator):
+            warn_of_unseen(table, j, X[:, j], estimator._categories_in_.get(j, ()))
     else:
         X = _as_numbers(estimator, X, reset, name)
     if np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():

@@ -14,6 +14,7 @@ from ..._losses import LINKED_LOSSES, LOSSES, Loss
 from ...expression import Expression
 from ..core.deferred import Late
 from ..core.docstrings import estimator
+from ..core.inverse import InverseMixin
 from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
@@ -57,7 +58,9 @@ from .rivals import rivals_of
         "noise, and ``noise_`` is then their name.",
     ),
 )
-class SymbolicRegressor(UncertaintyMixin, TermsMixin, RegressorMixin, InformedSums, Regression):
+class SymbolicRegressor(
+    UncertaintyMixin, InverseMixin, TermsMixin, RegressorMixin, InformedSums, Regression
+):
     """Find the law behind some measurements, or a short formula that predicts a table well.
 
     A model is a weighted sum of small trees. Its weights come from least squares, its inner

@@ -9,25 +9,25 @@ import numpy as np
 from ..._engine.rows import Rows
 from ..._inference.noise.replicates import replicate_groups
 
-# Repeated rows are copies if they disagree on the target this many times less often than chance.
-_AGREEMENT = 10.0
-
 
 def with_copies_as_weights(rows: Rows) -> Rows:
-    """The rows as they are, if those that repeat may be replicates."""
-    if not (_may_repeat(rows.X) and _repeats_agree(rows)):
+    """A group with several targets keeps its rows. So do all, if they may be true replicates."""
+    if not _may_repeat(rows.X):
         return rows
-    known = [] if rows.sigma is None else [rows.sigma]
-    table = np.column_stack([rows.X, rows.y, *known])
-    groups = replicate_groups(table)
-    # Where the columns have few values, rows coincide by chance: as often as shuffled ones do.
-    shuffled = replicate_groups(np.random.default_rng(0).permuted(table, axis=0))
-    if 2 * _n_repeats(shuffled) > _n_repeats(groups):
+    groups = replicate_groups(rows.X)
+    firsts = np.unique(groups, return_index=True)[1][groups]
+    differs = rows.y != rows.y[firsts]
+    if rows.sigma is not None:
+        differs |= rows.sigma != rows.sigma[firsts]
+    is_mixed = np.bincount(groups, differs) > 0
+    if not _agree_beyond_chance(rows.y, groups, is_mixed) or _coincide_by_chance(rows):
         return rows
-    firsts = np.sort(np.unique(groups, return_index=True)[1])
-    distinct = rows.take(firsts)
-    weights = np.bincount(groups, rows.weights)[groups[firsts]]
-    counts = np.bincount(groups, rows.counts)[groups[firsts]].astype(float)
+    kept, places = np.unique(
+        np.where(is_mixed[groups], np.arange(len(rows)), firsts), return_inverse=True
+    )
+    distinct = rows.take(kept)
+    counts = np.bincount(places, rows.counts).astype(float)
+    weights = np.bincount(places, rows.weights)
     return Rows(distinct.X, distinct.y, weights, distinct.sigma, counts if np.ptp(counts) else None)
 
 
@@ -37,17 +37,21 @@ def _may_repeat(X: np.ndarray) -> bool:
     return not np.diff(np.sort(keys)).all()
 
 
-def _repeats_agree(rows: Rows) -> bool:
-    """Whether replicate groups have one target, far more often than random rows would."""
-    groups = replicate_groups(rows.X)
+def _agree_beyond_chance(y: np.ndarray, groups: np.ndarray, is_mixed: np.ndarray) -> bool:
+    """Whether groups have mixed targets under half as often as random rows would.
+
+    True replicates do that only where the features explain most of the target, which then has
+    evidence to spare. The count is about Poisson's, and must fall short by two deviations.
+    """
     sizes, n_groups = np.unique(np.bincount(groups), return_counts=True)
-    shares = np.unique(rows.y, return_counts=True)[1] / len(rows)
-    expected = n_groups @ [1 - (shares**size).sum() for size in sizes]
-    targets = np.empty(groups.max() + 1)
-    targets[groups] = rows.y
-    n_mixed = len(np.unique(groups[rows.y != targets[groups]]))
-    return bool(_AGREEMENT * (n_mixed + 1) < expected)
+    shares = np.unique(y, return_counts=True)[1] / len(y)
+    half = max(n_groups @ [1 - (shares**size).sum() for size in sizes], 0.0) / 2
+    return bool(is_mixed.sum() < half - 2 * np.sqrt(half))
 
 
-def _n_repeats(groups: np.ndarray) -> int:
-    return len(groups) - int(groups.max()) - 1
+def _coincide_by_chance(rows: Rows) -> bool:
+    """Where the columns have few values, rows repeat even once each column is shuffled."""
+    table = np.column_stack([rows.X, rows.y])
+    shuffled = np.random.default_rng(0).permuted(table, axis=0)
+    seen, by_chance = (len(rows) - replicate_groups(t).max() - 1 for t in (table, shuffled))
+    return bool(2 * by_chance > seen)
