@@ -30,7 +30,7 @@ def column_notes(
             reason = "the value never changes"
         left_out.setdefault(reason, []).append(repr(name))
     return [
-        f"The column{'s' * (len(columns) > 1)} {listed(names)} "
+        f"The column{'s' * (len(columns) > 1)} {listed(columns)} "
         f"{'were' if len(columns) > 1 else 'was'} left "
         f"out: {reason}."
         for reason, columns in left_out.items()
