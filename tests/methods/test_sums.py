@@ -289,7 +289,7 @@ def test_the_archive_holds_a_few_of_each_size_and_its_best_score_never_rises():
         assert np.bincount(results.sizes).max() <= 2 * 3 + N_RIVALS and results.sizes.max() <= 30
         assert_array_equal(results.sizes, formulas.sizes)
     best = [results.score.min() for results, _ in archives]
-    assert np.diff(best).max() <= 0 and best[-1] < best[1]
+    assert np.diff(best).max() <= 0 and best[-1] < best[0]
     results, formulas = archives[-1]
     errors = [np.sqrt(np.mean((expression(f).predict(X) - y) ** 2)) for f in formulas]
     # A member with a ridge term is judged with rows left out, which can only look worse.

@@ -56,7 +56,7 @@ class Algebra:
         if len(total) <= 1:
             return next(((c, monomial) for monomial, c in total.items()), (0.0, ()))
         common = self._common_factor(total)
-        total = _sum(*(self._product(c, m, _raised(common, -1)) for m, c in total.items()))
+        total = _sum(*(self._product(c, m, raised(common, -1)) for m, c in total.items()))
         if (sigmoid := self._as_sigmoid(total)) is not None:
             lead, total = sigmoid
         else:
@@ -64,10 +64,10 @@ class Algebra:
             shared = Counter(abs(c) for c in total.values())
             lead = max(varying, key=lambda c: shared[abs(c)])
         total = {monomial: c / lead for monomial, c in total.items()}
-        if self._sign(_bracket(total)) < 0:
+        if self._sign(bracket(total)) < 0:
             lead = -lead
             total = _scaled(total, -1.0)
-        return lead, tuple(sorted([*common, (_bracket(total), 1.0)]))
+        return lead, tuple(sorted([*common, (bracket(total), 1.0)]))
 
     def _apply(self, code: int, arguments: list[Sum]) -> Sum:
         a = arguments[0]
@@ -111,9 +111,7 @@ class Algebra:
 
     def power(self, base: Sum, exponent: float) -> Sum:
         coefficient, monomial = self.as_product(base)
-        return self._product(
-            float(np.float64(coefficient) ** exponent), _raised(monomial, exponent)
-        )
+        return self._product(float(np.float64(coefficient) ** exponent), raised(monomial, exponent))
 
     def _real_power(self, base: Sum, exponent: float) -> Sum:
         """Of the absolute value, so it may go to each factor only where that is never negative."""
@@ -170,9 +168,7 @@ class Algebra:
         if rest:
             power = next((p for _, p in rest if p > 0), rest[0][1])
             power = power if len({abs(p) for _, p in rest}) == 1 else 1.0
-            parts.append(
-                _scaled(_call(op.LOG, self._product(1.0, _raised(rest, 1 / power))), power)
-            )
+            parts.append(_scaled(_call(op.LOG, self._product(1.0, raised(rest, 1 / power))), power))
         return _sum(*parts)
 
     def _wave(self, code: int, angle: Sum) -> Sum:
@@ -233,7 +229,7 @@ def _call(code: int, *arguments: Sum) -> Sum:
     return _single((CALL, code, tuple(map(frozen, arguments))))
 
 
-def _bracket(total: Sum) -> Atom:
+def bracket(total: Sum) -> Atom:
     return BRACKET, op.ADD, (frozen(total),)
 
 
@@ -243,7 +239,7 @@ def _argument_of(code: int, monomial: Monomial) -> Sum | None:
     return None
 
 
-def _raised(monomial: Monomial, exponent: float) -> Monomial:
+def raised(monomial: Monomial, exponent: float) -> Monomial:
     return tuple((atom, power * exponent) for atom, power in monomial)
 
 

@@ -38,7 +38,10 @@ def climbed(archive: Archive, turn: Turn, proposers: Sequence[Proposer], n_steps
         if step - last_gain >= _PATIENCE or turn.budget.spent:
             break
         if proposer.suits(archive):
-            archive.offer(proposer.propose(archive, turn), turn.budget.check_time)
+            # What it finds is no model of the whole problem, so only its work is passed on.
+            side_turn = Turn(turn.breeder, turn.budget, number=step // len(proposers))
+            archive.offer(proposer.propose(archive, side_turn), turn.budget.check_time)
+            turn.count(side_turn.work)
         last_gain = step if archive.results.score.min() < before - 1 else last_gain
     return archive
 

@@ -6,12 +6,15 @@ from ..schedule import Proposer
 from .dimensions import Dimensions
 from .known_curves import KnownCurves
 from .mutation import Mutation
+from .parts import Parts
 from .pieces import Pieces
 from .pruning import Pruning
+from .ratios import Ratios
 from .saturations import Saturations
 from .scouts import Logarithms, Scouts, Switches
 from .shapes import Shapes
 from .single_index import SingleIndex
+from .sparse_sums import SparseSums
 from .waves import Waves
 
 
@@ -26,10 +29,13 @@ def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
     direct = (
         Mutation(problem),
         KnownCurves(),
+        Ratios(tidier),
+        SparseSums(tidier),
         Pieces(problem),
         Waves(),
         Shapes(tidier),
         Saturations(tidier),
+        Parts(tidier),
         Pruning(tidier),
     )
     return [*direct, *(detour(problem, tidier) for detour in detours)]

@@ -71,20 +71,10 @@ class View:
         if not (np.isfinite([*ratios, *weights]).all() and np.isfinite(X).all() and weights.all()):
             return None
         rows = Rows(X, ratios, weights)
-        engine = whole.engine
-        rules = rules.for_columns(features)
         if columns:
-            pure = rules.units and Units(np.zeros((len(columns), 1)), np.zeros(1))
-            rules = Rules(rules.alphabet, rows.box, len(rows), rules.max_size, None, units=pure)
-            engine = replace(engine, box=rows.box)
-        if is_short:
-            rules = replace(
-                rules,
-                max_size=min(_MAX_SIZE, rules.max_size),
-                most_terms=_MAX_TERMS,
-                allows_approximations=False,
-            )
-        return whole.derived(rows, rules, engine)
+            return on_columns(whole, rows)
+        rules = rules.for_columns(features)
+        return whole.derived(rows, _for_a_law(rules) if is_short else rules)
 
     def lifted(self, found: Archive, whole: Problem, tidier: Tidier, turn: Turn) -> Models:
         """The best of what was found in this view, as models of the whole problem."""
@@ -124,3 +114,16 @@ class View:
             shares = [Tree.joined(term, lead, Tree.node(op.DIV)) for term in model.terms]
             rest = SumModel(shares, model.weights / weight, None).sum
             yield Tree.joined(lead, rest, Tree.node(op.MUL))
+
+
+def on_columns(whole: Problem, rows: Rows) -> Problem:
+    """The search for a short law, in columns that stand for formulas."""
+    rules = whole.rules
+    pure = rules.units and Units(np.zeros((len(rows.box), 1)), np.zeros(1))
+    rules = Rules(rules.alphabet, rows.box, len(rows), rules.max_size, None, units=pure)
+    return whole.derived(rows, _for_a_law(rules), replace(whole.engine, box=rows.box))
+
+
+def _for_a_law(rules: Rules) -> Rules:
+    size = min(_MAX_SIZE, rules.max_size)
+    return replace(rules, max_size=size, most_terms=_MAX_TERMS, allows_approximations=False)
