@@ -38,17 +38,17 @@ def fitted(model, X, y):
     }
 
 
-def timed(seconds, seed):
-    return SymbolicRegressor(generations=None, max_time=seconds, random_state=seed)
+def timed(seconds, seed, **settings):
+    return untimed(seed, generations=None, max_time=seconds, **settings)
 
 
-def untimed(seed):
-    return SymbolicRegressor(random_state=seed)
+def untimed(seed, **settings):
+    return SymbolicRegressor(random_state=seed, **settings)
 
 
-def law_case(law, seed):
+def law_case(law, seed, **settings):
     X, y = law.measure(seed)
-    row = fitted(model := SymbolicRegressor(random_state=seed), X, y)
+    row = fitted(model := untimed(seed, **settings), X, y)
     found = model.expression_
     holds = law.judge(X, y)(found.predict, found.size)
     return row | {"passes": holds, "very form": law.is_the_form(found)}
@@ -63,7 +63,7 @@ def feynman_case(text, ranges, seed, **settings):
     law = Expression.parse(text.replace("ln(", "log(").replace("arcsin", "asin"), list(ranges))
     low, high = np.array(list(ranges.values()), float).T
     X, new = np.random.default_rng(seed).uniform(low, high, (2, 1_000, len(low)))
-    row = fitted(model := timed(FEYNMAN_SECONDS, seed).set_params(**settings), X, law.predict(X))
+    row = fitted(model := timed(FEYNMAN_SECONDS, seed, **settings), X, law.predict(X))
     truth = law.predict(new)
     return row | {"passes": 1 - model.score(new, truth) < 1e-10, "law": text}
 
@@ -91,7 +91,7 @@ def srsd_rows(law, features, n, rng):
     return X[kept], y[kept]
 
 
-def srsd_case(text, features, is_noisy, make_model, seed):
+def srsd_case(text, features, is_noisy, make_model, seed, **settings):
     import sympy
 
     names, rng = [feature.split(":")[0] for feature in features], np.random.default_rng(seed)
@@ -102,7 +102,9 @@ def srsd_case(text, features, is_noisy, make_model, seed):
         for n in (100 if is_noisy else 500, 1_000)
         for array in srsd_rows(lambda *x: law(*x[: len(names)]), features, n, rng)
     )
-    row = fitted(model := make_model(seed), X, y * rng.normal(1, 0.01 * is_noisy, len(y)))
+    row = fitted(
+        model := make_model(seed, **settings), X, y * rng.normal(1, 0.01 * is_noisy, len(y))
+    )
     error = np.quantile(np.abs(model.predict(new) / truth - 1), 0.95)
     is_short = model.expression_.size <= Expression.parse(text, names).size + 8
     passes = is_short and error < (0.02 if is_noisy else 1e-6)
@@ -117,9 +119,9 @@ def srsd(data, is_noisy):
     }
 
 
-def formula_case(text, features, source, is_noisy, seed):
+def formula_case(text, features, source, is_noisy, seed, **settings):
     """By the rules of SRSD, but with the defaults."""
-    return srsd_case(text, features, is_noisy, untimed, seed) | {"source": source}
+    return srsd_case(text, features, is_noisy, untimed, seed, **settings) | {"source": source}
 
 
 def formulas(data, is_noisy):
@@ -135,9 +137,9 @@ def count_constants(model):
     return len(set(json.loads(model.expression_.to_json())["constants"]))
 
 
-def textbook_case(study, table, seed):
+def textbook_case(study, table, seed, **settings):
     X, y = table.iloc[:, :-1], table.iloc[:, -1].to_numpy(float)
-    row = fitted(model := SymbolicRegressor(random_state=seed), X, y)
+    row = fitted(model := untimed(seed, **settings), X, y)
     y_pred, n_constants = model.predict(X), count_constants(model)
     errors = np.log(y / np.abs(y_pred)) if study.scale == "log" else y - y_pred
     ratio = np.sqrt(errors @ errors / (len(y) - n_constants)) / study.deviation
@@ -154,10 +156,10 @@ def textbook(data):
     }
 
 
-def noise_case(shape, draw, seed):
+def noise_case(shape, draw, seed, **settings):
     rng = np.random.default_rng([seed, draw, *shape])
     X = rng.normal(size=shape) if draw % 2 else rng.uniform(0, 5, shape)
-    row = fitted(SymbolicRegressor(random_state=seed), X, rng.normal(3 * (draw % 3), 1, len(X)))
+    row = fitted(untimed(seed, **settings), X, rng.normal(3 * (draw % 3), 1, len(X)))
     return row | {"passes": row["size"] == 1}
 
 
@@ -168,7 +170,7 @@ def noise(data):
     }
 
 
-def table_case(X, y, is_classes, seed):
+def table_case(X, y, is_classes, seed, **settings):
     """The test error over that of a cross-validated linear model, which it may pass by 3%."""
     X, new, y, truth = train_test_split(
         X, y, test_size=0.3, random_state=seed, stratify=y if is_classes else None
@@ -177,7 +179,7 @@ def table_case(X, y, is_classes, seed):
         peer = LogisticRegressionCV(Cs=np.logspace(-3, 2, 6), scoring="neg_log_loss", max_iter=500)
         model = SymbolicClassifier(random_state=seed)
     else:
-        peer, model = RidgeCV(np.logspace(-4, 5, 19)), SymbolicRegressor(random_state=seed)
+        peer, model = RidgeCV(np.logspace(-4, 5, 19)), untimed(seed, **settings)
     row = fitted(model, X, y)
     ours, theirs = (
         log_loss(truth, fit.predict_proba(new))

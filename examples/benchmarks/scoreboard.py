@@ -20,9 +20,9 @@ from sklearn.datasets import make_friedman1
 from skgp import SymbolicRegressor
 
 
-def run(part, name, case, seed):
+def run(part, name, case, seed, settings):
     with warnings.catch_warnings(action="ignore"):
-        row = case(seed)
+        row = case(seed, **settings)
     return {"part": part, "case": name, "seed": seed} | row
 
 
@@ -55,6 +55,12 @@ def main():
     parser.add_argument("--cases", nargs="+", help="only these, by name")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--n-jobs", type=int, default=1, help="fits to run at once")
+    parser.add_argument(
+        "--no-known-curves",
+        action="store_false",
+        dest="known_curves",
+        help="fit with known_curves=False, since a benchmark's laws may be among them",
+    )
     parser.add_argument("--formulas", action="store_true", help="print all, not only the misses")
     parser.add_argument("--output", type=Path, help="a CSV file for every fit's result")
     parser.add_argument("--quick", action="store_true", help="only check that the script works")
@@ -72,7 +78,7 @@ def main():
     with parallel_config("loky", inner_max_num_threads=1):
         for part, cases in parts.items():
             rows = Parallel(args.n_jobs, batch_size=1)(
-                delayed(run)(part, name, case, seed)
+                delayed(run)(part, name, case, seed, {"known_curves": args.known_curves})
                 for name, case in cases.items()
                 for seed in args.seeds
                 if name in (args.cases or cases)
