@@ -6,6 +6,7 @@ The sections operon, million and startup run by default, and take under three mi
 """
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -43,6 +44,8 @@ def make_data(n_rows, n_features=10):
 
 
 def timed_fit(model, X, y):
+    # A full collection that fell within a fit would outlast the fit itself.
+    gc.collect()
     start = perf_counter()
     model.fit(X, y)
     return perf_counter() - start
