@@ -86,6 +86,13 @@ def test_a_ratio_is_found_under_noise():
     assert np.median(errors) < 0.02
 
 
+@pytest.mark.parametrize("n_rows", [2, 3, 5])
+def test_a_few_rows_get_no_more_terms_than_they_can_test(n_rows):
+    _, X, y = sample("x0*exp(-x1) + sin(9*x0)", 2, 0.5, 3, n_rows)
+    model = SymbolicRegressor(generations=3, random_state=0).fit(X, y)
+    assert len(model.terms_) < n_rows
+
+
 @pytest.mark.parametrize("function", [np.exp, np.log1p, np.sqrt, np.tanh])
 def test_a_pade_approximant_is_no_exact_relation(function):
     x = np.random.default_rng(0).uniform(0.5, 2, 300)

@@ -149,8 +149,9 @@ class Ratios(Proposer):
         tolerances = [1e-7] if found.unexplained < EXACT else [1e-7, 0.05]
         skeletons = []
         for tolerance in tolerances:
-            for total in _spellings(found, Factoring(self.tidier.speller, tolerance)):
-                with suppress(Unspellable):
+            # Its numbers may be too large or too small to multiply.
+            with suppress(Unspellable, ArithmeticError):
+                for total in _spellings(found, Factoring(self.tidier.speller, tolerance)):
                     skeletons.append(self._undone(total, found.transform))
         return skeletons
 

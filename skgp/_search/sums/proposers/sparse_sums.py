@@ -16,6 +16,7 @@ from .... import _operators as op
 from ...._engine.budget import untimed
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
+from ...._kernels.evidence import SPARE_ROWS
 from ...._kernels.prior import PRIOR
 from ...._kernels.regression import TRAINING
 from ..algebra.building import call
@@ -91,7 +92,8 @@ class SparseSums(Proposer):
         model = problem.model(models[0], results.weights[0], 0.0)
         speller = self.tidier.speller
         yield self.tidier.tidied(model.skeleton)
-        with suppress(Unspellable):
+        # Its numbers may be too large or too small to multiply.
+        with suppress(Unspellable, ArithmeticError):
             total = self.tidier.algebra(Style.EXPANDED).read(model.sum)
             total = Factoring(speller, 1e-7).shortest(total)
             yield Skeleton([speller.product(1.0, m) for m in total if m], () in total)
@@ -233,10 +235,12 @@ class _Pursuit:
                 yield Tree(term.codes, term.consts * (1 + 1e-5 * (np.arange(term.size) == node)))
 
     def _tuned(self, fixed: list[Tree], sums: list[list[Tree]], n_steps: int) -> list[list[Tree]]:
-        """Those that keep the rules, the best first."""
+        """Those that keep the rules and that the rows can test, the best first."""
         problem = self.problem
         models = problem.packed([Skeleton(fixed + terms, True) for terms in sums])
-        models = models.take(np.flatnonzero(models.total(problem.rules.faults(models.terms)) == 0))
+        is_sound = models.total(problem.rules.faults(models.terms)) == 0
+        is_sound &= models.n_terms + 1 + SPARE_ROWS <= len(self.target)
+        models = models.take(np.flatnonzero(is_sound))
         if not len(models):
             return []
         models = problem.tuned(models, n_steps)
