@@ -8,6 +8,7 @@ from time import perf_counter
 
 import numpy as np
 import pandas as pd
+from _grammar import drawn_laws
 from _laws import read_laws
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.metrics import log_loss, root_mean_squared_error
@@ -56,6 +57,13 @@ def law_case(law, seed, **settings):
 
 def laws(data):
     return {law.name: partial(law_case, law) for law in read_laws(data / "lab_laws.csv")}
+
+
+def grammar(data):
+    return {
+        f"{law.name}, {law.formula}": partial(law_case, law, known_curves=False)
+        for law in drawn_laws()
+    }
 
 
 def feynman_case(text, ranges, seed, **settings):
@@ -201,6 +209,7 @@ def tables(data, is_classes):
 
 PARTS = {
     "laws": laws,
+    "grammar": grammar,
     "feynman": feynman,
     "srsd-exact": partial(srsd, is_noisy=False),
     "srsd-noisy": partial(srsd, is_noisy=True),

@@ -11,7 +11,7 @@ from ...._curves import Curve
 from ...._kernels.pricing import AS_LAW
 from ...._kernels.prior import PRIOR
 from ..constraints.rules import Rules
-from ..models import Models
+from ..models import Models, Skeleton
 from ..score import Score
 from .sums import CurveBatch, curve_sums
 
@@ -82,7 +82,7 @@ class CurveScore(Score):
 @lru_cache(16)
 def _table(features: tuple[int, ...]) -> _Table:
     keys = []
-    examples = []
+    examples = list[Skeleton]()
     prices = []
     for n_features in range(1, min(len(features), 2) + 1):
         sums = [curve for curve in curve_sums() if len(curve.curve.features) == n_features]
@@ -95,13 +95,14 @@ def _table(features: tuple[int, ...]) -> _Table:
         for chosen in permutations(features, n_features):
             models = batch.models(constants, chosen)
             keys.append(_keys(models))
-            examples.append(models.take(np.arange(0, len(models), batch.n_copies)))
+            examples += map(models.__getitem__, range(0, len(models), batch.n_copies))
             prices.append(by_name + n_features * np.log(len(features)))
     price = np.concatenate(prices)
     key = np.concatenate(keys)
     # Two curves may be one with their features exchanged. The cheaper comes first.
     order = np.lexsort((price.repeat(_SIGNS.shape[1]), key))
-    return _Table(key[order], Models.concatenate(examples), price, order // _SIGNS.shape[1])
+    models = Models.of(examples, max(len(example.terms) for example in examples))
+    return _Table(key[order], models, price, order // _SIGNS.shape[1])
 
 
 def _keys(models: Models) -> np.ndarray:

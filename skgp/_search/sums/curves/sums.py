@@ -11,16 +11,16 @@ from .... import _operators as op
 from ...._curves import CURVES, Curve
 from ...._engine.forms import Form
 from ...._engine.rows import Rows
-from ...._engine.trees import Tree, Trees
+from ...._engine.trees import Tree
 from ...._inference.periodogram import strongest_waves
 from ....expression._evaluate import evaluate
 from ....expression._parse import parse
 from ..models import Models, Skeleton, arguments_of, summands_of
+from ..multistart import Multistart
 from ..points import ONE
 
 # In a parsed curve the features come first, and then the constants.
 _N_FEATURES = 2
-_MAX_TERMS = 5
 
 
 class Scale(NamedTuple):
@@ -110,35 +110,17 @@ class CurveBatch:
         self.sums = sums
         self.n_copies = n_copies
         self.scales = [scale for curve in sums for scale in curve.scales.values()]
-        single = Models.of([curve.skeleton for curve in sums], _MAX_TERMS + 1)
-        terms = single.terms
-        # Copy the nodes' own numbers, to learn where each node of the copies comes from.
-        numbered = Trees(terms.codes, np.arange(len(terms.codes), dtype=float), terms.offsets)
-        chosen = np.arange(len(sums)).repeat(n_copies)
-        self._models = Models(numbered, single.members, single.has_intercept).take(chosen)
-        sources = self._models.terms.consts.astype(np.intp)
-        firsts = np.cumsum([0, *(len(curve.scales) for curve in sums)])
-        holds = [
-            np.where(c.holds < 0, -1, c.holds + at) for c, at in zip(sums, firsts, strict=False)
-        ]
-        holders = np.concatenate(holds)[sources]
-        copies = np.tile(np.arange(n_copies), len(sums))
-        copies = copies.repeat(self._models.total(self._models.terms.sizes))
-        self._consts = terms.consts[sources]
-        self._free = np.flatnonzero(holders >= 0)
-        self._places = holders[self._free], copies[self._free]
-        self._powers = np.concatenate([curve.powers for curve in sums])[sources[self._free]]
+        # Each curve's first row among the scales.
+        firsts = np.cumsum([0, *(len(curve.scales) for curve in sums)])[:-1]
+        holds = np.concatenate([curve.holds for curve in sums])
+        rows = holds + firsts.repeat([len(curve.holds) for curve in sums])
+        self._copies = copies = Multistart([curve.skeleton for curve in sums], holds >= 0, n_copies)
+        self._places = rows[copies.sources], copies.starts
+        self._powers = np.concatenate([curve.powers for curve in sums])[copies.sources]
 
     def models(self, constants: np.ndarray, features: Sequence[int] = (0, 1)) -> Models:
         """``constants`` has a row for each of ``scales``, and a column for each copy."""
-        terms = self._models.terms
-        consts = self._consts.copy()
-        consts[self._free] *= constants[self._places] ** self._powers
-        codes = terms.codes.copy()
-        for place, feature in enumerate(features):
-            codes[terms.codes == ~place] = ~feature
-        trees = Trees(codes, consts, terms.offsets)
-        return Models(trees, self._models.members, self._models.has_intercept)
+        return self._copies.filled(constants[self._places] ** self._powers, features)
 
     def started(self, rows: Rows, features: Sequence[int], rng: np.random.Generator) -> Models:
         """With constants that are drawn to suit the rows."""

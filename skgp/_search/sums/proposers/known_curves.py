@@ -36,7 +36,7 @@ class KnownCurves(Proposer):
             return whole.packed([])
         starts = []
         for features in (pair, pair[::-1])[: len(pair)]:
-            turn.count(5, len(problem.rows))
+            turn.count(3, len(problem.rows))
             models = whole.rules.with_due_intercepts(batch.started(problem.rows, features, rng))
             starts.append((models, best_starts(problem, models, _STARTS, 2, turn.budget)))
         found = halved(problem, Models.gathered(starts), _ROUNDS, turn.budget)

@@ -14,6 +14,7 @@ from .saturations import Saturations
 from .scouts import Logarithms, Scouts, Switches
 from .shapes import Shapes
 from .single_index import SingleIndex
+from .small_forms import SmallForms
 from .sparse_sums import SparseSums
 from .waves import Waves
 
@@ -31,6 +32,7 @@ def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
         KnownCurves(),
         Ratios(tidier),
         SparseSums(tidier),
+        SmallForms(tidier),
         Pieces(problem),
         Waves(),
         Shapes(tidier),
