@@ -14,6 +14,8 @@ _STRETCH = 1.5
 # A rival predicts otherwise from this many deviations of the noise, or this share of the signal.
 _OF_THE_NOISE = 1.5
 _OF_THE_SIGNAL = 0.5
+# A close fit leaves less than this share of the variance.
+_CLOSE = 0.1
 
 
 class TrialRows(NamedTuple):
@@ -31,6 +33,10 @@ class TrialRows(NamedTuple):
         trials = np.array([X, low + (X - low) * _STRETCH, np.where(low > 0, X / _STRETCH, X)])
         trials[:, :, list(labelled)] = X[:, list(labelled)]
         return cls(trials.reshape(-1, X.shape[1]), rows.y[chosen], rows.unit)
+
+    def fits_closely(self, outputs: np.ndarray) -> bool:
+        errors = (self.y - outputs[: len(self.y)]) / self.unit
+        return bool(np.mean(errors**2) < _CLOSE * np.var(self.y / self.unit))
 
     def disagree(self, outputs: np.ndarray, rival: np.ndarray, variance: VarianceFunction) -> bool:
         """In the root mean square of any of the three parts."""

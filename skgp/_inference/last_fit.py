@@ -11,7 +11,7 @@ from .._engine.deferred import Deferred
 from .._engine.forms import Form
 from .._engine.rows import Rows
 from .._losses import Loss
-from .calibration import calibration_of, optimism
+from .calibration import LogNormal, calibration_of, optimism
 from .covariance import Covariance, sandwich
 from .descent import converge
 from .digest import digests_of
@@ -98,8 +98,9 @@ def fitted_model(
         )
         calibration = calibration_of(fit, shown, covariance, printed.outputs, hidden_noise)
         # The skewed noise of counts, amounts and classes has no rule for outliers.
-        if not (fit.family.has_variance or calibration.log_normal):
-            shown = replace(shown, outliers=_gross_outliers(fit, row_numbers[seen]))
+        if not fit.family.has_variance:
+            outliers = _gross_outliers(fit, row_numbers[seen], calibration.log_normal)
+            shown = replace(shown, outliers=outliers)
 
         parameters = Parameters(list(form.names), np.array(form.values), fit.values, bounds, None)
         is_short = fit.family.has_profile and fit.relative_offset > 1
@@ -263,14 +264,19 @@ def _explained(fit: LinearisedFit) -> float:
     return float(1 - left / total) if total else np.nan
 
 
-def _gross_outliers(fit: LinearisedFit, row_numbers: np.ndarray) -> Outliers | None:
-    """By their places in the user's table."""
+def _gross_outliers(
+    fit: LinearisedFit, row_numbers: np.ndarray, log_normal: LogNormal | None
+) -> Outliers | None:
+    """By their places in the user's table. Log-normal noise is judged in logarithms."""
     if fit.is_exact or fit.repeats.max() > 1:
         return None
     sigma = fit.rows.sigma
     deviations = fit.shown_deviations if sigma is None else sigma
     left = np.sqrt(np.maximum(1 - fit.span.leverages, 1e-8))
     studentised = (fit.rows.y - fit.outputs) / deviations / left
+    if log_normal is not None:
+        logs = np.log(fit.rows.y / np.maximum(fit.outputs, log_normal.least_centre))
+        studentised = (logs - logs.mean()) / left
     if sigma is None:
         studentised /= np.abs(studentised).max()
     suspects, _ = find_outliers(studentised, least_tried=1)

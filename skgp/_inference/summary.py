@@ -39,6 +39,7 @@ _VERDICTS = {
         "was found.",
     ),
     "rivals": (*_UNDECIDED, "a likely rival predicts otherwise."),
+    "pattern": (*_UNDECIDED, "no relation was found, but more than noise is left."),
     "untested": (*_UNDECIDED, "too few rows test the fit."),
     "unconfirmed": (*_UNDECIDED, "the search ended before it could confirm its choice."),
     "structure": (*_ROUGH, "more than noise is left."),

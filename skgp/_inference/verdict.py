@@ -20,6 +20,7 @@ class Rivals(NamedTuple):
     probabilities: Sequence[float] | np.ndarray
     # Of one of them, by its place.
     predicts_otherwise: Callable[[int], bool]
+    fits_closely: Callable[[int], bool] = lambda place: False
 
 
 def credible_set(probabilities: Sequence[float] | np.ndarray) -> tuple[int, ...]:
@@ -43,10 +44,10 @@ def verdict(model: FittedModel, rivals: Rivals) -> Verdict:
     def is_contested() -> bool:
         if varies:
             return any(map(rivals.predicts_otherwise, credible))
-        # "None" claims no absence, so it needs only the better odds.
+        # "None" claims no absence, so against weak trends it needs only the better odds.
         pairs = enumerate(rivals.probabilities)
         against = sum(share for place, share in pairs if rivals.predicts_otherwise(place))
-        return against > sum(rivals.probabilities) / 2
+        return against > sum(rivals.probabilities) / 2 or any(map(rivals.fits_closely, credible))
 
     rows: list[tuple[str, str, Callable[[], bool]]] = [
         ("approximation", "structure", lambda: varies and fit.leaves_structure),
@@ -56,6 +57,7 @@ def verdict(model: FittedModel, rivals: Rivals) -> Verdict:
         ("undecided", "untested", lambda: fit.n_spare < 1 or (varies and fit.rests_on_one_row)),
         ("exact", "exact", lambda: is_exact),
         ("undecided", "rivals", is_contested),
+        ("undecided", "pattern", lambda: fit.leaves_structure),
         ("law", "law", lambda: varies),
         ("none", "none", lambda: True),
     ]

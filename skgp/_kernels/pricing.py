@@ -19,7 +19,7 @@ _SIMPLE, _FREE, _QUANTITY, _PURE = range(4)
 _NEEDS_PURE = op.by_code("unit", "") == "1"
 _IS_WAVE = (op.by_code("interval", 0) & op.Interval.WAVE) > 0
 _HAS_DOMAIN = (op.by_code("guards", 0) & op.DOMAIN) > 0
-_READS_INTERVAL = _IS_WAVE | _HAS_DOMAIN
+_READS_INTERVAL = _IS_WAVE | _HAS_DOMAIN | (np.arange(op.FIRST_PRIMITIVE) == op.EXP)
 _IS_LOG = np.isin(np.arange(op.FIRST_PRIMITIVE), op.LOGARITHMS)
 _IS_CLAMPED = op.by_code("domain", "") == "clamp"
 
@@ -47,7 +47,17 @@ def _combined(code: int, a: float, b: float) -> tuple[int, bool]:
         cancels = a == _FREE or b == _FREE or (code == op.DIV and a == b)
         return _PURE if cancels else _QUANTITY, False
     is_sum = code == op.ADD or code == op.SUB
-    return _QUANTITY, is_sum and (a == _SIMPLE or b == _SIMPLE)
+    return _QUANTITY, is_sum and (a == _SIMPLE or b == _SIMPLE or a == b == _QUANTITY)
+
+
+@inlined
+def _is_origin(codes: np.ndarray, value: float, node: int, origins: np.ndarray) -> bool:
+    """Whether a number within a term measures the feature before it from its origin."""
+    if codes[node - 1] >= 0:
+        return False
+    origin = origins[~codes[node - 1]]
+    shift = value if codes[node + 1] == op.SUB else -value
+    return (codes[node + 1] == op.ADD or codes[node + 1] == op.SUB) and shift == origin
 
 
 @routine
@@ -76,6 +86,7 @@ def price_terms(
     prices: np.ndarray,
     coincidence: float,
     box: np.ndarray,
+    origins: np.ndarray,
     stack: np.ndarray,
     costs: np.ndarray,
     owners: np.ndarray,
@@ -85,7 +96,7 @@ def price_terms(
 
     Constants in equal subtrees of a term are one number. ``holders`` gets, for each node that holds
     a parameter, the first node that holds it; and -1 for the others. ``owners`` gets the same for
-    the fitted ones alone.
+    the fitted ones alone. A feature's origin is no parameter: its range gives it.
     """
     for term in range(len(offsets) - 1):
         top = 0
@@ -112,7 +123,10 @@ def price_terms(
                 kind = _QUANTITY
                 low = box[~code, 0]
                 high = box[~code, 1]
-            elif code == op.CONST:
+            elif code == op.CONST and not (
+                offsets[term] < node < offsets[term + 1] - 1
+                and _is_origin(codes, value, node, origins)
+            ):
                 if is_parameter(value, node + 1 < offsets[term + 1] and codes[node + 1] == op.POW):
                     first = offsets[term]
                     while first < node and not (
@@ -128,7 +142,7 @@ def price_terms(
                 else:
                     owners[node] = holders[node]
                     costs[term, FITTED] += holders[node] == node
-            else:
+            elif code != op.CONST:
                 last = top - 1
                 top = top - arity(code)
                 a0 = stack[top, 0]
@@ -141,6 +155,10 @@ def price_terms(
                 oddity = coincidence * is_lucky + PRIOR.nesting * is_nested
                 # A rate reads as exp(-k*t), and is as good as never the logarithm of 2.
                 oddity += PRIOR.misuse * (code == op.POW and stack[last, 2] == _QUANTITY)
+                if code == op.POW and codes[node - 1] == op.CONST and consts[node - 1]:
+                    beyond = abs(math.log(abs(consts[node - 1]))) - math.log(PRIOR.usual_exponent)
+                    oddity += PRIOR.exponent_tail * max(beyond, 0.0)
+                oddity += PRIOR.misuse * (code == op.EXP and max(a0, -a1) > PRIOR.remote_argument)
                 if code != op.MUL:
                     tests = stack[top, 4] * (code != op.DIV) + stack[last, 4] * (last > top)
                     oddity += PRIOR.misuse * tests

@@ -22,13 +22,23 @@ class Prior(NamedTuple):
     # A small multiple of a half is written and not fitted, but is rarer than 1.
     simple_number: float = 1.5
     # A feature has a unit, so it takes a coincidence to enter a function, or to be added to a
-    # simple number or to another term, without a fitted scale.
+    # simple number or to another feature, without a fitted scale.
     coincidence: float = 2.0
     # A function of a function is rarer in laws than the two apart.
     nesting: float = 1.5
     # A root, a logarithm or an arcsine that needs its guard is a kink in disguise, and a
     # comparison reads well only as a factor.
     misuse: float = 6.0
+    # Exponents lie within this factor of 1. Beyond it their density falls as a power, since such
+    # a formula is nearly a logarithm or an exponential.
+    usual_exponent: float = 5.0
+    exponent_tail: float = 2.0
+    # An exponential whose argument is this far from 0 on every row needs an absurd weight.
+    remote_argument: float = 60.0
+    # That a law has a pole within the ranges of the features.
+    pole: float = 6.0
+    # The whole form of a quadratic in all the features, as the one alternative to a weak fit.
+    response_surface: float = 3.0
     # A constant that needs a dimension is a further fact about the world. So is the first, twice
     # over: a law in the given quantities alone is what the user expects.
     dimension: float = 4.0
@@ -36,6 +46,8 @@ class Prior(NamedTuple):
     weak_origin: float = 5.0
     # The data gives a number at least so much squared precision, however vague it stays.
     least_precision: float = 5.0
+    # From this share of the variance left, a fit is weak.
+    weak_fit: float = 0.5
     # A law is likely only where less than this share of the variance is left.
     near_a_law: float = 0.01
     # And from this share, a fit is as loose as any.

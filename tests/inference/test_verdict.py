@@ -16,12 +16,12 @@ ODDS = st.lists(st.floats(1e-4, 1), min_size=1, max_size=10).map(lambda p: np.di
 PATTERN = {"smoother": FitTest(1e-4)}
 
 
-def judged(probabilities=(1.0,), disagreeing=(), **facts):
+def judged(probabilities=(1.0,), disagreeing=(), closely=(), **facts):
     fit = {"is_exact": False, "has_converged": True, "tests": {}, "n_spare": 28}
     fit |= {name: facts.pop(name) for name in _OF_THE_FIT & facts.keys()}
     diagnostics = Diagnostics(n_rows=30, n_seen=30, n_copies=0, df=28, **fit)
     model = FittedModel(None, diagnostics, {}, {}, is_found=True, **facts)
-    return verdict(model, Rivals(probabilities, disagreeing.__contains__))
+    return verdict(model, Rivals(probabilities, disagreeing.__contains__, closely.__contains__))
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,7 @@ def judged(probabilities=(1.0,), disagreeing=(), **facts):
         ({"is_exact": True, "rests_on_one_row": True}, "undecided"),
         ({"is_exact": True, "is_confirmed": False}, "undecided"),
         ({"is_constant": True}, "none"),
+        ({"is_constant": True, "tests": PATTERN}, "undecided"),
         ({"probabilities": [0.9, 0.1], "disagreeing": [1]}, "undecided"),
         ({"probabilities": [0.9, 0.1]}, "law"),
         ({"probabilities": [0.999, 0.001], "disagreeing": [1]}, "law"),
@@ -52,6 +53,11 @@ def judged(probabilities=(1.0,), disagreeing=(), **facts):
 )
 def test_each_word(facts, word):
     assert judged(**facts).word == word
+
+
+@pytest.mark.parametrize(("odds", "word"), [(0.1, "undecided"), (0.001, "none")])
+def test_a_close_fit_that_matters_leaves_a_constant_undecided(odds, word):
+    assert judged([1 - odds, odds], [1], closely=[1], is_constant=True).word == word
 
 
 def test_two_weak_rivals_that_decide_the_verdict_are_among_those_that_matter():

@@ -26,4 +26,8 @@ def rivals_of(finding: Finding, run: Run) -> Rivals:
         rival = run.rivals[place].model
         return trial.disagree(outputs(finding), outputs(rival), finding.noise.variance)
 
-    return Rivals([entry.record.probability for entry in run.rivals], predicts_otherwise)
+    def fits_closely(place: int) -> bool:
+        return trial.fits_closely(outputs(run.rivals[place].model))
+
+    probabilities = [entry.record.probability for entry in run.rivals]
+    return Rivals(probabilities, predicts_otherwise, fits_closely)

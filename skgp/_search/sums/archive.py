@@ -9,6 +9,7 @@ import numpy as np
 from ..._engine.budget import Clock, untimed
 from ..._engine.population import front_of
 from ..._kernels.members import N_RIVALS, choose_members
+from ..._kernels.prior import PRIOR
 from .models import Models, Skeleton
 from .problem import Problem, Results
 
@@ -64,6 +65,14 @@ class Archive:
         return self.is_exact and self.results.sizes[self.best] <= 2 * PLAIN_SIZE
 
     @property
+    def is_among_laws(self) -> bool:
+        return bool(self.results.is_law[self.best] or self.unexplained < PRIOR.near_a_law)
+
+    @property
+    def is_weak(self) -> bool:
+        return self.unexplained > PRIOR.weak_fit
+
+    @property
     def leaders(self) -> np.ndarray:
         """The members that score better than all smaller ones."""
         score = self.results.score
@@ -88,9 +97,7 @@ class Archive:
         n_close = np.count_nonzero(score <= score.min() + reach)
         firsts = dict[Any, int]()
         for index in np.argsort(score, kind="stable")[:n_close]:
-            terms, has_intercept = self.models[index]
-            form = has_intercept, *sorted(term.codes.tobytes() for term in terms)
-            firsts.setdefault(form, index)
+            firsts.setdefault(self.models[index].form, index)
         return np.array(list(firsts.values())[:most], np.int64)
 
     def worth_judging_again(self) -> Models:

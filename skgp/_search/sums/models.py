@@ -24,6 +24,11 @@ class Skeleton(NamedTuple):
     terms: Sequence[Tree]
     has_intercept: bool
 
+    @property
+    def form(self) -> tuple[object, ...]:
+        """Equal for sums that differ only in their numbers, or in the order of their terms."""
+        return self.has_intercept, *sorted(term.codes.tobytes() for term in self.terms)
+
 
 class RidgeTerm(NamedTuple):
     """A shrunken sum of many features, which a model holds as one term: the column ``~code``."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..._engine.budget import Budget
 from ..._engine.variation import Breeder
-from ..._kernels.prior import PRIOR
 from .archive import PLAIN_SIZE, Archive, Assessed
 from .models import Models
 from .problem import Results
@@ -155,12 +154,12 @@ class Schedule:
 
     def _is_due(self, number: int, archive: Archive) -> bool:
         proposer = self.proposers[number]
-        saves_up = self.is_lasting and proposer.outlay and not _is_among_laws(archive)
+        saves_up = self.is_lasting and proposer.outlay and not archive.is_among_laws
         least = proposer.outlay if saves_up else 0.0
         return self.record[_CREDIT, number] > least and proposer.suits(archive)
 
     def _shares(self, archive: Archive) -> np.ndarray:
-        is_law = _is_among_laws(archive)
+        is_law = archive.is_among_laws
         shares = np.array([p.shares[is_law] * p.suits(archive) for p in self.proposers])
         length = max(archive.results.sizes[archive.best] / PLAIN_SIZE, 1) if is_law else 1
         shares = shares * length ** np.array([p.hope for p in self.proposers])
@@ -171,10 +170,6 @@ class Schedule:
 
 def work_of_a_generation(archive: Archive) -> float:
     return _FULL_STEPS * (1 + len(archive.problem.rows) / _ROWS_PER_STEP) + _SMALL_STEPS
-
-
-def _is_among_laws(archive: Archive) -> bool:
-    return bool(archive.results.is_law[archive.best] or archive.unexplained < PRIOR.near_a_law)
 
 
 def _parents(archive: Archive, proposer: Proposer, turn: Turn) -> Archive:

@@ -50,7 +50,7 @@ class Score:
         owners, holders = np.empty((2, len(terms.codes)), np.int64)
         stack = np.empty((terms.sizes.max(initial=0) + 1, 5))
         # Known units leave no coincidence to guess at.
-        prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box
+        prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box, rules.origins
         price_terms(
             terms.codes, terms.consts, terms.offsets, *prices, stack, costs, owners, holders
         )

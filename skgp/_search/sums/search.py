@@ -18,6 +18,7 @@ from ..._losses import Loss, Squared
 from ..strategy import IslandStrategy, Others, Report
 from .algebra.tidying import Tidier
 from .archive import Archive
+from .confirmation import confirmed
 from .constraints.rules import Rules
 from .curves.score import CurveScore
 from .labels.search import LabelSearch
@@ -33,6 +34,7 @@ from .report.finding import Finding
 from .report.finishing import Finisher
 from .report.judgement import judged
 from .report.outliers import with_outliers_set_aside
+from .response_surface import with_response_surface
 from .reweighing import Anchor, best_anchor, first_anchor
 from .ridge import RidgeColumn, ridge_column
 from .sampling import second_look
@@ -235,9 +237,15 @@ class SumSearch(IslandStrategy):
         self.engine.buffers.clear()
         if is_quick and not kept:
             archive = self._past_outliers(archive, turn)
+        is_confirmed = True
+        if is_quick and not (kept or self.structure):
+            with turn.budget.time_cut_to(0.4):
+                archive, is_confirmed = confirmed(archive, self.tidier, self._proposers, turn)
+            archive = with_response_surface(archive)
         if not self.budget.out_of_time:
             archive = judged(archive, given)
         chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
+        chosen = replace(chosen, is_confirmed=chosen.is_confirmed and is_confirmed)
         if (
             self.rules.labelled
             and not archive.is_exact

@@ -21,6 +21,8 @@ from .units import Units
 _FEW_PARTS = 4
 _PARTS = 400
 _MANY_PARTS = 20_000
+# A column is far from zero from so many times its range.
+_REMOTE = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +100,16 @@ class Rules:
         box = self.box[: len(self.box) - (self.ridge is not None)]
         varying = np.setdiff1d(np.flatnonzero(box[:, 0] < box[:, 1]), list(self.labelled))
         return varying.astype(np.int64) if len(varying) else np.arange(len(box))
+
+    @cached_property
+    def origins(self) -> np.ndarray:
+        """For each column that is far from zero, as years are, a round number where it starts."""
+        low, high = self.box.T
+        with np.errstate(all="ignore"):
+            step = 10.0 ** np.floor(np.log10(high - low))
+            starts = np.ceil(low / step - 0.25) * step
+            is_remote = np.maximum(low, -high) > _REMOTE * (high - low)
+        return np.array([float(f"{x:.12g}") for x in np.where(is_remote, starts, np.nan)])
 
     @cached_property
     def codes(self) -> frozenset[int]:

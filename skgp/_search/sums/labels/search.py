@@ -59,10 +59,11 @@ class LabelSearch:
         ):
             return []
         with suppress(OutOfTime):
-            for _ in range(min(_PASSES, n_bases - (not self.given))):
+            n_searches = min(_PASSES, n_bases - (not self.given))
+            for _ in range(n_searches or bool(problem.noise.variance.power)):
                 problem = self._with_noise_of(found[0])
                 found = [replace(mixed, problem=problem).fitted() for mixed in found[:n_bases]]
-                shapes = self._searched_again(found[0], shapes)
+                shapes = self._searched_again(found[0], shapes) if n_searches else shapes
                 found = _distinct(found + self._mixed_models(problem, n_bases, shapes))
         # A better shape is no merit of the labels.
         unlabelled = Models.concatenate([archive.models, shapes.models.take(shapes.leaders)])

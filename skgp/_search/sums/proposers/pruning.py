@@ -41,7 +41,7 @@ class Pruning(Proposer):
         index = archive.best if is_best or not archive.best else rng.choice(archive.leaders[1:])
         model = archive.model(index)
         is_close = archive.results.unexplained[index] < PRIOR.near_a_law
-        cuts = list(_cuts(model, problem.rules))
+        cuts = list(cuts_of(model, problem.rules))
         chosen = [cuts[i] for i in rng.permutation(len(cuts))[:_MAX_CUTS]]
         skeletons = [model.skeleton, *self.tidier.rewrites(model)]
         if (is_close or archive.results.is_law[index]) and problem.rules.allow(op.GT):
@@ -59,7 +59,7 @@ class Pruning(Proposer):
         return problem.with_tuned(skeletons, 12 if is_close else 4)
 
 
-def _cuts(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree], bool]]:
+def cuts_of(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree], bool]]:
     """With a term, a function or a number less: the terms kept, any new one, and the intercept."""
     terms, has_intercept = model.skeleton
     yield list(terms), [], not has_intercept

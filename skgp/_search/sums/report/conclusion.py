@@ -14,6 +14,9 @@ from ..models import Models
 from ..problem import Problem
 from .finishing import Finding, Finisher
 
+# Two spellings of one form converge to errors within this share.
+_ALIKE = 1e-3
+
 
 def concluded(
     archive: Archive,
@@ -44,7 +47,7 @@ def concluded(
     def others() -> list[Any]:
         finished = []
         for readings in given:
-            lengths = np.where(judge.admit(readings), judge.assess(readings, untimed).score, np.inf)
+            lengths = _scores_as_given(judge, readings)
             if lengths.min() < np.inf:
                 (model,) = weighted(readings.take(at := np.argsort(lengths)[:1]), lengths[at])
                 finished.append(replace(finisher.finish(model, True), is_given=True))
@@ -64,3 +67,12 @@ def concluded(
         score = judge.assess(judge.packed([kept.skeleton]), untimed).score[0]
         best = replace(kept, score=float(score))
     return finisher.finish(best, True), others
+
+
+def _scores_as_given(judge: Problem, readings: Models) -> np.ndarray:
+    """The last reading is as the user wrote it. One that fits better is a more general form."""
+    results = judge.assess(readings, untimed)
+    scores = np.where(judge.admit(readings), results.score, np.inf)
+    is_general = results.unexplained < (1 - _ALIKE) * results.unexplained[-1]
+    as_given = np.where(is_general, np.inf, scores)
+    return as_given if as_given.min() < np.inf else scores

@@ -23,6 +23,9 @@ _TUNING_STEPS = 20
 _MAX_ORDERS = 4
 # The fall in the squared error, from one leader to the next, by which a law shows itself.
 _CLIFF = 30.0
+# A fit this close, that of single precision, shows that the data has no noise. The smooth residual
+# of a shorter formula is then its own fault.
+_NOISELESS = 1e-14
 # Enough for a formula that explains most of the target to beat a constant.
 _LEAST_ROWS = 8
 # In place of a feature: the order of the rows.
@@ -63,14 +66,14 @@ def _under(archive: Archive, **changes: Any) -> Archive:
 
 
 def _with_autocorrelation(archive: Archive) -> Archive:
-    if (found := _autocorrelation(archive)) is None:
+    if archive.unexplained < _NOISELESS or (found := _autocorrelation(archive)) is None:
         return archive
     if systematic := _systematic_error(archive):
         wary = _under(archive, extra_variance=systematic)
     else:
         wary = _under(archive, correlation=found.correlation, effective_share=found.effective_share)
     # What is most of the target, and a smooth function of a feature, is no error.
-    return archive if found.follows_a_feature and wary.unexplained > 0.5 else wary
+    return archive if found.follows_a_feature and wary.is_weak else wary
 
 
 def _with_design_effect(archive: Archive) -> Archive:

@@ -1,0 +1,171 @@
+"""What a formula must survive before its verdict, and what the prior makes of odd numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skgp import SymbolicRegressor
+from skgp._engine.budget import Budget
+from skgp._engine.programs import Engine
+from skgp._engine.rows import Rows
+from skgp._kernels.pricing import AS_LAW, PARAMETERS
+from skgp._search.sums import confirmation
+from skgp._search.sums.algebra.tidying import Tidier
+from skgp._search.sums.archive import Archive
+from skgp._search.sums.models import Skeleton
+from skgp._search.sums.proposers.neighbours import Neighbours
+from skgp._search.sums.schedule import Turn
+from tests.engine.reference import breeder, parse
+from tests.measurements.draws import in_most_draws
+from tests.methods.test_sums import costs, design, problem, sums
+
+X = np.random.default_rng(0).uniform(1, 5, (60, 3))
+
+
+def fitted(X, y, **settings):
+    return SymbolicRegressor(random_state=0, **settings).fit(X, y)
+
+
+def started(formula, y, X=X):
+    """An archive that holds only this term, its tidier, and a turn."""
+    rows = Rows(X, y)
+    source = breeder(SymbolicRegressor.function_set)
+    whole = problem(rows, source=source, engine=Engine(box=rows.box))
+    archive = Archive.of(whole)
+    archive.offer(whole.with_tuned([Skeleton(list(parse(formula)), True)], 30), lambda: None)
+    return archive, Tidier(whole.rules.codes, X, ()), Turn(source, Budget())
+
+
+@pytest.mark.parametrize(
+    ("start", "law"),
+    [
+        ("x0/(x0 + x1 + 2.1)", "x0/(x0 + 0.7*x1 + 2.6)"),
+        ("x0/x1", "x0/(x1 + 0.8)"),
+        ("x0*x1", "x0*x1**1.3"),
+        ("x0*x1", "x0*x1*exp(-0.3*x1)"),
+        ("sqrt(x0)*x1", "(1 - exp(-0.6*x0))*x1"),
+        ("x0**0.1", "log(x0)"),
+        ("x0*x1 + 0.3*x2", "x0*x1"),
+    ],
+)
+def test_the_neighbours_alone_reach_a_law_that_is_one_edit_away(start, law):
+    archive, tidier, turn = started(start, 3 * design([law], X, False)[:, 0])
+    neighbours = Neighbours(tidier)
+    while neighbours.suits(archive):
+        archive.offer(neighbours.propose(archive, turn), lambda: None)
+    (truth,) = archive.problem.assess(sums([law], intercept=False), lambda: None).score
+    assert archive.is_exact and archive.results.score.min() < truth + 1
+
+
+@pytest.mark.parametrize(("n_better", "is_confirmed"), [(0, True), (2, True), (3, False)])
+def test_a_formula_is_confirmed_once_a_restart_finds_no_better(monkeypatch, n_better, is_confirmed):
+    terms = ["sin(3*x0)", "sin(4*x1)", "sin(2*x2)"]
+    noise = np.random.default_rng(1).normal(0, 1e-3, len(X))
+    archive, tidier, turn = started(
+        "x0", 9 * X[:, 0] + design(terms, X, False) @ [1, 0.1, 0.01] + noise
+    )
+    found = [list(parse("x0", *terms[: min(n, n_better)])) for n in (1, 2, 3)]
+    monkeypatch.setattr(Neighbours, "suits", lambda *_: False)
+    monkeypatch.setattr(
+        confirmation, "_restarted", lambda on, *_: Archive.of(on, [Skeleton(found.pop(0), False)])
+    )
+    archive.offer(archive.problem.packed([Skeleton(list(parse("x0")), False)]), lambda: None)
+    after = confirmation.confirmed(archive, tidier, lambda _: [], turn)
+    assert after.is_confirmed == is_confirmed
+    assert len(after.archive.models[after.archive.best].terms) == 1 + n_better
+
+
+@in_most_draws
+def test_a_pole_that_no_row_comes_near_is_allowed(rng):
+    cold = rng.uniform(250, 350, 150)
+    hot = cold + rng.uniform(10, 60, 150)
+    y = cold / (hot - cold) * rng.normal(1, 0.01, 150)
+    model = fitted(np.column_stack([cold, hot]), y, generations=3)
+    assert model.predict([[300, 303]]) == pytest.approx(100, rel=0.02)
+
+
+def test_a_loose_fit_earns_no_pole():
+    rng = np.random.default_rng(0)
+    y = 1 / (X[:, 0] - 3.01)
+    archive, tidier, turn = started("x0", y + rng.normal(0, 0.3 * y.std(), len(y)))
+    guarded = archive.problem
+    unguarded = replace(guarded, points=replace(guarded.points, engine=Engine()))
+    pole = [Skeleton(list(parse("1/(x0 - 3.01)")), False)]
+    assert Archive.of(unguarded, pole).results.score.min() < archive.results.score.min() - 50
+    after = confirmation.confirmed(archive, tidier, lambda _: [], turn).archive
+    assert after.problem.engine.box is not None
+
+
+def test_a_power_near_its_limit_gives_way_to_the_logarithm():
+    x = np.random.default_rng(0).uniform(-50, 50, (100, 1))
+    model = fitted(x, 3 + 2.13 * np.log(np.abs(x[:, 0])), generations=3)
+    assert str(model.expression_) == "2.13*log(|x0|) + 3"
+
+
+@pytest.mark.parametrize("origin", [1990, 400, -730])
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_a_decay_far_from_zero_is_measured_from_its_origin(origin, noise):
+    t = np.linspace(0, 10, 40)
+    y = 3 * np.exp(-0.4 * t) + np.random.default_rng(0).normal(0, noise, 40)
+    model = fitted(origin + t[:, None], y, generations=3)
+    assert sorted(np.abs(list(model.constants_.values()))) == pytest.approx([0.4, 3], rel=0.03)
+    assert str(abs(origin)) in str(model.expression_)
+
+
+def test_odd_numbers_and_coincidences_cost_more():
+    rows = Rows(X + np.array([0, 0, 1999]), X[:, 0])
+
+    def price(term, column=AS_LAW):
+        return costs(rows, sums([term]))[0, column]
+
+    assert price("x0**0.01") > price("x0**0.1") > price("x0**0.7") == price("x0**3.3")
+    assert price("x0**70.1") > price("x0**3.3")
+    assert price("exp(0.3*x2)") > price("exp(0.3*(x2 - 2000))") > price("exp(0.3*x1)")
+    assert price("x0/(x1 + x2)") > price("x0/(x1*x2)")
+    assert price("x0*(x2 - 2000)", PARAMETERS) == price("x0*(x2 - 2001)", PARAMETERS) - 1
+
+
+@in_most_draws
+def test_thirteen_runs_of_a_central_composite_design_earn_their_quadratic(rng):
+    a = np.array([-1, -1, 1, 1, 0, 0, 0, 0, 0, 1.414, -1.414, 0, 0])
+    b = np.array([-1, 1, -1, 1, 0, 0, 0, 0, 0, 0, 0, 1.414, -1.414])
+    y = 80 + a + 0.5 * b - 1.4 * a**2 - b**2 + rng.normal(0, 0.2, 13)
+    runs = np.column_stack([85 + 5 * a, 175 + 5 * b])
+    assert fitted(runs, y, generations=3).score(runs, y) > 0.95
+
+
+@in_most_draws
+def test_a_damped_wave_on_a_few_rows_is_not_called_none(rng):
+    x = np.linspace(9, 25, 14)
+    model = fitted(
+        x[:, None], 2 + 3 * np.exp(-0.12 * x) * np.sin(x + 0.6) + rng.normal(0, 0.04, 14)
+    )
+    assert model.verdict_ != "none"
+    assert any("sin" in str(rival.expression) for rival in model.rivals_)
+
+
+def test_each_given_form_is_listed_even_if_a_more_general_one_fits_better():
+    s, i = np.array([(s, i) for s in (0.5, 1, 2, 4, 8, 16) for i in (0, 2, 6)] * 2).T
+    y = 100 * s / (2 * (1 + i / 3) + s * (1 + i / 40)) + np.random.default_rng(0).normal(0, 2, 36)
+    given = ["100*x0/((2 + x0)*(1 + x1/3))"]
+    model = fitted(np.column_stack([s, i]), y, initial_expressions=given, generations=1)
+    corners = model.rivals_[-1].expression.predict(np.array([[1.0, 0], [1, 6], [8, 0], [8, 6]]))
+    assert corners[0] / corners[1] == pytest.approx(corners[2] / corners[3])
+
+
+def test_many_labels_get_no_idle_lookup():
+    rng = np.random.default_rng(1)
+    t = np.tile([0, 1, 2, 4, 8, 12.0], 300)
+    label = np.arange(300).repeat(6)
+    y = rng.uniform(5, 15, 300)[label] * np.exp(-0.2 * t) + rng.normal(0, 0.2, len(t))
+    model = fitted(pd.DataFrame({"t": t, "s": pd.Categorical(label)}), y, generations=5)
+    assert str(model.expression_).count("lookup") == 1
+
+
+def test_doubled_rows_among_exact_ones_are_named():
+    X = np.random.default_rng(0).uniform(1, 5, (300, 2))
+    y = X.prod(axis=1) * np.where(np.arange(300) % 30, 1, 2)
+    outliers = fitted(X, y, generations=2)._fitted_.noise.outliers
+    assert sorted(outliers.rows) == list(range(0, 300, 30))
