@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from _grammar import drawn_laws
 from _laws import read_laws
+from _srbench import srbench
 from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import train_test_split
@@ -218,5 +219,6 @@ PARTS = {
     "textbook": textbook,
     "noise": noise,
     "tables": partial(tables, is_classes=False),
+    "srbench": partial(srbench, fitted=fitted),
     "classes": partial(tables, is_classes=True),
 }

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from _parts import PARTS, noise_case
+from _srbench import srbench_figures
 from joblib import Parallel, delayed, parallel_config
 from sklearn.datasets import make_friedman1
 
@@ -44,6 +45,8 @@ def report(rows, prints_all):
     times = f"median {rows['seconds'].median():.2f} s, {rows['seconds'].sum():.1f} s in all"
     times += f", {rows['with verdict'].sum():.1f} s with the verdicts"
     print(f"{rows['part'].iloc[0]}: {line}; {times}", flush=True)
+    if "rank" in rows:
+        print(f"  {srbench_figures(rows)}", flush=True)
     for source, passes in rows.groupby("source")["passes"] if "source" in rows else ():
         print(f"  {source}: {passes.sum() / n_seeds:g} of {len(passes) // n_seeds}", flush=True)
 
