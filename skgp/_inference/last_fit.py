@@ -273,10 +273,16 @@ def _gross_outliers(
     sigma = fit.rows.sigma
     deviations = fit.shown_deviations if sigma is None else sigma
     left = np.sqrt(np.maximum(1 - fit.span.leverages, 1e-8))
-    studentised = (fit.rows.y - fit.outputs) / deviations / left
+    errors = fit.rows.y - fit.outputs
+    # Leverage has shrunk only the part of a residual that no further step of the fit would remove.
+    roots = fit.residuals.roots
+    lasting = np.nan_to_num(fit.span.projected_out((errors * roots)[:, None])[:, 0] / roots)
+    hidden = lasting * (1 / left - 1)
+    studentised = (errors + hidden) / deviations
     if log_normal is not None:
-        logs = np.log(fit.rows.y / np.maximum(fit.outputs, log_normal.least_centre))
-        studentised = (logs - logs.mean()) / left
+        centres = np.maximum(fit.outputs, log_normal.least_centre)
+        logs = np.log(fit.rows.y / centres)
+        studentised = logs - logs.mean() + hidden / np.maximum(centres, fit.rows.y)
     if sigma is None:
         studentised /= np.abs(studentised).max()
     suspects, _ = find_outliers(studentised, least_tried=1)

@@ -15,6 +15,7 @@ from .categories import find_categories, warn_of_unseen
 from .columns import check_count, check_names, refuse_sparse, table_of
 from .encoding import Encoding
 from .text import DATES_ADVICE
+from .totals import without_totals
 
 
 class FitArguments(NamedTuple):
@@ -48,6 +49,7 @@ def checked_split(estimator: Any, given: FitArguments, seed: int, *, reset: bool
     weights = checked_weights(given.sample_weight, len(X))
     counts = weights
     y, weights = estimator._target(readable(given.y, "y"), weights, "y")
+    weights = without_totals(X, y, weights)
     validation = _checked_validation(estimator, given)
     sigma = checked_sigma(given.sigma, len(X))
     return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed, counts)
