@@ -54,7 +54,7 @@ class MixedModel:
     costs: np.ndarray
     errors: np.ndarray
     precisions: Mapping[int, float]
-    # The new constants, whose typical value stays 1 or 0.
+    # The new constants, whose typical value stays 1 or 0 while that is among the labels' values.
     added: frozenset[int] = frozenset()
 
     @classmethod
@@ -185,7 +185,7 @@ class MixedModel:
             form.values[None],
             loss,
             precisions=self.precisions,
-            centred=self.added,
+            centred=[symbol for symbol in self.added if self._is_central(symbol)],
             n_steps=n_steps,
             tolerance=tolerance,
         )
@@ -240,6 +240,11 @@ class MixedModel:
         return float(
             sum(precision * apart[s] @ apart[s] for s, precision in self.precisions.items())
         )
+
+    def _is_central(self, symbol: int) -> bool:
+        """Whether its typical value is among its labels'. If not, it must take their mean."""
+        values = self.form.by_label[symbol].values
+        return bool(min(values) <= self.form.typical[symbol] <= max(values))
 
     def _price(self, is_added: bool) -> float:
         """Of naming the column and the constant, and of the variance between the labels."""
