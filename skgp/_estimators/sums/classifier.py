@@ -14,15 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 from ..._inference.model import FittedModel
 from ..._inference.page import Summary
 from ..._inference.summary import summarise
+from ...expression import Expression
 from ..core.docstrings import estimator
 from ..core.parameters import NONE, NOT_NEGATIVE, Rule, one_of
-from ..core.results import predictions_of
+from ..core.results import formulas_in, predictions_of
 from ..core.run import Run
 from ..core.uncertainty import UncertaintyMixin
 from ..explaining.terms import TermsMixin
 from ..inputs.data import checked_features
 from .classification import BaseClassSums
 from .knowledge import InformedSums
+from .probabilities import probabilities_of
 
 _WEIGHTS = Rule(
     lambda value: isinstance(value, dict) and all(map(NOT_NEGATIVE.holds, value.values())),
@@ -74,6 +76,15 @@ class SymbolicClassifier(
     _rules: ClassVar[dict[str, Rule]] = InformedSums._rules | {
         "class_weight": one_of(["balanced"]) | _WEIGHTS | NONE
     }
+
+    @property
+    def proba_expressions_(self) -> tuple[Expression, ...]:
+        """An :class:`~skgp.Expression` for the probability of each of ``classes_``.
+
+        So every export can give the columns of :meth:`predict_proba`.
+        """
+        check_is_fitted(self)
+        return probabilities_of(formulas_in(self._model))
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
         """Evaluate ``expression_``, or each of ``expressions_``.
