@@ -70,9 +70,11 @@ def summarise(
     rivals: Sequence[Listed] = (),
     remarks: Sequence[str] = (),
     notes: Sequence[str] = (),
+    tables: Sequence[Block] = (),
 ) -> Summary:
-    """The ``remarks`` follow what the model says of itself, and the ``notes`` the rivals."""
+    """``tables`` follow the formulas, ``remarks`` what the model says, and ``notes`` the rivals."""
     blocks = [*(_on_model(model, features) if model else ()), *remarks, *_on_rivals(rivals), *notes]
+    blocks = [*tables, *blocks]
     if model is None or model.verdict is None:
         return Summary.of(formulas, blocks)
     *openings, rest = _VERDICTS[model.verdict.reason]

@@ -72,6 +72,14 @@ class Table:
     def has_categorical_type(self, column: int) -> bool:
         return self._is_frame and self._data[:, column].dtype in (nw.Categorical, nw.Enum)
 
+    def order(self, column: int) -> list[Label] | None:
+        """Return the labels of an ordered category, from the lowest."""
+        if not (
+            self.has_categorical_type(column) and nw.is_ordered_categorical(self._data[:, column])
+        ):
+            return None
+        return list(map(_as_label, self._data[:, column].cat.get_categories().to_list()))
+
     def labels(self, column: int) -> tuple[Label, ...]:
         """Return the distinct labels that occur in a column, sorted."""
         found = self.counts(column)

@@ -23,6 +23,12 @@ def label_axes(ax: Any, x: str, y: str) -> None:
     ax.grid(alpha=0.3)
 
 
+def shortened(text: str, width: int) -> str:
+    """Without its middle, since names that are alike often differ at their ends."""
+    n_last = (width - 1) // 2
+    return text if len(text) <= width else f"{text[: width - 1 - n_last]}…{text[-n_last:]}"
+
+
 def add_legend(ax: Any, lines: Iterable[Any], title: str | None = None, **legend_kw: Any) -> None:
     """List the labelled artists as plain text, with the `lines` that a leading _ would hide."""
     hidden = [line for line in lines if line.get_label().startswith("_")]

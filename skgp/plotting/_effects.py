@@ -9,10 +9,18 @@ from numpy.typing import ArrayLike
 from skgp._estimators.inputs.columns import feature_position
 from skgp._estimators.inputs.data import checked_features
 from skgp._optional import require
+from skgp.expression._table import Table
+from skgp.plotting._axes import shortened
 from skgp.plotting._terms import of_class
 from skgp.scorers._wrappers import unwrap
 
-_MAX_PANELS, _PANELS_PER_ROW, _MAX_LABELS, _MAX_STEPS = 12, 3, 20, 64
+_MAX_PANELS = 12
+_PANELS_PER_ROW = 3
+_MAX_LABELS = 30
+_LABEL_WIDTH = 20
+# The characters of labels that fit side by side under a panel.
+_PANEL_WIDTH = 36
+_MAX_STEPS = 64
 # Of the rows that ``from_estimator`` is given, at most so many are explained.
 _MAX_ROWS = 2_000
 
@@ -34,6 +42,8 @@ class EffectsDisplay:
         The features.
     labels : dict of str to sequence, default=None
         The labels of each category.
+    orders : dict of str to sequence, default=None
+        The labels of each ordered category, from the lowest. Others are sorted by their effect.
 
     Attributes
     ----------
@@ -62,7 +72,9 @@ class EffectsDisplay:
         names: Sequence[str],
         *,
         labels: Mapping[str, Sequence[Any]] | None = None,
+        orders: Mapping[str, Sequence[Any]] | None = None,
     ) -> None:
+        self.orders = orders
         self.values, self.effects, self.names, self.labels = values, effects, names, labels
 
     @classmethod
@@ -114,7 +126,15 @@ class EffectsDisplay:
         else:
             shown = [feature_position(feature, names, "features") for feature in features]
         labels = {names[j]: own for j, own in model._categories_in_.items()}
-        display = cls(values[:, shown], effects[:, shown], [names[j] for j in shown], labels=labels)
+        table = Table(X)
+        orders = {names[j]: order for j in shown if (order := table.order(int(j)))}
+        display = cls(
+            values[:, shown],
+            effects[:, shown],
+            [names[j] for j in shown],
+            labels=labels,
+            orders=orders,
+        )
         return display.plot(ax, **line_kw)
 
     def plot(self, ax: Any = None, **line_kw: Any) -> Self:
@@ -126,7 +146,9 @@ class EffectsDisplay:
                 f"values and effects need a column for each of the {n} names, and at least one, "
                 f"but have the shapes {values.shape} and {effects.shape}."
             )
-        self.axes_ = _new_axes(n) if ax is None else np.ravel(ax)
+        self.axes_ = (
+            _new_axes(n, any(name in labels for name in self.names)) if ax is None else np.ravel(ax)
+        )
         if len(self.axes_) != n:
             raise ValueError(f"ax must have {n} axes, one for each feature.")
         strengths = _strengths(effects)
@@ -137,14 +159,17 @@ class EffectsDisplay:
             name, is_finite = self.names[j], np.isfinite(effects[:, j])
             x, y, style = values[is_finite, j], effects[is_finite, j], {}
             if name in labels:
-                x, texts = _places(x, labels[name])
-                axes.set_xticks(range(len(texts)), texts, parse_math=False, rotation=45, ha="right")
-                style = {"linestyle": "", "marker": "_", "markersize": 16, "markeredgewidth": 2}
+                x, texts = _places(x, y, labels[name], (self.orders or {}).get(name))
+                _set_labels(axes, texts)
+                width = min(16, 160 / len(texts))
+                style = {"linestyle": "", "marker": "_", "markersize": width, "markeredgewidth": 2}
             elif (is_gap := np.isnan(x)).any():
                 dashes = {"color": "C1", "linestyle": "--", "label": "a gap"}
                 self.gap_lines_[name] = axes.axhline(y[is_gap].mean(), **dashes)
                 axes.legend()
                 x, y = x[~is_gap], y[~is_gap]
+            if name not in labels:
+                axes.locator_params(axis="x", nbins=5)
             self.dots_[name] = axes.scatter(x, y, s=6, color="grey", alpha=0.4, linewidths=0)
             (self.lines_[name],) = axes.plot(*_means(x, y), **style | line_kw)
             axes.axhline(0, color="grey", linewidth=0.8)
@@ -161,23 +186,46 @@ def _strengths(effects: np.ndarray) -> np.ndarray:
     return np.abs(effects).sum(axis=0, where=is_finite) / is_finite.sum(axis=0).clip(1)
 
 
-def _new_axes(n: int) -> np.ndarray:
+def _new_axes(n: int, has_labels: bool) -> np.ndarray:
     rows, columns = -(-n // _PANELS_PER_ROW), min(n, _PANELS_PER_ROW)
-    layout = {"figsize": (1 + 3.2 * columns, 2.8 * rows), "layout": "constrained", "sharey": True}
+    layout = {
+        "figsize": (1 + 3.2 * columns, (2.8 + 0.6 * has_labels) * rows),
+        "layout": "constrained",
+        "sharey": True,
+    }
     axes = np.ravel(require("matplotlib.pyplot", "plot").subplots(rows, columns, **layout)[1])
     for spare in axes[n:]:
         spare.remove()
     return axes[:n]
 
 
-def _places(indices: np.ndarray, labels: Sequence[Any]) -> tuple[np.ndarray, list[str]]:
+def _places(
+    indices: np.ndarray, effects: np.ndarray, labels: Sequence[Any], order: Sequence[Any] | None
+) -> tuple[np.ndarray, list[str]]:
     """The commonest labels each have a place. After them come all others, and gaps."""
-    known, counts = np.unique(indices[indices >= 0], return_counts=True)
-    shown = np.sort(known[np.argsort(-counts, kind="stable")[:_MAX_LABELS]])
-    places = np.where(np.isin(indices, shown), np.searchsorted(shown, indices), len(shown))
-    used, places = np.unique(places + np.isnan(indices), return_inverse=True)
-    texts = [*(str(labels[int(index)]) for index in shown), "(other)", "(a gap)"]
+    known, counts = np.unique(indices[indices >= 0].astype(np.intp), return_counts=True)
+    shown = known[np.argsort(-counts, kind="stable")[:_MAX_LABELS]].tolist()
+    if order is None:
+        # In single precision, so that rounding does not order labels of one effect.
+        shown.sort(key=lambda index: (np.float32(effects[indices == index].mean()), index))
+    else:
+        ranks = {label: rank for rank, label in enumerate(order)}
+        shown.sort(key=lambda index: ranks.get(labels[index], len(ranks)))
+    places = np.full(len(indices), len(shown)) + np.isnan(indices)
+    for place, index in enumerate(shown):
+        places[indices == index] = place
+    used, places = np.unique(places, return_inverse=True)
+    texts = [*(str(labels[index]) for index in shown), "(other)", "(a gap)"]
     return places, [texts[place] for place in used]
+
+
+def _set_labels(axes: Any, texts: list[str]) -> None:
+    """Upright where they do not fit side by side, and small enough not to touch."""
+    texts = [shortened(text, _LABEL_WIDTH) for text in texts]
+    fits = len(texts) * (max(map(len, texts)) + 1) <= _PANEL_WIDTH
+    style = {} if fits else {"rotation": 90, "fontsize": min(9, 190 / len(texts))}
+    axes.set_xticks(range(len(texts)), texts, parse_math=False, **style)
+    axes.set_xlim(-0.6, len(texts) - 0.4)
 
 
 def _means(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,20 +1,25 @@
 """The plot of what each term of a sum contributes."""
 
+import re
 from collections.abc import Sequence
-from textwrap import fill
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skgp.plotting._axes import axes_or_new
+from skgp._estimators.explaining.listing import abbreviated
+from skgp.plotting._axes import axes_or_new, shortened
 from skgp.scorers._wrappers import unwrap
 
 _LABEL_WIDTH = 48
+_MAX_LINES = 4
+_MAX_TERMS = 25
 
 
 class TermsDisplay:
     """How far each term moves the predictions from their mean, with the widest on top.
+
+    At most 25 are drawn. A lookup is shown as ``value[column]``.
 
     Parameters
     ----------
@@ -75,7 +80,7 @@ class TermsDisplay:
         terms = of_class(model, model.terms_, target)
         values = of_class(model, model.predict_terms(X), target)
         varying = [i for i, term in enumerate(terms) if term._formula.columns()] or [0]
-        names = [format(terms[i], ".3g") for i in varying]
+        names = [abbreviated(terms[i]) for i in varying]
         return cls(values[:, varying], names).plot(ax, **box_kw)
 
     def plot(self, ax: Any = None, **box_kw: Any) -> Self:
@@ -89,16 +94,35 @@ class TermsDisplay:
         columns = [column[np.isfinite(column)] for column in values.T]
         order = sorted(range(len(columns)), key=lambda i: -columns[i].std())
         self.spreads_ = {self.names[i]: float(columns[i].std()) for i in order}
-        ax, places = axes_or_new(ax, (8, 1.2 + 0.45 * len(order))), -np.arange(len(order))
+        order = order[:_MAX_TERMS]
+        texts = [_wrapped(self.names[i]) for i in order]
+        # Each term gets the room that its label needs.
+        heights = np.array([text.count("\n") + 2 for text in texts]) / 2
+        places = heights / 2 - heights.cumsum()
+        ax = axes_or_new(ax, (9, 1.2 + 0.36 * heights.sum()))
         style = {"orientation": "horizontal", "whis": (1, 99), "showfliers": False, **box_kw}
         centred = [columns[i] - columns[i].mean() for i in order]
         self.boxes_ = ax.boxplot(centred, positions=places, **style)
-        ax.set_yticks(places, [fill(self.names[i], _LABEL_WIDTH) for i in order], parse_math=False)
+        ax.set_yticks(places, texts, parse_math=False)
+        ax.set_ylim(-heights.sum(), 0)
         ax.axvline(0, color="grey", linewidth=0.8)
         ax.set_xlabel("contribution, less its mean")
+        if len(order) < len(columns):
+            ax.set_title(f"the {len(order)} widest of {len(columns):,} terms")
         ax.grid(alpha=0.3, axis="x")
         self.ax_, self.figure_ = ax, ax.figure
         return self
+
+
+def _wrapped(text: str) -> str:
+    """Lines break at spaces and after operators, and not within a name."""
+    pieces = re.findall(r"[^ */]+[ */]*|[ */]+", text)
+    lines = [""]
+    for piece in pieces:
+        if lines[-1] and len(lines[-1] + piece) > _LABEL_WIDTH:
+            lines.append("")
+        lines[-1] += shortened(piece, _LABEL_WIDTH)
+    return "\n".join(lines[:_MAX_LINES]) + "…" * (len(lines) > _MAX_LINES)
 
 
 def of_class(model: Any, found: Any, target: Any) -> Any:

@@ -201,6 +201,7 @@ def test_the_display_draws_each_effect_along_its_feature(model):
     assert_allclose(display.dots_["size"].get_offsets(), np.c_[TABLE["size"], effects[:, 1]])
     assert display.gap_lines_["age"].get_ydata()[0] == effects[TABLE.age.isna(), 0].mean()
     means, line = pd.Series(effects[:, 2]).groupby(TABLE.region).mean(), display.lines_["region"]
+    means = means.sort_values(kind="stable", key=lambda values: values.round(6))
     assert [text.get_text() for text in line.axes.get_xticklabels()] == list(means.index)
     assert_allclose(line.get_ydata(), means)
 

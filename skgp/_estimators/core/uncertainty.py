@@ -101,12 +101,16 @@ class UncertaintyMixin(ConstantsMixin):
         is_binomial = any(noise.family.name == "binomial" for noise in model.noises.values())
         left = "log-odds" if is_binomial else "y"
         formulas = [f"{left} = {model.form.text}"]
-        if model.is_found and model.parameters.names:
+        tables = []
+        if model.is_found and (listing := self._listing()):  # type: ignore[attr-defined]
+            frame, tables = listing
+            formulas = [f"{left} = {frame}"]
+        elif model.is_found and model.parameters.names:
             formulas.append(f"{' ' * len(left)} = {expression}")
         rivals = self._listed_rivals(expression)
         remarks = [*_on_curve(getattr(self, "curve_", None)), *_remarks(model, expression)]
         notes = getattr(self, "_notes_", [])
-        return summarise(model, formulas, expression.feature_names, rivals, remarks, notes)
+        return summarise(model, formulas, expression.feature_names, rivals, remarks, notes, tables)
 
     @property
     def _primitives(self) -> tuple[Primitive, ...]:

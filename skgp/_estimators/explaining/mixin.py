@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from ..._inference.page import Block
 from ..core.results import formulas_in
 from ..core.run import Run
 from ..inputs.data import checked_features
 from .background import Background, background_of
+from .listing import listing
 from .parts import Cut, Part, parts_of
 from .shapley import mean_of, shapley_values
 from .terms import shell_of
@@ -65,6 +67,11 @@ class ExplainMixin:
         with np.errstate(all="ignore"):
             values = [shapley_values(games, features, background) for games in formulas]
         return values if len(values) > 1 else values[0]
+
+    def _listing(self: Any) -> tuple[str, list[Block]] | None:
+        if not hasattr(self, "_background_"):
+            return None
+        return listing(self._fitted_, self.expression_, Background(**self._background_))
 
     def _keep_background(self: Any, run: Run) -> None:
         """Only for the features of the formulas that ``select`` can put in place."""

@@ -92,13 +92,13 @@ def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]
     root, needs_logarithm, _ = shell_of(expression, vocabulary)
     is_constant = codes == [op.CONST]
     parts: list[tuple[int, int, int | None]]
-    parts = [(0, root, op.LOG)] if needs_logarithm else _summands(codes, starts, root)
+    parts = [(0, root, op.LOG)] if needs_logarithm else summands(codes, starts, root)
 
     terms = []
-    for start, last, outer in sorted(
-        parts, key=lambda part: min(codes[part[0] : part[1] + 1]) >= 0
-    ):
-        nodes: list[Any] = [list(column[start : last + 1]) for column in formula[:3]]
+    spread = [each for part in parts for each in _multiplied_out(codes, starts, part)]
+    spread.sort(key=lambda each: min(codes[node] for node in each[0]) >= 0)
+    for places, last, outer in spread:
+        nodes: list[Any] = [[column[node] for node in places] for column in formula[:3]]
         if outer == op.LOG and is_constant:
             nodes[1][0] = float(np.log(nodes[1][0]))
         elif outer == op.NEG and _starts_with_weight(codes, starts, last):
@@ -111,12 +111,32 @@ def terms_of(expression: Expression, vocabulary: Vocabulary) -> list[Expression]
     return terms
 
 
+def _multiplied_out(
+    codes: list[int], starts: list[int], part: tuple[int, int, int | None]
+) -> list[tuple[list[int], int, int | None]]:
+    """A sum times factors by label is so many terms, each with those factors.
+
+    Each has its nodes, the last of them before the factors, and its outer operator.
+    """
+    start, last, outer = part
+    inner = last
+    while outer != op.LOG and codes[inner] == op.MUL and codes[inner - 1] == op.LOOKUP:
+        inner = starts[inner - 1] - 1
+    if inner == last or codes[inner] not in (op.ADD, op.SUB):
+        return [(list(range(start, last + 1)), last, outer)]
+    return [
+        ([*places, *range(inner + 1, last + 1)], end, None if sign == outer else op.NEG)
+        for summand in summands(codes, starts, inner)
+        for places, end, sign in _multiplied_out(codes, starts, summand)
+    ]
+
+
 def weighted_terms(total: Tree) -> list[tuple[float, Tree]]:
     """The summands, each parted from its leading number."""
     codes = total.codes.tolist()
     starts = subtree_starts(codes)
     terms = []
-    for start, last, outer in _summands(codes, starts, len(codes) - 1):
+    for start, last, outer in summands(codes, starts, len(codes) - 1):
         nodes = list(range(start, last + 1))
         weight = 1.0
         consts = total.consts.copy()
@@ -141,7 +161,7 @@ def subtree_starts(codes: list[int]) -> list[int]:
     return starts
 
 
-def _summands(codes: list[int], starts: list[int], root: int) -> list[tuple[int, int, int | None]]:
+def summands(codes: list[int], starts: list[int], root: int) -> list[tuple[int, int, int | None]]:
     """The first and last node of each, and ``NEG`` if it is subtracted."""
     parts = []
     pending = [(root, False)]
