@@ -28,7 +28,7 @@ def is_wild(expression):
     return bool(is_extreme or any(formula.guards))
 
 
-def srbench_case(path, published, fitted, seed):
+def srbench_case(path, published, fitted, seed, **settings):
     """It passes if it ranks in the first third. ``published`` has each method's median R²."""
     table = pd.read_csv(path, sep="\t")
     y = table.pop("target").to_numpy(float)
@@ -37,7 +37,7 @@ def srbench_case(path, published, fitted, seed):
     rows = []
     for split in SPLITS if len(y) <= SMALL_TABLE and not is_friedman else SPLITS[:3]:
         seen, new, y_seen, truth = train_test_split(X, y, test_size=0.25, random_state=split)
-        model = SymbolicRegressor(random_state=split + seed)
+        model = SymbolicRegressor(random_state=split + seed, **settings)
         row = fitted(model, seen[:MAX_TRAINING_ROWS], y_seen[:MAX_TRAINING_ROWS])
         rows.append(row | {"R²": model.score(new, truth), "wild": is_wild(model.expression_)})
     fits = pd.DataFrame(rows)
