@@ -6,7 +6,7 @@ Polynomials"). No coefficient is fixed at 1, since any may be 0. The mean of Q o
 as in Gustavsen's "Improving the Pole Relocating Properties of Vector Fitting".
 """
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations, combinations_with_replacement, islice, product
 from typing import NamedTuple
 
@@ -25,6 +25,9 @@ _CLIFF = 1e-4
 # A term must lower the chi-squared by about this much; and so many in a row may fail to.
 PRICE = 12.0
 _PATIENCE = 5
+# A fit that leaves this share of the variance shows no sign of a law, and gets less patience.
+HOPELESS = 0.2
+_LESS_PATIENCE = 2
 # A neighbour's gain is discounted at this rate by the squares of its exponents.
 _PLAINNESS = 0.06
 
@@ -124,6 +127,7 @@ class Relations:
         """
         by_size = dict[int, Relation]()
         solved = self._settled(exponents, is_below)
+        variance = 1 - (self.roots**2 @ self.target) ** 2 / (self.roots @ self.roots)
         least = np.inf
         n_idle = 0
         for _ in range(2 * most):
@@ -138,7 +142,8 @@ class Relations:
             length = min(map(self._length, by_size.values()))
             n_idle = 0 if length < least - 1 else n_idle + 1
             least = length
-            if n_idle >= _PATIENCE or (n_idle and size >= most):
+            patience = _PATIENCE if relation.error < HOPELESS * variance else _LESS_PATIENCE
+            if n_idle >= patience or (n_idle and size >= most):
                 break
             if size >= most:
                 return []
@@ -285,11 +290,16 @@ class Relations:
         moves = np.vstack([0 * units[0], steps, -steps])
         return moves, self._monomials(moves)
 
-    @cached_property
+    @property
     def _graded(self) -> np.ndarray:
-        """The exponents of monomials by rising degree, as many as the rows can fix."""
-        columns = range(self.values.shape[1])
-        degrees = range(_MAX_DEGREE + 1)
-        sets = (s for n in degrees for s in combinations_with_replacement(columns, n))
-        chosen = islice(sets, 3 * len(self.target) // 4)
-        return np.array([[s.count(j) for j in columns] for s in chosen], float)
+        """As many monomials as the rows can fix."""
+        return _graded(self.values.shape[1], 3 * len(self.target) // 4)
+
+
+@lru_cache
+def _graded(n_variables: int, n: int) -> np.ndarray:
+    """The exponents of the first monomials, by rising degree."""
+    variables = range(n_variables)
+    degrees = range(_MAX_DEGREE + 1)
+    products = (each for d in degrees for each in combinations_with_replacement(variables, d))
+    return np.array([[each.count(j) for j in variables] for each in islice(products, n)], float)

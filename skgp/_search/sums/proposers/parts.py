@@ -10,6 +10,7 @@ from .... import _operators as op
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree, Trees
 from ..algebra.building import call, operators_of
+from ..algebra.relations import HOPELESS
 from ..algebra.rewriting import Style
 from ..algebra.surrogate import Column, Fit, Surrogate
 from ..algebra.tidying import Tidier
@@ -30,8 +31,7 @@ from .views import on_columns
 _ROWS = 320
 _LEAST_ROWS = 40
 _MAX_FEATURES = 10
-# The shares of the target's spread that a polynomial may leave: in all features, and in few.
-_LOOSE = 0.2
+# The share of the target's spread that a polynomial in the pieces may leave.
 _CLOSE = 0.02
 # An exponent this near to a half, or else to a third, is taken for it.
 _NEAR = 0.1
@@ -48,13 +48,16 @@ class Parts(Proposer):
 
     tidier: Tidier
 
-    shares = 0.05, 0.15
-    hope = 2.0
+    shares = 0.01, 0.15
+    hope = 1.0
+    outlay = 20.0
 
     def suits(self, archive: Archive) -> bool:
         rules = archive.rules
         has_room = len(rules.features) > 1 and len(archive.problem.rows) >= _LEAST_ROWS
-        return has_room and has_law(archive) and rules.allow(op.CONST, op.ADD, op.MUL)
+        return (
+            has_room and has_law(archive, _MAX_FEATURES) and rules.allow(op.CONST, op.ADD, op.MUL)
+        )
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         whole = archive.problem
@@ -87,7 +90,7 @@ def _structure(
     spread = np.median(((target - np.median(target)) * surrogate.roots) ** 2)
     left = np.median(((target - surrogate.scaled(predictions)) * surrogate.roots) ** 2)
     is_known = left < error and archive.results.sizes[archive.best] <= 2 * PLAIN_SIZE
-    if error < _LOOSE * spread and not is_known:
+    if error < HOPELESS * spread and not is_known:
         fit = surrogate.reduced(fit)
         fit = surrogate.separated(fit) if separates else fit
     turn.count(surrogate.n_fits / _FITS_PER_STEP + surrogate.n_operations / _OPERATIONS_PER_STEP)

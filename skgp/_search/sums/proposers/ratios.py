@@ -122,10 +122,10 @@ class Ratios(Proposer):
     tidier: Tidier
 
     shares = 0.01, 0.15
-    hope = 2.0
+    hope = 1.0
 
     def suits(self, archive: Archive) -> bool:
-        return has_law(archive) and archive.rules.allow(op.CONST, op.ADD, op.MUL)
+        return has_law(archive, _MAX_FEATURES) and archive.rules.allow(op.CONST, op.ADD, op.MUL)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         rng = turn.rng()

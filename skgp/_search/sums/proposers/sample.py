@@ -4,18 +4,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..algebra.relations import HOPELESS
 from ..archive import Archive
 
 
-def has_law(archive: Archive) -> bool:
+def has_law(archive: Archive, n_features: int) -> bool:
     """Whether each row has a value that the sum should hit, and it has not hit them yet.
 
-    Classes have none, and nor has a weak form, whose rows are integrals.
+    Classes have none, and nor has a weak form, whose rows are integrals. Of more than
+    ``n_features``, only a fair fit shows which ones matter.
     """
     problem = archive.problem
     objective = problem.likelihood.objective
     has_values = objective.loss.ideal(objective.rows.y) is not None
-    return has_values and problem.points.mixing is None and not archive.is_solved
+    is_narrow = len(archive.rules.features) <= n_features or archive.unexplained < HOPELESS
+    return has_values and is_narrow and problem.points.mixing is None and not archive.is_solved
 
 
 class Sample(NamedTuple):

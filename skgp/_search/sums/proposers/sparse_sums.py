@@ -21,7 +21,7 @@ from ...._kernels.prior import PRIOR
 from ...._kernels.regression import TRAINING
 from ..algebra.building import call
 from ..algebra.factoring import Factoring
-from ..algebra.relations import EXACT, INDEPENDENT, PRICE, triangle_of
+from ..algebra.relations import EXACT, HOPELESS, INDEPENDENT, PRICE, triangle_of
 from ..algebra.rewriting import Style
 from ..algebra.spelling import Unspellable
 from ..algebra.tidying import Tidier
@@ -45,6 +45,8 @@ _PAIRS = 4
 # Pairs are sought among so many of the best terms, and the functions as they are.
 _PAIRED = 150
 _STEPS = 8
+# A law's terms lower the error to this share at least. Mutation finds those that do less.
+_PROGRESS = 0.7
 
 
 @dataclass
@@ -54,11 +56,16 @@ class SparseSums(Proposer):
     tidier: Tidier
 
     shares = 0.01, 0.2
-    hope = 2.0
+    hope = 1.0
+    outlay = 20.0
 
     def suits(self, archive: Archive) -> bool:
         rules = archive.rules
-        return has_law(archive) and rules.allow(op.CONST, op.ADD, op.MUL) and rules.max_terms > 1
+        return (
+            has_law(archive, _MAX_FEATURES)
+            and rules.allow(op.CONST, op.ADD, op.MUL)
+            and rules.max_terms > 1
+        )
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         whole = archive.problem
@@ -74,7 +81,7 @@ class SparseSums(Proposer):
         start = found[0].terms if found else []
         if turn.number % 3 == 2:
             start = list(archive.models[rng.choice(archive.leaders[-4:])].terms)
-        if not (found and found[0].error < EXACT):
+        if not found or EXACT <= found[0].error < PRIOR.loose_fit:
             found += pursuit.search([], start)
         found.sort(key=pursuit.length)
         close = [each for each in found[:4] if each.error < PRIOR.loose_fit]
@@ -136,8 +143,7 @@ class _Pursuit:
         """The likeliest sums, the best first. The fixed terms can be dropped only at the end."""
         beam = [start]
         found = list[_Sum]()
-        least = np.inf
-        n_idle = 0
+        least = 1.0
         for _ in range(_ROUNDS):
             children = [[*terms, *new] for terms in beam for new in self._additions(fixed + terms)]
             ranked = self._tuned(fixed, children, _STEPS)
@@ -149,11 +155,13 @@ class _Pursuit:
             kept = [pruned[i] for i in np.flatnonzero(is_first_of_run(lengths, 1e-3))[:_BEAM]]
             beam = [total.terms[len(fixed) :] for total in kept]
             found += kept
-            n_idle = 0 if lengths[0] < least - PRICE else n_idle + 1
-            least = min(least, lengths[0])
-            if kept[0].error < EXACT or n_idle:
+            error = kept[0].error
+            if not EXACT <= error < _PROGRESS * least or (fixed and error > HOPELESS):
                 break
+            least = error
         found = sorted(found, key=self.length)[:_BEAM]
+        if not (found and found[0].error < PRIOR.loose_fit):
+            return found
         ranked = self._tuned(fixed, [total.terms[len(fixed) :] for total in found], 25)
         found = sorted((self._pruned(fixed + terms, 0) for terms in ranked), key=self.length)
         # A term may only make up for another's inner constant, which no linear fit shows.
