@@ -254,7 +254,7 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
         Curve("cauchy_dispersion", "A + B/x**2"),
     ),
     "rates against temperature": (
-        Curve("arrhenius", "A*exp(-Ta/x)", "Ta:x", COMMON),
+        Curve("arrhenius", "A*exp(-Ta/x)", "Ta:x", USUAL),
         Curve(
             "modified_arrhenius",
             "A*x**n*exp(-Ta/x)",

@@ -41,7 +41,7 @@ _MAX_SIZE = 60
 _KINDS = (
     frozenset([op.SIN, op.COS, op.TAN]),
     frozenset([op.MIN, op.MAX, op.ABS, op.LT, op.GT]),
-    frozenset([op.EXP, op.POW, op.TANH, op.LOGISTIC, op.SINH, op.COSH]),
+    frozenset([op.EXP, op.TANH, op.LOGISTIC, op.SINH, op.COSH]),
     frozenset(op.LOGARITHMS),
 )
 
@@ -73,8 +73,9 @@ def recognised(
     is_small = 0 < len(columns) <= 2 and len(labelled) <= 1 and formula.size <= _MAX_SIZE
     if not is_small or formula.columns(op.IS_MISSING):
         return None
-    # A user's primitive may be anything.
-    kinds = [k for k in _KINDS if formula.primitives or not k.isdisjoint(formula.codes)]
+    # A power may be an exponential, and a user's primitive anything.
+    codes = {op.EXP if code == op.POW else code for code in formula.codes}
+    kinds = [kind for kind in _KINDS if formula.primitives or kind & codes]
     rng = np.random.default_rng(0)
     points = _points(X, columns, _POINTS_OF_A_WAVE if _KINDS[0] in kinds else _POINTS, rng)
     labels = categories[labelled[0]] if labelled else [None]

@@ -1,7 +1,7 @@
 """The prior that knows that the known curves are common."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import permutations
 from typing import NamedTuple
 
@@ -82,27 +82,33 @@ class CurveScore(Score):
 @lru_cache(16)
 def _table(features: tuple[int, ...]) -> _Table:
     keys = []
+    places = []
     examples = list[Skeleton]()
     prices = []
     for n_features in range(1, min(len(features), 2) + 1):
-        sums = [curve for curve in curve_sums() if len(curve.curve.features) == n_features]
-        batch = CurveBatch(sums, _SIGNS.shape[1])
+        batch = _in_every_sign(n_features)
         # Distinct, and none of them simple.
         constants = np.linspace(0.3, 0.4, len(batch.scales))[:, None].repeat(batch.n_copies, axis=1)
         signed = np.flatnonzero([scale.is_signed for scale in batch.scales])
         constants[signed] *= _SIGNS[np.arange(len(signed)) % 2]
-        by_name = np.array([price_of(curve.curve) for curve in sums])
         for chosen in permutations(features, n_features):
             models = batch.models(constants, chosen)
             keys.append(_keys(models))
-            examples += map(models.__getitem__, range(0, len(models), batch.n_copies))
-            prices.append(by_name + n_features * np.log(len(features)))
-    price = np.concatenate(prices)
+            places.append(len(examples) + np.arange(len(models)) // batch.n_copies)
+        examples += [models[first] for first in range(0, len(models), batch.n_copies)]
+        prices += [price_of(c.curve) + n_features * np.log(len(features)) for c in batch.sums]
     key = np.concatenate(keys)
-    # Two curves may be one with their features exchanged. The cheaper comes first.
-    order = np.lexsort((price.repeat(_SIGNS.shape[1]), key))
+    place = np.concatenate(places)
+    # Two curves may have the same nodes. The cheaper comes first.
+    order = np.lexsort((np.take(prices, place), key))
     models = Models.of(examples, max(len(example.terms) for example in examples))
-    return _Table(key[order], models, price, order // _SIGNS.shape[1])
+    return _Table(key[order], models, np.array(prices), place[order])
+
+
+@cache
+def _in_every_sign(n_features: int) -> CurveBatch:
+    sums = [curve for curve in curve_sums() if len(curve.curve.features) == n_features]
+    return CurveBatch(sums, _SIGNS.shape[1])
 
 
 def _keys(models: Models) -> np.ndarray:
