@@ -73,8 +73,8 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
             USUAL,
             nests="power_law exponential_decay ricker",
         ),
-        Curve("hinge", "a + b*max(x, x0)", "x0:at"),
-        Curve("linear_plateau", "a + b*min(x, x0)", "x0:at"),
+        Curve("hinge", "a + b*max(x, knot)", "knot:at"),
+        Curve("linear_plateau", "a + b*min(x, knot)", "knot:at"),
     ),
     "growth": (
         Curve("exponential_growth", "A*exp(k*x)", "k:1/dx", COMMON),
@@ -86,9 +86,9 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
             nests="exponential_growth",
         ),
         Curve("exponential_rise", "A*(1 - exp(-k*x))", "k:1/x", COMMON),
-        Curve("logistic", "K/(1 + exp(r*(x0 - x)))", "r:1/dx x0:at", COMMON),
+        Curve("logistic", "K/(1 + exp(r*(xmid - x)))", "r:1/dx xmid:at", COMMON),
         Curve("gompertz", "K*exp(-b*exp(-k*x))", "b:1 k:1/dx", USUAL),
-        Curve("richards", "K/(1 + exp(r*(x0 - x)))**m", "r:1/dx x0:at m:1", nests="logistic"),
+        Curve("richards", "K/(1 + exp(r*(xmid - x)))**m", "r:1/dx xmid:at m:1", nests="logistic"),
         Curve("chapman_richards", "A*(1 - exp(-k*x))**m", "k:1/x m:1", nests="exponential_rise"),
         Curve(
             "weibull_growth",
@@ -284,15 +284,15 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
             COMMON,
             nests="gaussian",
         ),
-        Curve("lorentzian", "A*gamma**2/((x - x0)**2 + gamma**2)", "x0:at gamma:dx", USUAL),
+        Curve("lorentzian", "A*gamma**2/((x - xc)**2 + gamma**2)", "xc:at gamma:dx", USUAL),
         Curve(
             "lorentzian_baseline",
-            "A*gamma**2/((x - x0)**2 + gamma**2) + baseline",
-            "x0:at gamma:dx",
+            "A*gamma**2/((x - xc)**2 + gamma**2) + baseline",
+            "xc:at gamma:dx",
             USUAL,
             nests="lorentzian",
         ),
-        Curve("pearson_vii", "A/(1 + ((x - x0)/w)**2)**m", "x0:at w:dx m:1", nests="lorentzian"),
+        Curve("pearson_vii", "A/(1 + ((x - xc)/w)**2)**m", "xc:at w:dx m:1", nests="lorentzian"),
         Curve(
             "two_gaussians",
             "A1*exp(-(x - mu1)**2/(2*s1**2)) + A2*exp(-(x - mu2)**2/(2*s2**2))",
@@ -346,7 +346,7 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
     "response surfaces": (
         Curve("plane", "b0 + b1*x + b2*z", rarity=COMMON),
         Curve("interaction", "b0 + b1*x + b2*z + b12*x*z", rarity=USUAL, nests="plane"),
-        Curve("paraboloid", "y0 + a*(x - x0)**2 + b*(z - z0)**2", "x0:at z0:at_z", COMMON),
+        Curve("paraboloid", "ys + a*(x - xs)**2 + b*(z - zs)**2", "xs:at zs:at_z", COMMON),
         Curve(
             "quadratic_surface",
             "b0 + b1*x + b2*z + b12*x*z + b11*x**2 + b22*z**2",

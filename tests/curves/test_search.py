@@ -142,8 +142,8 @@ def test_constants_go_by_label():
     y = np.repeat([20, 31, 45], 12) / (1 + np.exp(0.9 * (4 - table["t"])))
     y += np.random.default_rng(0).normal(0, 0.2, len(y))
     curve = SymbolicRegressor(random_state=0).fit(table, y).curve_
-    assert curve.formula == "K[pot]/(1 + exp(r*(x0 - t)))"
-    truth = {"K[a]": 20, "K[b]": 31, "K[c]": 45, "r": 0.9, "x0": 4}
+    assert curve.formula == "K[pot]/(1 + exp(r*(xmid - t)))"
+    truth = {"K[a]": 20, "K[b]": 31, "K[c]": 45, "r": 0.9, "xmid": 4}
     assert curve.constants == pytest.approx(truth, rel=0.05)
     refitted = FormulaRegressor(formula=curve.formula, random_state=0).fit(table, y)
     assert refitted.constants_ == pytest.approx(curve.constants, rel=0.02)

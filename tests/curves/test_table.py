@@ -59,7 +59,7 @@ def test_a_formula_fits_with_the_usual_constants():
 def test_a_constant_gives_way_to_a_feature_of_its_name():
     assert curves.formula("exponential_decay", "k") == "A*exp(-k_*k)"
     assert curves.formula("plane", "z", "x") == "b0 + b1*z + b2*x"
-    assert curves.formula("logistic") == "K/(1 + exp(r*(x0_ - x0)))"
+    assert curves.formula("logistic") == "K/(1 + exp(r*(xmid - x0)))"
 
 
 @pytest.mark.parametrize(
