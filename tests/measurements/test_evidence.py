@@ -139,7 +139,7 @@ def test_rivals_are_distinct_records_like_the_fronts_with_the_likeliest_first(sa
     assert len({str(rival.expression) for rival in model.rivals_}) == len(shares) > 2
     assert shares == sorted(shares, reverse=True) and shares[-1] >= 0
     assert sum(shares) == pytest.approx(1)
-    assert all(rival.keys() == model.pareto_front_[0].keys() for rival in model.rivals_)
+    assert all(rival.keys() == {*model.pareto_front_[0], "curve"} for rival in model.rivals_)
 
 
 def test_a_given_formula_is_a_rival_however_poor(saturation):
