@@ -166,12 +166,12 @@ FIELDS: dict[str, tuple[Curve, ...]] = {
         Curve("emax", "E0 + Emax*x/(ec50 + x)", "ec50:x", USUAL, nests="michaelis_menten"),
         Curve(
             "boltzmann",
-            "right + (left - right)/(1 + exp((x - x50)/slope))",
-            "x50:at slope:dx",
+            "right + (left - right)/(1 + exp((x - xmid)/slope))",
+            "xmid:at slope:dx",
             COMMON,
             nests="logistic fermi",
         ),
-        Curve("fermi", "top/(1 + exp((x - x50)/slope))", "x50:at slope:dx", USUAL),
+        Curve("fermi", "top/(1 + exp((x - xmid)/slope))", "xmid:at slope:dx", USUAL),
         Curve(
             "weibull_4",
             "y_inf + (y0 - y_inf)*exp(-(x/c)**n)",

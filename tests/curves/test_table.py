@@ -1,5 +1,6 @@
 """The table of known curves, and its public functions."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,12 @@ def test_every_formula_parses_in_any_features():
         text = curves.formula(name, *features)
         parsed = Expression.parse(text, [*features, *curve.constants])
         assert len(parsed._formula.columns()) == len(features) + len(curve.constants)
+
+
+def test_no_constant_looks_like_the_column_of_an_array():
+    assert not any(
+        re.fullmatch(r"[xX]\d*", c) for curve in CURVES.values() for c in curve.constants
+    )
 
 
 def test_a_formula_fits_with_the_usual_constants():
