@@ -77,7 +77,9 @@ class Neighbours(Proposer):
     def _next(self, archive: Archive) -> int | None:
         """The best few; then the shorter leaders, which a long formula may only be patching."""
         sizes = archive.results.sizes
-        is_plain = archive.rules.in_ridge_term(archive.models) == 0
+        # A long formula has very many neighbours, and is no law unless it is exact.
+        is_plain = (sizes <= 3 * PLAIN_SIZE) | archive.results.is_exact
+        is_plain &= archive.rules.in_ridge_term(archive.models) == 0
         shorter = archive.leaders[::-1]
         shorter = shorter[sizes[shorter] <= 2 * PLAIN_SIZE]
         # On a few rows a constant may lead, while a strong fit is one edit from beating it.
