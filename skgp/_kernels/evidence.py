@@ -93,7 +93,7 @@ def score_models(
     n = facts.n_rows
     variance = facts.variance
     n_effective = facts.n_groups * facts.effective_share
-    discount = (n_effective - PRIOR.few_rows) / (PRIOR.many_rows - PRIOR.few_rows)
+    enough = (n_effective - PRIOR.few_rows) / (PRIOR.many_rows - PRIOR.few_rows)
     for model in range(len(scores)):
         error = errors[model]
         cost = costs[model]
@@ -133,7 +133,9 @@ def score_models(
         nats += PRIOR.no_relation * is_constant
         length = _misfit(facts, training, inflation * doubt, k) + digits + 2 * nats
 
-        if discount > 0:
+        if enough > 0:
+            # Rows count for more where the signal is stronger than the noise.
+            discount = enough * _between(1 / unexplained - 1, 1.0, PRIOR.strong_signal)
             decades = _between(-log10(unexplained), 0.0, PRIOR.max_decades)
             nats = PRIOR.entry_fee + PRIOR.fee_per_decade * decades + cost[AS_APPROXIMATION]
             nats += log(max(cancelling / PRIOR.free_cancelling, 1.0))

@@ -64,6 +64,8 @@ class Prior(NamedTuple):
     # Cheap nodes fit only noise up to the first number of rows, and are safe from the second.
     few_rows: float = 60.0
     many_rows: float = 160.0
+    # Each row past ``few_rows`` counts as often as the signal-to-noise ratio, up to this.
+    strong_signal: float = 6.0
     # Terms may cancel each other by this factor in mean square before an approximation pays.
     free_cancelling: float = 1e3
     # How far wild predictions just outside the data inflate the error, which they at most double.

@@ -10,7 +10,8 @@ from skgp import SymbolicRegressor
 from skgp._engine.budget import Budget
 from skgp._engine.programs import Engine
 from skgp._engine.rows import Rows
-from skgp._kernels.pricing import AS_LAW, PARAMETERS
+from skgp._kernels.pricing import AS_APPROXIMATION, AS_LAW, N_COSTS, PARAMETERS
+from skgp._kernels.regression import LEFT_OUT, N_ERRORS, TRAINING
 from skgp._search.sums import confirmation
 from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
@@ -169,3 +170,17 @@ def test_doubled_rows_among_exact_ones_are_named():
     y = X.prod(axis=1) * np.where(np.arange(300) % 30, 1, 2)
     outliers = fitted(X, y, generations=2)._fitted_.noise.outliers
     assert sorted(outliers.rows) == list(range(0, 300, 30))
+
+
+@pytest.mark.parametrize(("unexplained", "share"), [(0.8, 0.2), (0.25, 0.6), (0.1, 1.0)])
+def test_few_rows_earn_cheap_nodes_sooner_under_a_strong_signal(unexplained, share):
+    X = np.random.default_rng(0).uniform(1, 5, (80, 3))
+    whole = problem(Rows(X, X[:, 0]))
+    facts = whole.likelihood.facts
+    errors = np.zeros((2, N_ERRORS))
+    errors[:, [TRAINING, LEFT_OUT]] = unexplained * facts.variance
+    nats = np.ones((2, N_COSTS))
+    nats[:, AS_LAW] = 200
+    nats[:, AS_APPROXIMATION] = 10, 11
+    scores, _ = whole.score(facts, errors, nats, np.ones(2, bool))
+    assert scores[1] - scores[0] == pytest.approx(2 * share)
