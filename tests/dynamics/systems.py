@@ -5,9 +5,11 @@ import pandas as pd
 from scipy.integrate import solve_ivp
 
 from skgp._estimators.dynamics import measurements
-from skgp._estimators.dynamics.given_equations import read_equations
+from skgp._estimators.dynamics.given_equations import read_equations, read_limits
+from skgp._operators import CODES
 from skgp.expression._table import Table
 
+ALL_CODES = frozenset(CODES.values())
 SIR = {"S": "-b*S*I", "I": "b*S*I - g*I"}
 
 
@@ -27,12 +29,14 @@ def epidemic(noise=5.0, seed=0, times=None):
     return pd.DataFrame({"t": times}), pd.DataFrame(values, columns=["S", "I"])
 
 
-def prepared(X, y, equations=None, run=None):
+def prepared(X, y, equations=None, run=None, order=1):
     table = Table(X)
     layout = measurements.layout_of(table, "t", run)
-    given = read_equations(equations or {}, tuple(y), layout, set())
-    rows, start = measurements.runs_and_inputs(table, layout), np.full(len(given.states), np.nan)
+    given = read_equations(equations or {}, tuple(y), layout, set(), order)
+    rows = measurements.runs_and_inputs(table, layout)
+    start = np.full(len(given.states), np.nan), None
+    known = given.equations.outer, *read_limits(None, None, given, layout)
     runs = measurements.assembled(
-        layout, *rows, y.to_numpy(), np.ones(y.shape), False, (start, None)
+        layout, *rows, y.to_numpy(), np.ones(y.shape), False, start, *known
     )
     return given.equations, runs

@@ -48,13 +48,13 @@ def test_a_wave_of_five_values_a_period_is_not_taken_for_noise():
 @pytest.mark.slow
 @pytest.mark.parametrize(("is_found_again", "verdict"), [(True, "law"), (False, "undecided")])
 def test_a_term_that_took_luck_must_be_found_again(monkeypatch, is_found_again, verdict):
-    attempts, attempted = [], search._attempted
+    attempts, attempted = [], search.attempted
 
     def once(*arguments):
         attempts.append(attempted(*arguments) if is_found_again or not attempts else None)
         return attempts[-1]
 
-    monkeypatch.setattr(search, "_attempted", once)
+    monkeypatch.setattr(search, "attempted", once)
     X, y = measured(lambda _, x: 1.4 - np.sin(x), [0.0], np.linspace(0, 14, 120), 0.01)
     model = DynamicsRegressor(generations=4, random_state=0).fit(X, y)
     assert (len(attempts), model.verdict_) == (2, verdict)

@@ -49,7 +49,7 @@ def test_the_normal_equations_of_pieces_hold_the_slope_of_the_deviance():
     trial = shooting.trial(np.array([0.0022, 0.4]), weak.states)
     nudges = np.diag(1e-5 * trial)
     up, down = (shooting.deviance(shooting.errors(trial + sign * nudges)) for sign in (1, -1))
-    slopes = -2 * shooting.linearise(trial[None]).normal[0, :, -1]
+    slopes = -2 * shooting.assembly.gradients(shooting.linearise(trial[None])[1])[0]
     assert len(shooting.firsts) > 1
     assert_allclose(slopes * trial, (up - down) / 2e-5, rtol=1e-2, atol=1e-2)
 

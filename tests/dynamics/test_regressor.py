@@ -224,6 +224,10 @@ def test_a_hole_that_two_equations_share_is_found():
 
 @pytest.mark.slow
 def test_noise_has_no_equation():
-    y = np.random.default_rng(0).normal(5, 1, 50)
-    model = DynamicsRegressor(generations=3, random_state=0).fit(np.arange(50)[:, None], y)
-    assert (str(model.equations_["y0"]), model.verdict_) == ("0", "none")
+    verdicts = []
+    for y in np.random.default_rng(0).normal(5, 1, (5, 50)):
+        model = DynamicsRegressor(generations=3, random_state=0).fit(np.arange(50)[:, None], y)
+        assert str(model.equations_["y0"]) == "0"
+        verdicts.append(model.verdict_)
+    # The tests of fit reject a few samples of pure noise.
+    assert verdicts.count("none") >= 4

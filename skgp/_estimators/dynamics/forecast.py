@@ -10,12 +10,13 @@ import numpy as np
 from scipy.integrate import LSODA
 
 from ..._engine.trees import Tree
-from ..._search.dynamics.shooting import RELATIVE_STEP
 from ..._search.dynamics.system import System
 from .measurements import by_time, is_later
 from .stored import Checkpoint, RunRecord, SystemRecord
 
 _TOLERANCE = 1e-10
+# Of the finite differences that give the bands.
+_RELATIVE_STEP = 1e-6
 # From one time that is asked for to the next.
 _MAX_STEPS = 200_000
 # Over the duration of a run, if a rate depends on the time.
@@ -74,7 +75,7 @@ def of_run(
     for j, checkpoint in enumerate(checkpoints):
         rows = slice(edges[j], edges[j + 1])
         following = checkpoints[j + 1 : j + 2] * is_driven
-        increments = RELATIVE_STEP * np.maximum(np.abs(checkpoint.values), record["magnitudes"])
+        increments = _RELATIVE_STEP * np.maximum(np.abs(checkpoint.values), record["magnitudes"])
         copies = checkpoint.values[:, None] + increments[:, None] * np.eye(
             len(increments), len(increments) + 1, 1
         )

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from ..._engine.trees import Tree
 from ..._search.dynamics.equations import Equations
 from ..._search.dynamics.system import System
 from ...expression import Expression
-from ...expression._names import ALIASES, FUNCTIONS, brief
+from ...expression._names import ALIASES, FUNCTIONS, brief, spell
 from ...expression._parse import _TOKEN
+from ..inputs.given_formula import checked_bounds, checked_initial
 from .measurements import ColumnRoles
 
 MAX_LENGTH = 10_000
@@ -24,11 +25,75 @@ class GivenSystem(NamedTuple):
     states: tuple[str, ...]  # the measured ones, and then the hidden ones
     constants: tuple[str, ...]
 
+    def parameter_names(self, layout: ColumnRoles) -> list[str]:
+        """Of the given constants, with a label for each run where they go by run."""
+        outer = self.equations.outer
+        return [
+            f"{symbol}[{label}]" if is_by_run else symbol
+            for symbol, is_by_run in zip(self.constants, outer.is_by_run, strict=False)
+            for label in (layout.labels if is_by_run else [None])
+        ]
+
+
+class _Named(NamedTuple):
+    """The given constants, with what ``FormulaRegressor``'s checks read of a formula."""
+
+    names: list[str]
+    symbols: tuple[str, ...]
+    symbol_of: np.ndarray
+    values: np.ndarray
+
+    def __str__(self) -> str:
+        return "the equations"
+
+
+def read_limits(
+    bounds: Mapping[str, Any] | None,
+    initial: Mapping[str, Any] | None,
+    given: GivenSystem,
+    layout: ColumnRoles,
+) -> tuple[np.ndarray, np.ndarray]:
+    """By run and given constant: the lows and the highs, and the starting values or NaN."""
+    outer = given.equations.outer
+    names = given.parameter_names(layout)
+    symbol_of = outer.constant_of(len(layout.labels))[: len(names)]
+    values = np.full(len(names), np.nan)
+    named: Any = _Named(names, given.constants, symbol_of, values)
+    limits = checked_bounds(bounds, named)
+    for index, value in checked_initial(initial, named, limits).items():
+        values[index] = value
+    places = outer.parameters(len(layout.labels))[:, : len(given.constants)]
+    return limits[:, places], values[places]
+
+
+def _velocities(texts: Mapping[str, str], measured: tuple[str, ...]) -> dict[str, str]:
+    """The name of each measured state's velocity, under ``order=2``."""
+    velocities = {name: f"{name}_dot" for name in measured}
+    for name, velocity in velocities.items():
+        if velocity in measured:
+            raise ValueError(
+                f"order=2 makes {velocity!r} a hidden state, but y has it. Use order=1, with "
+                f"equations={{{name!r}: {velocity!r}}}."
+            )
+        if texts.get(name, velocity).strip() not in (velocity, spell(velocity)):
+            raise ValueError(
+                f"With order=2 the rate of {name!r} is its velocity. Give the acceleration as the "
+                f"equation of {velocity!r}."
+            )
+    return velocities
+
 
 def read_equations(
-    texts: Mapping[str, str], measured: tuple[str, ...], layout: ColumnRoles, started: set[str]
+    texts: Mapping[str, str],
+    measured: tuple[str, ...],
+    layout: ColumnRoles,
+    started: set[str],
+    order: int = 1,
 ) -> GivenSystem:
-    states = (*measured, *(name for name in texts if name not in measured))
+    velocities = _velocities(texts, measured) if order == 2 else {}
+    texts = {**texts, **{name: spell(velocity) for name, velocity in velocities.items()}}
+    expected = (*measured, *velocities.values())
+    states = (*expected, *(name for name in texts if name not in expected))
     if both := [name for name in states if name in layout.names]:
         raise ValueError(f"{both[0]!r} is a column of X, so it cannot be a state as well.")
     reader = _Reader((*states, *layout.input_names), layout)
@@ -54,7 +119,7 @@ def read_equations(
             holes.append(np.arange(len(reader.variables) - 1))
     by_run = (*reader.constants.values(), *[False] * len(holes))
     outer = System(tuple(rates), len(reader.variables), by_run)
-    _check_names(outer, states, measured, texts, started)
+    _check_names(outer, states, expected, texts, started)
     words = {name.casefold(): name for name in reader.variables if len(name) > 2}
     for name in reader.constants:
         if len(name) > 2 and (alike := get_close_matches(name.casefold(), words, 1, 0.85)):
@@ -81,8 +146,8 @@ def _check_names(
         is_alike = any(states[j].casefold() == name.casefold() for name in left_out)
         if left_out and (is_alike or not (is_used or states[j] in started)):
             raise ValueError(
-                f"equations names {states[j]!r}, but y has {brief(measured)}. A hidden state needs "
-                "a name of its own, and a place in another equation or in start."
+                f"equations names {states[j]!r}, but the states are {brief(measured)}. A hidden "
+                "state needs a name of its own, and a place in another equation or in start."
             )
 
 

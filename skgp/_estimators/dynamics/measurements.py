@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_array
 
 from ..._search.dynamics.runs import Runs
+from ..._search.dynamics.system import System
 from ...expression._names import brief
 from ...expression._table import Table, plain_text, readable
 from ..inputs.columns import table_of as table_of
@@ -222,8 +223,11 @@ def assembled(
     deviations: np.ndarray,
     is_noise_known: bool,
     start: tuple[np.ndarray, float | None],
+    outer: System,
+    bounds: np.ndarray,
+    initial: np.ndarray,
 ) -> Runs:
-    """``y`` lacks the hidden states, which come last."""
+    """``y`` lacks the hidden states, which come last. One may be the rate of a measured state."""
     known, opening = start
     parts = list[np.ndarray]()
     knot_of = np.empty(len(y), int)
@@ -251,8 +255,13 @@ def assembled(
     # One order of the rows, so that theirs has no say in the rounding.
     order = np.lexsort((*y.T, knot_of))
     knots = np.vstack(parts)
-    hidden = (0, 0), (0, len(known) - y.shape[1])
+    n_measured = y.shape[1]
+    hidden = (0, 0), (0, len(known) - n_measured)
     y = np.pad(y[order], hidden, constant_values=np.nan)
     deviations = np.pad(deviations[order], hidden, constant_values=1.0)
     course = knots[:, -1].copy(), np.array(offsets), knots, knot_of[order]
-    return Runs(*course, y, deviations, is_noise_known, known)
+    shown_by = np.arange(len(known))
+    for position, rate in enumerate(outer.rates[:n_measured]):
+        if rate.size == 1 and n_measured <= ~rate.codes[0] < len(known):
+            shown_by[~rate.codes[0]] = position
+    return Runs(*course, y, deviations, is_noise_known, known, shown_by, bounds, initial)

@@ -57,12 +57,8 @@ def named(outcome: Outcome, given: GivenSystem, layout: ColumnRoles) -> FittedMo
     model = outcome.model
     system = outcome.fit.shooting.system
     taken = (*given.states, *layout.names, *given.constants)
-    symbols = given.constants + constant_names(system.n_constants - len(given.constants), taken)
-    names = [
-        f"{symbol}[{label}]" if is_by_run else symbol
-        for symbol, is_by_run in zip(symbols, system.is_by_run, strict=True)
-        for label in (layout.labels if is_by_run else [None])
-    ]
+    names = given.parameter_names(layout)
+    names += constant_names(system.n_constants - len(given.constants), taken)
     suffixes = [""] if layout.run is None else [f"[{label}]" for label in layout.labels]
     names += [f"start[{state}]{suffix}" for suffix in suffixes for state in given.states]
     values = outcome.reported.trial[parameter_places(outcome.fit)]
@@ -130,9 +126,9 @@ def _runs(fit: SystemFit, factor: np.ndarray, has_time: bool) -> list[RunRecord]
     sensitivities = shot.sensitivities[0]
     n_states = runs.n_states
     found: list[RunRecord] = []
-    for run, knots in enumerate(runs.knots):
+    for knots in runs.knots:
         checkpoints = []
-        for piece in np.flatnonzero(runs.run_of[shooting.firsts] == run):
+        for piece in range(*shooting.firsts.searchsorted([knots.start, knots.stop])):
             places = shooting.places[piece]
             time = float(runs.times[shooting.firsts[piece]])
             checkpoints.append(Checkpoint(time, fit.trial[places], narrowed(factor[places])))
@@ -143,7 +139,7 @@ def _runs(fit: SystemFit, factor: np.ndarray, has_time: bool) -> list[RunRecord]
             np.append(ends[:, 0], last.values[n_states:]),
             np.vstack([sensitivities[piece] @ last.factor, last.factor[n_states:]]),
         )
-        first = runs.knot_of[runs.knot_of >= knots.start].min() if has_time else knots.start
+        first = runs.knot_of[runs.knot_of.searchsorted(knots.start)] if has_time else knots.start
         found.append(
             {
                 "anchors": [checkpoint._asdict() for checkpoint in checkpoints],
@@ -159,6 +155,7 @@ def _open_states(fit: SystemFit) -> np.ndarray:
     """Whether each state can be moved without moving anything that was measured."""
     shooting = fit.shooting
     flat = fit.span.null_space.T / fit.span.lengths
+    flat = flat[flat.any(axis=1)]
     n_runs = shooting.runs.n_runs
     n_pieces = len(shooting.firsts)
     constants = shooting.magnitudes[shooting.system.constant_of(n_runs)]

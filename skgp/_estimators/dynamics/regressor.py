@@ -19,10 +19,10 @@ from ..._inference.page import Summary
 from ..._inference.summary import Listed, summarise
 from ..._kernels.jit import watching
 from ..._operators import CODES
-from ..._search.dynamics.equations import Equations
+from ..._search.dynamics.attempts import n_rounds
 from ..._search.dynamics.finalists import finalists
 from ..._search.dynamics.holes import Propose, Sum, WeakProblem
-from ..._search.dynamics.search import find, n_rounds
+from ..._search.dynamics.search import find
 from ..._search.sums.schedule import Turn
 from ...expression._names import brief, spell
 from ..core.alphabet import make_alphabet
@@ -32,7 +32,7 @@ from ..core.hooks import announce_compilation
 from ..core.parameters import NONE, RULES, Rule, check_parameters, instance, one_of, several, whole
 from ..core.storage import StorageMixin
 from . import forecast, measurements
-from .given_equations import read_equations
+from .given_equations import read_equations, read_limits
 from .measurements import ColumnRoles
 from .record import named, recorded, written
 from .stored import SystemRecord
@@ -42,11 +42,15 @@ _TEXTS = Rule(
     lambda v: isinstance(v, Mapping) and all(isinstance(x, str) for x in (*v, *v.values())),
     "a dict of texts by the names of states",
 )
+_BY_NAME = instance(Mapping, "a dict by the names of constants") | NONE
 _RULES = RULES | {
     "time": _COLUMN,
     "run": _COLUMN | NONE,
     "equations": _TEXTS | NONE,
     "start": instance(Mapping, "a dict by the names of states and of the time") | NONE,
+    "order": whole(1, 2),
+    "initial": _BY_NAME,
+    "bounds": _BY_NAME,
     "noise": one_of(["constant", "relative", "power", "auto"]),
     "function_set": several(one_of(CODES)),
     "max_size": whole(1, 1_000),
@@ -58,7 +62,7 @@ _CHOOSING = 0.85
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstimator):
-    """Find or fit first-order differential equations, from noisy trajectories.
+    """Find or fit ordinary differential equations, from noisy trajectories.
 
     Terms are found in the weak form, which differentiates no noise. The choice among them, and all
     constants, go by the integrated trajectories. No starting values are needed.
@@ -79,8 +83,18 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
     start : dict of str to float, default=None
         Known values at the start of every run, by state, and under the name of the time when that
         is. By default a run starts at its first row. Other starting values are fitted.
-    noise : {"constant", "relative", "power", "auto"}, default="constant"
-        How a state's standard deviation follows its size. Each state has its own level.
+    order : {1, 2}, default=1
+        With 2, each measured state ``x`` has a hidden velocity ``x_dot``. The rate of that is
+        searched for, or given in ``equations``.
+    initial : dict of str to float, default=None
+        Values to start some or all of the given constants from, beside the drawn ones. Their
+        minimum is the result unless another is better. ``"a"`` is for all runs, and
+        ``"a[S1]"`` for one.
+    bounds : dict of str to (low, high), default=None
+        Limits of given constants, by the same names, with None for an open end.
+    noise : {"auto", "constant", "relative", "power"}, default="auto"
+        How a state's standard deviation follows its size. Each state has its own level. "auto"
+        chooses for each by description length, and is plain least squares if the scatter is even.
     function_set : sequence of str
         The operators of the terms that are searched for.
     max_size : int, default=64
@@ -137,7 +151,10 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
     run: str | int | None = None
     equations: Mapping[str, str] | None = None
     start: Mapping[str, float] | None = None
-    noise: str = "constant"
+    order: int = 1
+    initial: Mapping[str, float] | None = None
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None
+    noise: str = "auto"
     function_set: Sequence[str] = ("add", "sub", "mul", "div", "square", "log", "exp", "sin", "cos")
     max_size: int = 64
     generations: int | None = 30
@@ -180,17 +197,22 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
             rows = measurements.runs_and_inputs(table, layout)
             names, values, is_vector = measurements.measured_states(y, table.n_rows)
             deviations = measurements.checked_deviations(sigma, names, values)
-            given = read_equations(self.equations or {}, names, layout, set(self.start or ()))
+            given = read_equations(
+                self.equations or {}, names, layout, set(self.start or ()), self.order
+            )
             time = layout.names[layout.time]
             start = measurements.checked_start(self.start or {}, given.states, time)
+            limits = read_limits(self.bounds, self.initial, given, layout)
+            outer = given.equations.outer
             runs = measurements.assembled(
-                layout, *rows, values, deviations, sigma is not None, start
+                layout, *rows, values, deviations, sigma is not None, start, outer, *limits
             )
             rng = np.random.default_rng(_draw_seed(self.random_state))
             noise = self.noise if sigma is None else "constant"
-            propose = self._proposer(given.equations, rng, progress)
-            limits = self.max_size, frozenset(CODES[name] for name in self.function_set)
-            outcome = find(given.equations, runs, propose, noise, *limits, budget, rng)
+            n_searches = len(given.equations.holes) * n_rounds(given.equations, runs)
+            propose = self._proposer(max(1, n_searches), rng, progress)
+            codes = frozenset(CODES[name] for name in self.function_set)
+            outcome = find(given.equations, runs, propose, noise, self.max_size, codes, budget, rng)
             if outcome is None:
                 raise ValueError(
                     "No constants were found at which the equations can be integrated over every "
@@ -403,9 +425,8 @@ class DynamicsRegressor(ConstantsMixin, RegressorMixin, StorageMixin, BaseEstima
         tags.regressor_tags.poor_score = True
         return tags
 
-    def _proposer(self, equations: Equations, rng: np.random.Generator, progress: tqdm) -> Propose:
-        """The budgets are shared out over one attempt. A further one gets what is left."""
-        n = max(1, len(equations.holes) * n_rounds(equations))
+    def _proposer(self, n: int, rng: np.random.Generator, progress: tqdm) -> Propose:
+        """The budgets are shared among the ``n`` searches of one attempt. Others get the rest."""
         whole = Budget(self.max_evaluations, self.max_time)
         progress.reset(n)
 

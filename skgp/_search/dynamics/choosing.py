@@ -6,7 +6,6 @@ from itertools import combinations, product
 import numpy as np
 
 from ..._engine.budget import Budget
-from ..._inference.jacobian import span_of_information
 from .equations import ONE, Filling, RateTerm, Shape
 from .judging import Judge, Judged
 from .products import products
@@ -35,24 +34,44 @@ def chosen(judge: Judge, best: Judged, finalists: list[list[Filling]], budget: B
         for hole, sums in enumerate(finalists):
             for total in sums:
                 if not budget.out_of_time:
-                    others = tuple(term for term in best.filled.terms if term.hole != hole)
-                    better(_untied(others + total), is_rough=True)
+                    better(replaced(best.filled.terms, hole, total), is_rough=True)
         for _ in range(_MAX_ROUNDS):
             moves = _exchanges(judge, best, finalists)
             if not any(not budget.out_of_time and better(terms) for terms in moves):
                 break
         if best is before:
             break
+    return simplified(judge, best, budget)
+
+
+def simplified(judge: Judge, best: Judged, budget: Budget) -> Judged:
+    """With as few constants as the data allows."""
     for _ in range(_MAX_ROUNDS):
-        if not any(not budget.out_of_time and better(terms) for terms in _savings(judge, best)):
+        tried = (
+            judge.judged(terms, best) for terms in _savings(judge, best) if not budget.out_of_time
+        )
+        if not (found := next((one for one in tried if one.score < best.score - 1e-6), None)):
             break
+        best = found
     return best
 
 
-def _untied(terms: Filling) -> Filling:
-    """Remove each tie that has only one member left."""
+def replaced(terms: Filling, hole: int, total: Filling) -> Filling:
+    """With another sum in one hole. A tie that is left with one member goes."""
+    terms = tuple(term for term in terms if term.hole != hole) + total
     ties = [term.tie for term in terms]
-    return tuple(t if ties.count(t.tie) > 1 else t._replace(tie=None) for t in terms)
+    tied = tuple(term for term in terms if term.tie is not None and ties.count(term.tie) > 1)
+    return tied + untied(tuple(term for term in terms if term not in tied))
+
+
+def untied(terms: Filling) -> Filling:
+    """Each with a constant to itself. Equal monomials of a hole, as two flows leave, become one."""
+    merged: dict[object, RateTerm] = {}
+    for j, term in enumerate(terms):
+        key = (term.hole, term.shape.key) if term.shape.is_monomial else j
+        weight = term.weight + (merged[key].weight if key in merged else 0.0)
+        merged[key] = RateTerm(term.hole, weight, term.shape)
+    return tuple(merged.values())
 
 
 def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -> Filling:
@@ -87,13 +106,8 @@ def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> li
         return []
     # The starts and the given constants are profiled out, by the Schur complement.
     n = len(filled.values)
-    normal = np.nan_to_num(fit.normal, posinf=0.0, neginf=0.0)
     of_terms = np.arange(len(fit.parameters) - n, len(fit.parameters))
-    is_nuisance = ~fit.shooting.is_known
-    is_nuisance[of_terms] = False
-    columns = np.append(of_terms, -1)
-    shared = span_of_information(normal[:, :-1], is_nuisance).to_basis.T @ normal[:, columns]
-    reduced = normal[of_terms][:, columns] - shared[:, :-1].T @ shared
+    reduced = fit.shooting.assembly.profiled(fit.blocks, of_terms, fit.is_held)
     curvature = reduced[:, :-1]
     gradient = reduced[:, -1]
     ends = [*filled.places[1:], n]

@@ -3,7 +3,7 @@
 A state that is searched for has a rate that is one hole.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -42,6 +42,10 @@ class Shape:
         return {~code for code in self.tree.codes.tolist() if code < 0}
 
     @cached_property
+    def is_monomial(self) -> bool:
+        return {code for code in self.tree.codes.tolist() if code > op.CONST} <= {op.MUL, op.SQUARE}
+
+    @cached_property
     def key(self) -> tuple[str, ...]:
         """Its values at two arbitrary points, so that the spelling does not matter."""
         n = max(self.columns, default=0) + 1
@@ -49,6 +53,15 @@ class Shape:
         tree = self.holding(np.full(len(self.free), 0.7381)).tree
         values = System((tree,), n, ()).rates_at(points, ())[0] + np.zeros(2)
         return tuple(f"{value:.10g}" for value in values)
+
+
+def values_of(shapes: Sequence[Shape], variables: np.ndarray) -> np.ndarray:
+    """A column for each, at the rows of ``variables``."""
+    system = System(tuple(shape.tree for shape in shapes), variables.shape[1], ())
+    values = np.empty((len(variables), len(shapes)))
+    for column, value in zip(values.T, system.rates_at(variables.T, ()), strict=True):
+        column[:] = value
+    return values
 
 
 class RateTerm(NamedTuple):
@@ -79,6 +92,15 @@ class Equations:
         first = ~(self.outer.n_variables + self.n_given)
         codes = [rate.codes.tolist() for rate in self.outer.rates]
         return codes == [[first - hole] for hole in range(len(codes))]
+
+    @cached_property
+    def sought(self) -> list[int]:
+        """The state of each hole. Empty unless each is a whole rate, and all else is known."""
+        rates = [rate.codes.tolist() for rate in self.outer.rates]
+        holes = [~(self.outer.n_variables + j) for j in range(self.outer.n_constants)]
+        users = [[state for state, codes in enumerate(rates) if hole in codes] for hole in holes]
+        is_whole = all(len(states) == 1 and len(rates[states[0]]) == 1 for states in users)
+        return [states[0] for states in users] if is_whole and not self.n_given else []
 
     def filled(self, terms: Filling) -> "FilledSystem":
         values: list[float] = []

@@ -28,9 +28,8 @@ from ..sums.proposers.shapes import Shapes
 from ..sums.schedule import Proposer, Schedule, Turn
 from ..sums.score import Score
 from .holes import Sum, WeakProblem
-from .products import products
+from .products import MAX_PRODUCTS, products
 
-_MAX_PRODUCTS = 120
 _N_FINALISTS = 8
 _PATIENCE = 8
 # Smoothing and quadrature leave errors of their own, so a closer fit than this share of the noise
@@ -52,7 +51,9 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
     schedule = Schedule([*team, LocalShapes(rates, tidier)])
     generation = 0
     with suppress(OutOfTime):
-        while generation < min(generations, 2 * last_gain + _PATIENCE) and not turn.budget.spent:
+        while not turn.budget.spent:
+            if generation >= weak.effort * min(generations, 2 * last_gain + _PATIENCE):
+                break
             generation += 1
             last_gain = generation if schedule.advance(archive, turn) > 2 else last_gain
     rivals = archive.rivals(_N_FINALISTS, 3 * RULED_OUT)
@@ -89,7 +90,7 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
     rules = Rules(turn.breeder.alphabet._replace(n_features=len(box)), box, n, max_size, None)
     rules = replace(rules, most_terms=most_terms, allows_approximations=False)
     rows = Rows(X, weak.target, sigma=np.full(n, _LEAST_ERROR))
-    points = Points(Engine((), box), weak.X, X[:0], weak.apply(np.eye(len(weak.X))))
+    points = Points(Engine((), box), weak.X, X[:0], weak.matrix)
     problem = Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)
     is_clear = np.abs(areas) > masses / 2
     rates = np.concatenate([part.changes for part in weak.parts]) / areas
@@ -106,8 +107,8 @@ class Products(Proposer):
 
     def __init__(self, rules: Rules) -> None:
         variables = range(len(rules.box))
-        self.plain = products(variables, rules.codes, 3, _MAX_PRODUCTS)
-        mixed = products(variables, rules.codes, 3, 5 * _MAX_PRODUCTS, (op.SIN, op.COS))
+        self.plain = products(variables, rules.codes, 3, MAX_PRODUCTS)
+        mixed = products(variables, rules.codes, 3, 5 * MAX_PRODUCTS, (op.SIN, op.COS))
         self.with_waves = [tree for tree in mixed if {op.SIN, op.COS} & {*tree.codes.tolist()}]
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
@@ -117,7 +118,7 @@ class Products(Proposer):
         kept = [terms, *([*terms[:j], *terms[j + 1 :]] for j in range(len(terms)))]
         has_intercept ^= rng.random() < 0.3
         bases = problem.packed([Skeleton(subset, has_intercept) for subset in kept])
-        drawn = rng.permutation(len(self.with_waves))[:_MAX_PRODUCTS]
+        drawn = rng.permutation(len(self.with_waves))[:MAX_PRODUCTS]
         variants = bases.with_each(Trees.pack(self.plain + [self.with_waves[i] for i in drawn]))
         turn.count(len(variants) / 400, len(problem.rows))
         return promising(archive, turn, variants, np.zeros(len(variants), np.int64), 24, 4)

@@ -8,10 +8,13 @@ import numpy as np
 
 from ..._inference.jacobian import ColumnSpace, span_of_information
 from ..._inference.noise.model import NoiseModel
+from .normal import LEAST_DAMPING
 from .shooting import EXACT, FINE_TOLERANCE, Shooting, Shot
 
 # A run that magnifies its start by more cannot be followed in one piece.
 _CHAOTIC = 1e4
+# Up to so many starts and constants by run, their covariance is kept whole.
+_MAX_DENSE = 60
 
 
 @dataclass(frozen=True)
@@ -27,20 +30,26 @@ class SystemFit:
     @cached_property
     def path(self) -> np.ndarray:
         """By knot and state."""
-        return self._shot.paths[0]
+        return self.shot.paths[0]
 
     @cached_property
     def squares(self) -> np.ndarray:
-        return self.shooting.squares(self.trial[None], self._shot)[0]
+        return self.shooting.squares(self.trial[None], self.shot)[0]
 
     @cached_property
     def error(self) -> float:
         return float(self.shooting.error_of(self.squares[None])[0])
 
     @cached_property
-    def normal(self) -> np.ndarray:
-        """The normal equations, ``[J'J, J'r]``."""
-        return self.shooting.linearise(self.trial[None]).normal[0]
+    def blocks(self) -> np.ndarray:
+        """Of the normal equations, by piece."""
+        return self.shooting.linearise(self.trial[None])[1][0]
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """Weighted, by knot and state."""
+        runs = self.shooting.runs
+        return (runs.means - self.path) * np.sqrt(runs.precisions)
 
     @property
     def parameters(self) -> np.ndarray:
@@ -51,10 +60,9 @@ class SystemFit:
         """By state, the autocorrelation of the residuals at lag 1, within runs."""
         runs = self.shooting.runs
         found = []
-        residuals = (runs.means - self.path) * np.sqrt(runs.precisions)
         for state, floor in enumerate(self.shooting.floors):
             seen = np.flatnonzero(runs.precisions[:, state])
-            series = residuals[seen, state]
+            series = self.residuals[seen, state]
             follows = np.diff(runs.run_of[seen]) == 0
             lagged = (series[1:] * series[:-1]) @ follows
             found.append(lagged / (series @ series + floor) if len(series) else 0.0)
@@ -65,13 +73,38 @@ class SystemFit:
         return bool((self.squares <= self.shooting.floors * (1e-6 / EXACT) ** 2).all())
 
     @cached_property
+    def local_places(self) -> np.ndarray:
+        """By run, where the trial has what is its alone. Empty unless the runs are many."""
+        shooting = self.shooting
+        is_local = np.append(np.ones(shooting.runs.n_states, bool), shooting.system.is_by_run)
+        local = shooting.places[:, is_local.astype(bool)]
+        return local if shooting.is_opening.all() and local.size > _MAX_DENSE else local[:0]
+
+    @cached_property
     def span(self) -> ColumnSpace:
-        return span_of_information(self.normal[:, :-1], ~self.shooting.is_known)
+        assembly = self.shooting.assembly
+        is_free = ~self.shooting.is_known
+        if len(self.local_places):
+            return assembly.span_by_run(self.blocks, is_free, self.local_places)
+        return span_of_information(assembly.dense(self.blocks[None])[0, :, :-1], is_free)
 
     @property
+    def n_undetermined(self) -> int:
+        """The dimension of the null space."""
+        flat = self.span.null_space
+        n_shared = flat.shape[1] - self.span.n_local
+        return n_shared + int(flat[self.local_places, n_shared:].any(axis=1).sum())
+
+    @cached_property
+    def is_held(self) -> np.ndarray:
+        return self.shooting.held(self.trial[None], self.blocks[None])[0]
+
+    @cached_property
     def predicted_reduction(self) -> float:
         """What a Gauss-Newton step would take off the weighted sum of squares."""
-        return float(np.sum((self.normal[:, -1] @ self.span.to_basis) ** 2))
+        assembly = self.shooting.assembly
+        steps = assembly.steps(self.blocks[None], np.array([LEAST_DAMPING]), self.is_held[None])
+        return float(steps[0] @ assembly.gradients(self.blocks[None])[0])
 
     def improved(self, n_steps: int, precision: float, is_fixed: np.ndarray | bool = False) -> Self:
         trial = self.shooting.improved(self.trial[None], n_steps, precision, is_fixed)[0]
@@ -81,7 +114,7 @@ class SystemFit:
         return replace(self, shooting=shooting, trial=shooting.trial(self.parameters, self.path))
 
     @cached_property
-    def _shot(self) -> Shot:
+    def shot(self) -> Shot:
         return self.shooting.shoot(self.trial[None])
 
 

@@ -1,7 +1,7 @@
 """What a search for sums is asked about a hole, and what it answers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,11 +9,14 @@ from scipy import sparse
 from scipy.linalg import orth
 
 from ..._engine.trees import Tree
-from .equations import Equations, Filling, RateTerm, Shape
+from .equations import Equations, Filling, RateTerm, Shape, values_of
 from .fitting import SystemFit
 from .shooting import RELATIVE_STEP
-from .system import System
 from .weak import WeakForm, WeakRows, at_nodes
+
+# The search holds a dense matrix of rows by nodes. Only inputs that bend at every time of a long
+# record leave its sample more than these.
+_MAX_NODES = 3_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class WeakProblem:
     others: np.ndarray  # orthonormal: how the system's other constants could move the rows
     # Whether only short sums are wanted.
     is_short: bool = False
+    # The share of the usual generations that it gets.
+    effort: float = 1.0
 
     @cached_property
     def target(self) -> np.ndarray:
@@ -36,6 +41,12 @@ class WeakProblem:
     def apply(self, columns: np.ndarray) -> np.ndarray:
         """A linear map, from nodes by columns to rows by columns."""
         return self._projected(np.vstack([part.apply(columns) for part in self.parts]))
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """That of ``apply``."""
+        rows = [part.whitened(part.integrals.toarray()) for part in self.parts]
+        return self._projected(np.vstack(rows))
 
     def _projected(self, rows: np.ndarray) -> np.ndarray:
         return rows - self.others @ (self.others.T @ rows)
@@ -72,13 +83,13 @@ def weak_problem(
     runs = fit.shooting.runs
     outer = equations.outer
     variables = weak.variables.copy()
-    hidden = np.flatnonzero(runs.counts == 0)
+    hidden = np.flatnonzero(~runs.is_shown)
     variables[:, hidden] = at_nodes(runs, fit.path)[:, hidden]
     parameters = fit.shooting.system.parameters(runs.n_runs)[:, : equations.n_given]
     constants = [*fit.trial[parameters][weak.run_of].T]
     constants += [np.zeros(len(variables)) for _ in equations.holes]
     for term in terms:
-        shape = System((term.shape.tree,), outer.n_variables, ()).rates_at(variables.T, ())[0]
+        shape = values_of([term.shape], variables)[:, 0]
         constants[equations.n_given + term.hole] += term.weight * shape
     rates = outer.rates_at(variables.T, constants)
     of_hole = equations.n_given + hole
@@ -105,4 +116,14 @@ def weak_problem(
         others.append(np.vstack([weak.rows[s].apply(moves[s][:, None] * by_run) for s in states]))
     columns = np.nan_to_num(np.hstack(others), posinf=0.0, neginf=0.0)
     columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-    return WeakProblem(variables[:, equations.holes[hole]], tuple(parts), orth(columns, 1e-6))
+    problem = WeakProblem(variables[:, equations.holes[hole]], tuple(parts), orth(columns, 1e-6))
+    return _lumped(problem) if len(variables) > _MAX_NODES else problem
+
+
+def _lumped(problem: WeakProblem) -> WeakProblem:
+    """With neighbouring nodes joined at their mean, as in the midpoint rule."""
+    n = len(problem.X)
+    groups = sparse.csr_matrix((np.ones(n), (np.arange(n), np.arange(n) * _MAX_NODES // n)))
+    X = groups.T @ problem.X / (groups.T @ np.ones((n, 1)))
+    parts = tuple(part._replace(integrals=part.integrals @ groups) for part in problem.parts)
+    return replace(problem, X=X, parts=parts)

@@ -14,10 +14,11 @@ from ..._inference.profiles import Surface, Traces, traced
 from ..._inference.tests_of_fit import FitTest, FitTests, against_sigma, bonferroni
 from .fitting import SystemFit
 
-# More parameters than this get intervals from their standard errors.
+# More shared parameters than this get intervals from their standard errors.
 _MAX_PROFILED = 30
 # No leverages are at hand, but up to so many spare values, one alone may set a constant.
 _FEW_SPARE = 2
+_TREND_DEGREE = 3
 
 
 def parameter_places(fit: SystemFit) -> np.ndarray:
@@ -30,7 +31,7 @@ def parameter_places(fit: SystemFit) -> np.ndarray:
 
 def degrees_of_freedom(fit: SystemFit) -> int:
     n_unknown = np.count_nonzero(~fit.shooting.is_known[parameter_places(fit)])
-    return int(fit.shooting.runs.counts.sum() - n_unknown + fit.span.null_space.shape[1])
+    return int(fit.shooting.runs.counts.sum() - n_unknown + fit.n_undetermined)
 
 
 def covariance_factor(fit: SystemFit) -> np.ndarray:
@@ -51,7 +52,8 @@ def fitted_model(fit: SystemFit) -> FittedModel:
     best = fit.trial[places]
     n_values = int(runs.counts.sum())
     df = degrees_of_freedom(fit)
-    factor = narrowed(covariance_factor(fit)[places])
+    factor = covariance_factor(fit)[places]
+    factor = factor if fit.span.n_local else narrowed(factor)
     is_known = fit.shooting.is_known[places]
     covariance = Covariance(
         factor=np.nan_to_num(factor, posinf=0.0, neginf=0.0),
@@ -60,15 +62,14 @@ def fitted_model(fit: SystemFit) -> FittedModel:
         lengths=fit.span.lengths[places],
         # It is too rough to show that a combination of undetermined values can be estimated.
         null_space=np.empty((len(places), 0)),
-        n_local=0,
-        blocks=np.empty(0, np.intp),
+        n_local=fit.span.n_local,
+        blocks=fit.span.blocks,
     )
-    bounds = np.where(is_known, best, [[-np.inf], [np.inf]])
+    bounds = np.where(is_known, best, fit.shooting.bounds[:, places])
     is_wanted = ~is_known & ~covariance.undetermined
     profiles: Deferred | list[Traces] | None = [] if fit.is_exact else None
     if fit.shooting.is_opening.all() and df > 0 and is_wanted.any() and not fit.is_exact:
-        wanted = np.flatnonzero(is_wanted)[:_MAX_PROFILED]
-        profiles = Deferred(partial(_profiles, fit, wanted, covariance.quantile(0.95)))
+        profiles = Deferred(partial(_profiles, fit, is_wanted, covariance.quantile(0.95)))
 
     scales = np.sqrt(fit.squares * _unbiasing(fit) / np.maximum(runs.counts, 1))
     dispersion = fit.error / df if runs.is_noise_known and df > 0 else np.nan
@@ -108,8 +109,31 @@ def _tests_of_fit(fit: SystemFit, df: int) -> FitTests:
     runs = fit.shooting.runs
     pairs = zip(fit.autocorrelations[runs.counts > 0], runs.counts[runs.counts > 0], strict=True)
     serial = bonferroni([FitTest(special.ndtr(-rho * n**0.5), statistic=rho) for rho, n in pairs])
-    tests = {"serial": serial} if serial else {}
+    trends = [_trend(fit, state, df) for state in np.flatnonzero(runs.counts).tolist()]
+    smoother = bonferroni([test for test in trends if test])
+    tests = {kind: test for kind, test in (("serial", serial), ("smoother", smoother)) if test}
     return tests | against_sigma(fit.error, df) if runs.is_noise_known else tests
+
+
+def _trend(fit: SystemFit, state: int, df: int) -> FitTest | None:
+    """The F test of a cubic in time through each run's residuals, as in Neyman's smooth test.
+
+    A short series cannot show an autocorrelation, even if the fit leaves all of its signal.
+    """
+    runs = fit.shooting.runs
+    explained = 0.0
+    n_terms = 0
+    for knots in runs.knots:
+        seen = knots.start + np.flatnonzero(runs.precisions[knots, state])
+        if degree := min(_TREND_DEGREE, len(seen) // 3):
+            basis = np.linalg.qr(np.vander(np.linspace(-1, 1, len(seen)), degree + 1))[0]
+            explained += float(np.sum((fit.residuals[seen, state] @ basis) ** 2))
+            n_terms += degree + 1
+    spare = runs.counts[state] * df / runs.counts.sum() - n_terms
+    if not n_terms or spare < 1:
+        return None
+    ratio = explained / n_terms / ((fit.squares[state] - explained) / spare)
+    return FitTest(float(special.fdtrc(n_terms, spare, ratio)), statistic=ratio)
 
 
 def _log_likelihood(fit: SystemFit) -> float:
@@ -122,16 +146,34 @@ def _log_likelihood(fit: SystemFit) -> float:
     return float(-(total + n + runs.counts[seen] @ np.log(fit.squares / runs.counts)[seen]) / 2)
 
 
-def _profiles(fit: SystemFit, wanted: np.ndarray, root: float) -> list[Traces]:
-    """Each run is in one piece, so a trial has nothing but the parameters."""
+def _profiles(fit: SystemFit, is_wanted: np.ndarray, root: float) -> list[Traces]:
+    """Each run is in one piece, so a trial has nothing but the parameters.
+
+    If the runs are many, those of all of them move at once, while the shared ones stay.
+    """
     shooting = fit.shooting
+    span = fit.span
+    factor = covariance_factor(fit)
     n_values = shooting.runs.counts.sum()
     per_error = 1.0 if shooting.runs.is_noise_known else n_values / fit.error
+
+    def by_run(trials: np.ndarray) -> np.ndarray:
+        deviances = shooting.shoot(trials).products[..., 0, 0] @ shooting.weights(fit.squares)
+        return np.nan_to_num(deviances, nan=np.inf, posinf=np.inf)
+
     surface = Surface(
         best=fit.trial,
-        bounds=np.tile([[-np.inf], [np.inf]], len(fit.trial)),
+        bounds=shooting.bounds,
         blocks=np.zeros(len(fit.trial), np.intp),
         deviances=lambda trials: per_error * shooting.errors(trials)[:, None],
         minimised=lambda trials, held: shooting.improved(trials, 12, 1e-3 / n_values, held),
     )
-    return [traced(surface, wanted[:, None], fit.span.to_basis, covariance_factor(fit), root)]
+    found = []
+    shared = np.setdiff1d(np.flatnonzero(is_wanted), fit.local_places)[:_MAX_PROFILED]
+    if len(shared):
+        found.append(traced(surface, shared[:, None], span.to_basis, factor, root))
+    if len(local := fit.local_places.T[is_wanted[fit.local_places].any(axis=0)]):
+        surface = surface._replace(blocks=span.blocks, deviances=by_run)
+        within = (factor * is_wanted[:, None])[:, span.n_shared :]
+        found.append(traced(surface, local, span.to_basis[:, span.n_shared :], within, root))
+    return found

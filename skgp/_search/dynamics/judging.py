@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _operators as op
-from .equations import Equations, FilledSystem, Filling
+from .equations import Equations, FilledSystem, Filling, RateTerm, Shape
 from .fitting import SystemFit
 from .runs import Runs
 from .shooting import FINE_TOLERANCE, Shooting, piece_firsts
@@ -16,7 +16,7 @@ from .weak import WeakForm
 
 _PRICES = op.by_code("price", 0.0)
 # Nats, for a term's sign and its place in a sum, and for saying that it has no weight of its own.
-_TERM = 1.5
+PRICE_OF_A_TERM = 1.5
 _BARE = 2.0
 # Nats. Trials that seem further behind after their first steps are not finished.
 _HOPELESS = 10.0
@@ -28,6 +28,24 @@ class Judged(NamedTuple):
     score: float  # in nats, and lower is likelier
 
 
+def is_direct(equations: Equations, runs: Runs) -> bool:
+    """Whether each hole is a whole rate, and a smoother gives all that it depends on."""
+    return bool(equations.sought and runs.is_shown.all())
+
+
+def structure(terms: Filling) -> frozenset[object]:
+    """What a system is, apart from its numbers."""
+    groups: dict[int, list[RateTerm]] = {}
+    for j, term in enumerate(terms):
+        groups.setdefault(~j if term.tie is None else term.tie, []).append(term)
+
+    def signed(group: list[RateTerm]) -> frozenset[object]:
+        first = min(group, key=lambda term: term.hole).weight < 0
+        return frozenset((t.hole, t.shape.key, t.is_bare, (t.weight < 0) == first) for t in group)
+
+    return frozenset(map(signed, groups.values()))
+
+
 @dataclass
 class Judge:
     equations: Equations
@@ -35,12 +53,20 @@ class Judge:
     weak: WeakForm
     max_size: int
     codes: frozenset[int]
+    # Single shooting uses all that the runs say, but needs constants that are nearly right.
+    is_whole: bool = False
     seen: dict[frozenset[object], Judged] = field(default_factory=dict)
+
+    @property
+    def is_direct(self) -> bool:
+        return is_direct(self.equations, self.runs)
 
     def shooting(self, system: System) -> Shooting:
         sizes, scales = magnitudes(system, self.runs, self.weak.pace)
         tolerance = float(np.clip(1e-4 * self.weak.noise, FINE_TOLERANCE, 1e-6))
-        firsts = piece_firsts(self.runs, self.weak.pace)
+        firsts = (
+            self.runs.offsets[:-1] if self.is_whole else piece_firsts(self.runs, self.weak.pace)
+        )
         return Shooting(system, self.runs, firsts, sizes, scales, tolerance)
 
     def allows(self, filled: FilledSystem) -> bool:
@@ -51,7 +77,7 @@ class Judge:
 
     def judged(self, terms: Filling, near: Judged, is_rough: bool = False) -> Judged:
         """Fit from the terms' own numbers, and from the rest of a system that is judged already."""
-        key = frozenset((t.hole, t.shape.key, t.tie is None, t.is_bare) for t in terms)
+        key = structure(terms)
         filled = self.equations.filled(terms)
         if not self.allows(filled):
             return near._replace(score=np.inf)
@@ -59,12 +85,13 @@ class Judge:
         given = near.fit.parameters[: shooting.n_parameters - len(filled.values)]
         options = [np.append(given, filled.values)]
         is_new = key not in self.seen
-        if is_new and is_rough and self.runs.counts.all() and not self.equations.is_plain:
+        if is_new and is_rough and self.runs.is_shown.all() and not self.is_direct:
             constants = options[0][filled.system.parameters(self.runs.n_runs)].mean(axis=0)
             better, _ = weak_fit(filled.system, self.weak, constants[None], shooting.magnitudes, 15)
             options.append(better[0, filled.system.constant_of(self.runs.n_runs)])
-        paths = near.fit.path, np.where(self.runs.counts > 0, self.weak.states, near.fit.path)
+        paths = near.fit.path, np.where(self.runs.is_shown, self.weak.states, near.fit.path)
         trials = np.array([shooting.trial(values, path) for values in options for path in paths])
+        trials = np.clip(trials, *shooting.bounds)
         errors = shooting.errors(trials)
         precision = 0.1 / self.runs.counts.sum()
         # A system that went astray from a poor start gets another chance from a better one.
@@ -78,6 +105,11 @@ class Judge:
                 break
         self.seen[key] = found = self.of(filled, fit)
         return found
+
+    def better(self, terms: Filling, best: Judged) -> Judged:
+        """The system of those terms if it beats the best, and otherwise the best."""
+        found = self.judged(terms, best)
+        return found if found.score < best.score - 1e-6 else best
 
     def of(self, filled: FilledSystem, fit: SystemFit) -> Judged:
         values = fit.parameters[len(fit.parameters) - len(filled.values) :]
@@ -93,7 +125,7 @@ class Judge:
         return float(deviance / 2 + self.price(filled.terms, self.price_of_constant(fit)))
 
     def gain(self, fit: SystemFit, reduction: float) -> float:
-        """The nats that a reduction in the weighted squares of ``fit.normal`` is worth."""
+        """The nats that a reduction in the fit's weighted squares is worth."""
         n = self.runs.counts.sum()
         if self.runs.is_noise_known:
             return reduction / 2
@@ -109,16 +141,18 @@ class Judge:
 
     def price(self, terms: Filling, per_constant: float) -> float:
         """A shape is paid for once however many equations hold it, and so are tied numbers."""
-        shapes = {term.shape.key: term.shape.tree.codes for term in terms}.values()
-        per_variable = np.log(self.equations.outer.n_variables)
-        total = sum(
-            _PRICES[codes[codes > 0]].sum() + per_variable * (codes < 0).sum() for codes in shapes
-        )
+        shapes = {term.shape.key: term.shape for term in terms}
+        total = sum(map(self.price_of_shape, shapes.values()))
         untied = {~j if term.tie is None else term.tie: term for j, term in enumerate(terms)}
         for term in untied.values():
             weight = min(_BARE, per_constant) if term.is_bare else per_constant
             total += weight + per_constant * len(term.shape.free)
-        return float(total + _TERM * len(terms))
+        return float(total + PRICE_OF_A_TERM * len(terms))
+
+    def price_of_shape(self, shape: Shape) -> float:
+        codes = shape.tree.codes
+        per_variable = np.log(self.equations.outer.n_variables)
+        return float(_PRICES[codes[codes > 0]].sum() + per_variable * (codes < 0).sum())
 
     def restated(self, judged: Judged, terms: Filling) -> tuple[FilledSystem, SystemFit]:
         """The same trajectories, from other terms."""

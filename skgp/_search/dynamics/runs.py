@@ -27,6 +27,11 @@ class Runs:
     deviations: np.ndarray  # of each y; only their ratios within a state, unless is_noise_known
     is_noise_known: bool
     known_start: np.ndarray  # by state, or NaN
+    # By state, that whose measurements show it: itself, or for a hidden velocity its position.
+    shown_by: np.ndarray
+    # By run and given constant: the user's lows and highs, and starting values or NaN.
+    bounds: np.ndarray
+    initial: np.ndarray
     # By state, where the deviations came from, if not from sigma.
     noises: tuple[NoiseModel, ...] = ()
 
@@ -51,8 +56,29 @@ class Runs:
         return np.isfinite(self.y).sum(axis=0)
 
     @cached_property
+    def is_shown(self) -> np.ndarray:
+        """Whether a smoother can give each state."""
+        return self.counts[self.shown_by] > 0
+
+    @cached_property
+    def velocities(self) -> np.ndarray:
+        """The hidden states that are the rates of measured ones."""
+        return np.flatnonzero(self.shown_by != np.arange(self.n_states))
+
+    @cached_property
     def precisions(self) -> np.ndarray:
         return self._by_knot(np.ones_like(self.y))
+
+    @cached_property
+    def local_precisions(self) -> np.ndarray:
+        """By knot and state, that of one measurement there or nearby. It is 0 if there is none."""
+        repeats = self._by_knot(self.deviations**2)
+        local = np.zeros_like(repeats)
+        for state in np.flatnonzero(self.counts):
+            seen = np.flatnonzero(repeats[:, state])
+            logs = np.log(self.precisions[seen, state] / repeats[seen, state])
+            local[:, state] = np.exp(np.interp(np.arange(len(local)), seen, logs))
+        return local
 
     @cached_property
     def means(self) -> np.ndarray:
@@ -77,16 +103,22 @@ class Runs:
         """Only the first part of each run."""
         lengths = np.diff(self.offsets)
         lengths = np.minimum(lengths, np.maximum(np.ceil(share * lengths).astype(int), 4))
-        is_kept = np.arange(len(self.times)) < (self.offsets[:-1] + lengths)[self.run_of]
-        rows = is_kept[self.knot_of]
+        return self.at(np.arange(len(self.times)) < (self.offsets[:-1] + lengths)[self.run_of])
+
+    def at(self, is_kept: np.ndarray, is_measured: np.ndarray | bool = True) -> Self:
+        """Only these knots, and the measurements of only those. A run without any is dropped."""
+        lengths = np.bincount(self.run_of[is_kept], minlength=self.n_runs)
+        rows = (is_kept & is_measured)[self.knot_of]
         return replace(
             self,
             times=self.times[is_kept],
-            offsets=np.append(0, np.cumsum(lengths)),
+            offsets=np.append(0, np.cumsum(lengths[lengths > 0])),
             inputs=self.inputs[is_kept],
             knot_of=(np.cumsum(is_kept) - 1)[self.knot_of[rows]],
             y=self.y[rows],
             deviations=self.deviations[rows],
+            bounds=self.bounds[:, lengths > 0],
+            initial=self.initial[lengths > 0],
         )
 
     def _by_knot(self, values: np.ndarray) -> np.ndarray:

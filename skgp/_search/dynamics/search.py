@@ -1,31 +1,24 @@
 """From equations with holes and their runs to a fitted system, with a verdict on it."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
-from ... import _operators as op
 from ..._engine.budget import Budget
 from ..._inference.model import FittedModel
-from ..._inference.verdict import Rivals, verdict
-from .choosing import chosen
-from .equations import ONE, Equations, FilledSystem, RateTerm, Shape
+from .attempts import Attempt, attempted, differ, finished, plain_attempt
+from .choosing import simplified, untied
+from .equations import Equations
 from .fitting import SystemFit, joined
-from .holes import Propose, Sum, WeakProblem, proposals
-from .inference import fitted_model
-from .judging import Judge, Judged
-from .noise import reweighted, weighted_for_search
+from .holes import Propose, Sum, WeakProblem
+from .judging import Judge, structure
+from .noise import kinds_shown, reweighted, weighted_for_search
+from .plain import PlainSearch
 from .runs import Runs
-from .starts import best_trial
+from .sampling import Sample, sampled
 from .weak import weak_form
 
-# The nodes of a found rate beyond which it is no law.
-_LONG = 40
-_SETTLED = "exact", "law", "undecided"
 # What a smoother leaves of a state's variance may be a fast signal from the first share, and is
 # always tried as one from the second.
 _ROUGH = 0.01
@@ -37,46 +30,6 @@ class Outcome(NamedTuple):
     reported: SystemFit  # with the found constants rounded
     model: FittedModel
     rivals: list[tuple[float, SystemFit]]  # those that matter, with their probabilities
-
-
-@dataclass(frozen=True)
-class _Attempt:
-    judge: Judge
-    judged: Judged
-    fit: SystemFit  # over whole runs
-    score: float
-
-    @cached_property
-    def rivals(self) -> list[Judged]:
-        """Itself first."""
-        seen = self.judge.seen.values()
-        return [self.judged, *(other for other in seen if other.fit is not self.judged.fit)]
-
-    @cached_property
-    def probabilities(self) -> np.ndarray:
-        return softmax([-rival.score for rival in self.rivals])
-
-    @cached_property
-    def is_settled(self) -> bool:
-        judged = self.with_verdict(self.fit, is_confirmed=True).verdict
-        return judged is not None and judged.word in _SETTLED
-
-    def with_verdict(self, fit: SystemFit, is_confirmed: bool) -> FittedModel:
-        terms = self.judged.filled.terms
-        model = replace(
-            fitted_model(fit),
-            is_found=bool(self.judge.equations.holes),
-            is_constant=self.judge.equations.is_plain and not terms,
-            is_concise=not terms or max(rate.size for rate in fit.shooting.system.rates) <= _LONG,
-            is_confirmed=is_confirmed,
-        )
-        rivals = Rivals(self.probabilities, lambda j: _differ(self.judged.fit, self.rivals[j].fit))
-        return replace(model, verdict=verdict(model, rivals))
-
-
-def n_rounds(equations: Equations) -> int:
-    """In one attempt. A hole inside an equation is asked about again, once the rest is known."""
-    return 1 if equations.is_plain else 2
 
 
 def find(
@@ -91,36 +44,31 @@ def find(
 ) -> Outcome | None:
     """None if nothing could be integrated over the runs. Found terms hold only ``codes``.
 
-    For as long as the result is no law, it is attempted afresh. Few values a period look like noise
-    to any smoother, so the next attempt passes through them. Shorter sums escape an approximation
-    that has grown term by term.
+    Under ``noise="auto"`` the search is unweighted. If its residuals show heteroscedasticity, it is
+    done again with weights.
     """
-    runs = weighted_for_search(runs, noise) if equations.holes else runs
-    forms = [weak_form(runs)]
-    found = list[_Attempt]()
-    smoothed = forms[0].states[runs.knot_of]
-    left = np.nanvar(runs.y - smoothed, 0) / np.nanvar(runs.y, 0) if runs.counts.all() else 0.0
-    forms += [weak_form(runs, is_close=True)] if np.any(left > _ROUGH) else []
 
-    def shorter(asked: WeakProblem) -> list[Sum]:
-        return propose(replace(asked, is_short=True))
+    def searched(kinds: list[str]) -> tuple[Attempt | None, bool]:
+        weighted = weighted_for_search(runs, kinds) if equations.holes else runs
+        sample = sampled(weighted, may_cut=bool(equations.holes))
+        part = sample.runs if sample else weighted
+        judge = Judge(equations, part, weak_form(part), max_size, codes)
+        if not (found := _attempts(judge, propose, budget, rng)):
+            return None, False
+        best = _on_all_rows(found[0], sample, weighted, budget, rng) if sample else found[0]
+        return best, _is_confirmed(found)
 
-    for proposer, weak in product([propose, shorter][: 1 + bool(equations.holes)], forms):
-        judge = Judge(equations, runs, weak, max_size, codes)
-        # What may be a law is not handed on, since it has to be found again.
-        hints = [attempt for attempt in found if not attempt.is_settled]
-        if attempt := _attempted(judge, proposer, hints, budget, rng):
-            found = sorted([*found, attempt], key=lambda attempt: attempt.score)
-        # What the smoother leaves can pass for noise in the residuals too.
-        is_open = weak is not forms[-1] and np.any(left > _VERY_ROUGH)
-        is_settled = found and not is_open and found[0].is_settled
-        if found and ((is_settled and _is_confirmed(found)) or budget.out_of_time):
-            break
-    if not found:
+    best, is_confirmed = searched(["constant" if noise == "auto" else noise] * runs.n_states)
+    if best is None:
         return None
-    best = found[0]
+    if noise == "auto" and equations.holes and not budget.out_of_time:
+        kinds = kinds_shown(best.fit)
+        again = searched(kinds) if set(kinds) != {"constant"} else (None, False)
+        if again[0] is not None and not budget.out_of_time:
+            best = again[0]
+            is_confirmed = again[1]
     fit = reweighted(best.fit, noise)
-    model = best.with_verdict(fit, _is_confirmed(found))
+    model = best.with_verdict(fit, is_confirmed)
     assert model.verdict is not None
     reported = _rounded(fit, len(best.judged.filled.values))
     fits = [reported, *(rival.fit for rival in best.rivals[1:])]
@@ -128,65 +76,100 @@ def find(
     return Outcome(fit, reported, model, [(best.probabilities[j], fits[j]) for j in places])
 
 
-def _is_confirmed(found: list[_Attempt]) -> bool:
+def _attempts(
+    judge: Judge, propose: Propose, budget: Budget, rng: np.random.Generator
+) -> list[Attempt]:
+    """The best first. For as long as the result is no law, it is attempted afresh.
+
+    Few values a period look like noise to any smoother, so the next attempt passes through them.
+    Shorter sums escape an approximation that has grown term by term.
+    """
+    runs = judge.runs
+    forms = [judge.weak]
+    found = list[Attempt]()
+    y = runs.y[:, runs.counts > 0]
+    residuals = y - forms[0].states[runs.knot_of][:, runs.counts > 0]
+    left = np.nanvar(residuals, 0) / np.nanvar(y, 0) if runs.is_shown.all() else 0.0
+    forms += [weak_form(runs, is_close=True)] if np.any(left > _ROUGH) else []
+
+    def shorter(asked: WeakProblem) -> list[Sum]:
+        return propose(replace(asked, is_short=True))
+
+    judges = [replace(judge, weak=weak, seen={}) for weak in forms]
+    plains = []
+    for fresh in judges:
+        plains.append(plain := plain_attempt(fresh, budget, rng))
+        if plain and (plain.is_final or budget.out_of_time):
+            return sorted(filter(None, plains), key=lambda attempt: attempt.score)
+    plans = [(propose, *pair) for pair in zip(judges, plains, strict=True)]
+    if judge.equations.holes:
+        plans += [(shorter, replace(fresh, seen={}), None) for fresh in judges]
+    for proposer, fresh, plain in plans:
+        # What may be a law is not handed on, since it has to be found again.
+        hints = [attempt for attempt in found if not attempt.is_settled]
+        if attempt := attempted(fresh, proposer, hints, plain, budget, rng):
+            found = sorted([*found, attempt], key=lambda attempt: attempt.score)
+        # What the smoother leaves can pass for noise in the residuals too.
+        is_open = fresh.weak is not forms[-1] and np.any(left > _VERY_ROUGH)
+        is_settled = found and not is_open and found[0].is_settled
+        if found and ((is_settled and _is_confirmed(found)) or budget.out_of_time):
+            break
+    # Time may have run out before an attempt took up its plain system.
+    least = found[0].score if found else np.inf
+    found += [plain for plain in plains if plain and plain.score < least - 1]
+    return sorted(found, key=lambda attempt: attempt.score)
+
+
+def _on_all_rows(
+    attempt: Attempt, sample: Sample, runs: Runs, budget: Budget, rng: np.random.Generator
+) -> Attempt | None:
+    """Fit a sample's system to all the rows, which may show more terms and more constants."""
+    judge = replace(attempt.judge, runs=runs, weak=weak_form(runs), seen={})
+    filled = attempt.judged.filled
+    earlier = attempt.judged.fit
+    # A run that the sample lacks starts from the mean of the others.
+    sampled_values = earlier.trial[earlier.shooting.places[earlier.shooting.is_opening]]
+    values = np.tile(sampled_values.mean(axis=0), (runs.n_runs, 1))
+    values[sample.chosen] = sampled_values
+    shooting = judge.shooting(filled.system)
+    parameters = np.empty(shooting.n_parameters)
+    parameters[filled.system.parameters(runs.n_runs)] = values[:, runs.n_states :]
+    states = np.where(runs.is_shown, judge.weak.states, values[runs.run_of, : runs.n_states])
+    trial = shooting.trial(parameters, states)
+    share = 2 * sample.share
+    # Without pieces, only a horizon that grows keeps to the sample's minimum.
+    while share < 1 and not runs.is_shown.all():
+        early = runs.early(share)
+        trial = replace(shooting, runs=early, firsts=early.offsets[:-1]).improved(trial[None], 20)[
+            0
+        ]
+        share *= 2
+    fit = joined(SystemFit(shooting, trial).improved(40, 0.1 / runs.counts.sum()))
+    judge.is_whole = bool(fit.shooting.is_opening.all())
+    first = best = judge.of(filled, fit.under(judge.shooting(filled.system)))
+    judge.seen[structure(best.filled.terms)] = best
+    if judge.equations.holes and np.isfinite(best.score) and not best.fit.is_exact:
+        verdict = attempt.with_verdict(attempt.fit, is_confirmed=True).verdict
+        assert verdict is not None
+        rivals = [attempt.rivals[j].filled.terms for j in verdict.rivals if j]
+        for terms in [untied(best.filled.terms), *rivals]:
+            if not budget.out_of_time:
+                best = judge.better(terms, best)
+        if (plain := PlainSearch(judge, rng)).is_feasible:
+            best = plain.refined(best, budget)
+        best = simplified(judge, best, budget)
+    return finished(judge, best, first)
+
+
+def _is_confirmed(found: list[Attempt]) -> bool:
     """Whether the result is a polynomial, or a second attempt agrees with it.
 
     Monomials are all tried, but other terms and their rivals are met by chance. An exact fit is no
     exception, since a long sum can be exact over a narrow range.
     """
     best, *others = found
-    codes = {code for term in best.judged.filled.terms for code in term.shape.tree.codes.tolist()}
-    is_polynomial = {code for code in codes if code > op.CONST} <= {op.MUL, op.SQUARE}
-    return is_polynomial or any(not _differ(best.fit, o.fit) for o in others)
-
-
-def _attempted(
-    judge: Judge,
-    propose: Propose,
-    earlier: list[_Attempt],
-    budget: Budget,
-    rng: np.random.Generator,
-) -> _Attempt | None:
-    equations = judge.equations
-    holes = range(len(judge.equations.holes))
-    first = best = _with_constant_holes(judge, rng)
-    if not np.isfinite(best.score):
-        return None
-    for _ in range(n_rounds(equations) if holes else 0):
-        about = best.filled.terms, best.fit, judge.weak
-        finalists = [proposals(equations, *about, hole, propose) for hole in holes]
-        # An earlier attempt may have had some of the equations right.
-        for hole, attempt in product(holes, earlier):
-            terms = attempt.judged.filled.terms
-            finalists[hole].append(tuple(t._replace(tie=None) for t in terms if t.hole == hole))
-        best = chosen(judge, best, finalists, budget)
-    # What follows each piece may still blow up over a whole run.
-    for judged in [best, *sorted(judge.seen.values(), key=lambda j: j.score)[:5], first]:
-        filled, fit = judge.restated(judged, _in_order(judged.filled))
-        if np.isfinite((fit := joined(fit)).error):
-            return _Attempt(judge, judged, fit, judge.score(filled, fit))
-    return None
-
-
-def _with_constant_holes(judge: Judge, rng: np.random.Generator) -> Judged:
-    equations = judge.equations
-    weak = judge.weak
-    filled = equations.filled(
-        tuple(RateTerm(j, 1.0, Shape(ONE)) for j in range(len(equations.holes)))
-    )
-    shooting = judge.shooting(filled.system)
-    if equations.is_plain:
-        trial = shooting.improved(shooting.trial(0 * filled.values, weak.states)[None], 5)[0]
-    else:
-        trial = best_trial(shooting, weak, rng)
-    return judge.of(filled, SystemFit(shooting, trial))
-
-
-def _in_order(filled: FilledSystem) -> tuple[RateTerm, ...]:
-    """Short terms first, but a sum starts with a positive term if it has one."""
-    terms = sorted(filled.terms, key=lambda t: (t.shape.tree.size, sorted(t.shape.columns)))
-    leaders = {term.hole: term for term in reversed(terms) if term.weight > 0}
-    return tuple(sorted(terms, key=lambda term: (term.hole, term is not leaders.get(term.hole))))
+    is_polynomial = all(term.shape.is_monomial for term in best.judged.filled.terms)
+    return is_polynomial or any(not differ(best.fit, other.fit) for other in others)
 
 
 def _rounded(fit: SystemFit, n_found: int) -> SystemFit:
@@ -210,16 +193,3 @@ def _rounded(fit: SystemFit, n_found: int) -> SystemFit:
     rounded = replace(fit, trial=trial).improved(10, 1e-9, is_fixed)
     before, after = fit.shooting.deviance(np.array([fit.error, rounded.error]))
     return rounded if after - before <= 1 + n_found / 2 else fit
-
-
-def _differ(one: SystemFit, other: SystemFit) -> bool:
-    """Whether a rate differs by a tenth of its spread, in or a little beyond the data's box."""
-    runs = one.shooting.runs
-    seen = np.hstack([one.path, runs.inputs])
-    shares = np.random.default_rng(0).uniform(0, 1.25, (200, seen.shape[1]))
-    points = (seen.min(axis=0) + shares * np.ptp(seen, axis=0)).T
-    rates = [
-        system.rates_at(points, fit.parameters[system.parameters(runs.n_runs)[0]])
-        for fit, system in ((one, one.shooting.system), (other, other.shooting.system))
-    ]
-    return not all(np.mean((a - b) ** 2) <= 0.01 * np.var(a) for a, b in zip(*rates, strict=True))

@@ -12,7 +12,7 @@ from scipy.linalg import cho_solve_banded, cholesky_banded
 from scipy.ndimage import uniform_filter1d
 
 DEGREE = 5
-_MAX_SPANS = 2_000
+_MAX_SPANS = 20_000
 _PENALTIES = 10.0 ** np.arange(-7, 9.1, 0.5)
 # The penalty of a close curve, which passes all but through the values.
 _CLOSE = 1e-4
@@ -20,6 +20,7 @@ _CLOSE = 1e-4
 
 class Smooth(NamedTuple):
     values: np.ndarray
+    derivatives: np.ndarray
     variance: float  # of a value of precision 1 about the curve
     width: float  # the number of neighbouring values that the curve averages, roughly
     roughness: np.ndarray  # the size of its highest derivative
@@ -31,7 +32,8 @@ def smoothed(
     """The times are distinct and in order. Beyond them the curve is level."""
     n = len(times)
     if n < 5:
-        return Smooth(np.interp(at, times, y), 0.0, 1.0, 0 * at)
+        derivatives = np.interp(at, times, np.gradient(y, times)) if n > 1 else 0 * at
+        return Smooth(np.interp(at, times, y), derivatives, 0.0, 1.0, 0 * at)
     knots = _knots(times)
     order = 3 if n > 7 else 2
     centre = y.mean()
@@ -61,7 +63,7 @@ def smoothed(
     per_span = n / min(n, _MAX_SPANS)
     width = per_span * (penalty / per_span) ** (0.5 / order)
     variance = unit * squares / (n - order)
-    return Smooth(centre + curve(at), variance, width, np.abs(curve(at, DEGREE)))
+    return Smooth(centre + curve(at), curve(at, 1), variance, width, np.abs(curve(at, DEGREE)))
 
 
 def lower_bands(matrix: sparse.spmatrix, n_below: int) -> np.ndarray:

@@ -1,0 +1,222 @@
+"""One attempt at a system: plain systems first, then a search for each hole, then the last fit."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy.special import softmax
+
+from ..._engine.budget import Budget
+from ..._inference.model import FittedModel
+from ..._inference.verdict import Rivals, verdict
+from .choosing import chosen, replaced, simplified, untied
+from .equations import ONE, Equations, FilledSystem, Filling, RateTerm, Shape, values_of
+from .fitting import SystemFit, joined
+from .holes import Propose, Sum, WeakProblem, proposals
+from .inference import fitted_model
+from .judging import Judge, Judged, is_direct
+from .plain import PlainSearch
+from .runs import Runs
+from .starts import best_trial
+
+# The nodes of a found rate beyond which it is no law.
+_LONG = 40
+_SETTLED = "exact", "law", "undecided"
+# Once a plain system leaves only noise, the searches of all its rates share the work of so many.
+_FEW_HOLES = 4
+
+
+@dataclass(frozen=True)
+class Attempt:
+    judge: Judge
+    judged: Judged
+    fit: SystemFit  # over whole runs
+    score: float
+
+    @cached_property
+    def rivals(self) -> list[Judged]:
+        """Itself first, and then the likeliest.
+
+        As in Madigan and Raftery's Occam's window, a system that holds all the terms of a likelier
+        one is no distinct rival. Only the likeliest that adds a term to the model stays, since that
+        term may be real.
+        """
+        others = [other for other in self.judge.seen.values() if np.isfinite(other.score)]
+        kept = [self.judged]
+        held = [_terms_held(self.judged)]
+        is_extended = False
+        for other in sorted(others, key=lambda other: other.score):
+            terms = _terms_held(other)
+            extends = not is_extended and held[0] < terms
+            if extends or not any(likelier <= terms for likelier in held):
+                is_extended |= extends
+                kept.append(other)
+                held.append(terms)
+        return kept
+
+    @cached_property
+    def probabilities(self) -> np.ndarray:
+        return softmax([-rival.score for rival in self.rivals])
+
+    @cached_property
+    def is_settled(self) -> bool:
+        judged = self.with_verdict(self.fit, is_confirmed=True).verdict
+        return judged is not None and judged.word in _SETTLED
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it is exact. Three powers of one variable may only be a Taylor series."""
+        terms = untied(self.judged.filled.terms)
+        singles = [(term.hole, term.shape.columns) for term in terms if len(term.shape.columns) < 2]
+        counts = (
+            sum(hole == other and of_other <= columns for other, of_other in singles)
+            for hole, columns in singles
+        )
+        return self.fit.is_exact and max(counts, default=0) < 3
+
+    def with_verdict(self, fit: SystemFit, is_confirmed: bool) -> FittedModel:
+        terms = self.judged.filled.terms
+        model = replace(
+            fitted_model(fit),
+            is_found=bool(self.judge.equations.holes),
+            is_constant=self.judge.equations.is_plain and not terms,
+            is_concise=not terms or max(rate.size for rate in fit.shooting.system.rates) <= _LONG,
+            is_confirmed=is_confirmed,
+        )
+        rivals = Rivals(self.probabilities, lambda j: differ(self.judged.fit, self.rivals[j].fit))
+        return replace(model, verdict=verdict(model, rivals))
+
+
+def n_rounds(equations: Equations, runs: Runs) -> int:
+    """In one attempt. A hole inside an equation is asked about again, once the rest is known."""
+    return 1 if is_direct(equations, runs) else 2
+
+
+def plain_attempt(judge: Judge, budget: Budget, rng: np.random.Generator) -> Attempt | None:
+    """The best sparse polynomial system, if the holes allow for one."""
+    if not (search := PlainSearch(judge, rng)).is_feasible:
+        return None
+    first = _with_constant_holes(judge, rng)
+    if not np.isfinite(first.score):
+        return None
+    return finished(judge, simplified(judge, search.found(first, budget), budget), first)
+
+
+def attempted(
+    judge: Judge,
+    propose: Propose,
+    earlier: list[Attempt],
+    plain: Attempt | None,
+    budget: Budget,
+    rng: np.random.Generator,
+) -> Attempt | None:
+    """``plain`` is by the same judge, and competes with what the searches find."""
+    equations = judge.equations
+    holes = range(len(equations.holes))
+    if plain and len(holes) > _FEW_HOLES and plain.is_settled:
+        return _challenged(plain, propose, budget)
+    first = best = _with_constant_holes(judge, rng)
+    if not np.isfinite(best.score):
+        return None
+    for _ in range(n_rounds(equations, judge.runs) if holes else 0):
+        about = best.filled.terms, best.fit, judge.weak
+        finalists = [proposals(equations, *about, hole, propose) for hole in holes]
+        # An earlier attempt may have had some of the equations right.
+        for hole, attempt in product(holes, [*earlier, plain] if plain else earlier):
+            terms = attempt.judged.filled.terms
+            finalists[hole].append(untied(tuple(term for term in terms if term.hole == hole)))
+        best = chosen(judge, best, finalists, budget)
+    if plain and not best.score < plain.judged.score - 1e-6:
+        # A copy, which has the searches' systems among its rivals.
+        return replace(plain)
+    return finished(judge, best, first)
+
+
+def finished(judge: Judge, best: Judged, last_resort: Judged) -> Attempt | None:
+    """What follows each piece may still blow up over a whole run. Then the next best is taken."""
+    for judged in [best, *sorted(judge.seen.values(), key=lambda j: j.score)[:5], last_resort]:
+        filled, fit = judge.restated(judged, _in_order(judged.filled))
+        if np.isfinite((fit := joined(fit)).error):
+            return Attempt(judge, judged, fit, judge.score(filled, fit))
+    return None
+
+
+def _challenged(plain: Attempt, propose: Propose, budget: Budget) -> Attempt | None:
+    """Each rate of a large plain system gets a short search for other kinds of terms.
+
+    Only sums that do better on the weak form are integrated.
+    """
+    judge = plain.judge
+    best = plain.judged
+    equations = judge.equations
+    per_constant = judge.price_of_constant(best.fit)
+
+    def briefly(asked: WeakProblem) -> list[Sum]:
+        return propose(replace(asked, effort=_FEW_HOLES / len(equations.holes)))
+
+    def weak_score(terms: Filling, hole: int) -> float:
+        rows = judge.weak.rows[equations.sought[hole]]
+        total = [term for term in terms if term.hole == hole]
+        values = values_of([term.shape for term in total], judge.weak.variables)
+        left = rows.target - rows.apply(values) @ np.array([term.weight for term in total])
+        return left @ left / 2 + judge.price(terms, per_constant)
+
+    for hole in range(len(equations.holes)):
+        if budget.out_of_time:
+            break
+        terms = best.filled.terms
+        sums = proposals(equations, terms, best.fit, judge.weak, hole, briefly)
+        options = [
+            replaced(terms, hole, total)
+            for total in sums
+            if not all(term.shape.is_monomial for term in total)
+        ]
+        option = min([terms, *options], key=lambda option: weak_score(option, hole))
+        if option is not terms:
+            best = judge.better(option, best)
+    if best is plain.judged:
+        return replace(plain)
+    finalists: list[list[Filling]] = [
+        [untied(tuple(term for term in best.filled.terms if term.hole == hole))]
+        for hole in range(len(equations.holes))
+    ]
+    return finished(judge, chosen(judge, best, finalists, budget), plain.judged)
+
+
+def _terms_held(judged: Judged) -> frozenset[object]:
+    return frozenset((term.hole, term.shape.key) for term in judged.filled.terms)
+
+
+def _with_constant_holes(judge: Judge, rng: np.random.Generator) -> Judged:
+    equations = judge.equations
+    weak = judge.weak
+    filled = equations.filled(
+        tuple(RateTerm(j, 1.0, Shape(ONE)) for j in range(len(equations.holes)))
+    )
+    shooting = judge.shooting(filled.system)
+    if judge.is_direct:
+        trial = shooting.improved(shooting.trial(0 * filled.values, weak.states)[None], 5)[0]
+    else:
+        trial = best_trial(shooting, weak, rng)
+    return judge.of(filled, SystemFit(shooting, trial))
+
+
+def _in_order(filled: FilledSystem) -> tuple[RateTerm, ...]:
+    """Short terms first, but a sum starts with a positive term if it has one."""
+    terms = sorted(filled.terms, key=lambda t: (t.shape.tree.size, sorted(t.shape.columns)))
+    leaders = {term.hole: term for term in reversed(terms) if term.weight > 0}
+    return tuple(sorted(terms, key=lambda term: (term.hole, term is not leaders.get(term.hole))))
+
+
+def differ(one: SystemFit, other: SystemFit) -> bool:
+    """Whether a rate differs by a tenth of its spread, in or a little beyond the data's box."""
+    runs = one.shooting.runs
+    seen = np.hstack([one.path, runs.inputs])
+    shares = np.random.default_rng(0).uniform(0, 1.25, (200, seen.shape[1]))
+    points = (seen.min(axis=0) + shares * np.ptp(seen, axis=0)).T
+    rates = [
+        system.rates_at(points, fit.parameters[system.parameters(runs.n_runs)[0]])
+        for fit, system in ((one, one.shooting.system), (other, other.shooting.system))
+    ]
+    return not all(np.mean((a - b) ** 2) <= 0.01 * np.var(a) for a, b in zip(*rates, strict=True))

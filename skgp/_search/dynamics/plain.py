@@ -1,0 +1,148 @@
+"""Sparse polynomial systems, such as linear and mass-action networks, with all rates at once.
+
+They are selected first on the weak form. Then they are selected on the sensitivities of the best
+trajectories so far, which are as precise as the data allows.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ..._engine.budget import Budget
+from .equations import ONE, Filling, RateTerm, Shape, values_of
+from .fitting import SystemFit
+from .judging import PRICE_OF_A_TERM, Judge, Judged
+from .products import MAX_PRODUCTS, products
+from .reactions import Reactions, Regression, Selection, Subset, cost_of
+from .variational import linearised
+
+# The normal equations are dense, with a column for each rate and monomial.
+_MAX_COLUMNS = 3_000
+_MAX_ROUNDS = 6
+# The rivals that a round integrates, and the nats that they may seem to be behind.
+_N_RIVALS = 3
+_CLOSE = 8.0
+_FAR = 3.0
+
+
+@dataclass
+class PlainSearch:
+    judge: Judge
+    rng: np.random.Generator
+    # The reactions that the last selection chose.
+    _last: tuple[int, ...] = ()
+
+    @property
+    def is_feasible(self) -> bool:
+        n_columns = len(self.judge.equations.holes) * len(self._shapes)
+        return self.judge.is_direct and n_columns <= _MAX_COLUMNS
+
+    def found(self, first: Judged, budget: Budget) -> Judged:
+        """The weak form's choice is fitted even if no time is left."""
+        best = first
+        for terms in self._selected(self._weak_regression(), first.fit):
+            if best is first or not (best.fit.is_exact or budget.out_of_time):
+                best = self.judge.better(terms, best)
+        return self.refined(best, budget)
+
+    def refined(self, best: Judged, budget: Budget) -> Judged:
+        for _ in range(_MAX_ROUNDS):
+            if budget.out_of_time:
+                break
+            before = best
+            regression = linearised(best.fit, self.judge.equations.sought, self._shapes)
+            for terms in self._selected(regression, best.fit):
+                if not budget.out_of_time:
+                    best = self.judge.better(terms, best)
+            if best.score > before.score - 1:
+                break
+        return best
+
+    @cached_property
+    def _shapes(self) -> list[Shape]:
+        """The monomials of as high a degree as fits whole, up to 3."""
+        holes = self.judge.equations.holes
+        variables = np.unique(np.concatenate([np.empty(0, int), *holes]))
+        n = len(variables)
+        degree = max([1] + [d for d in (2, 3) if comb(n + d, d) <= MAX_PRODUCTS // (d - 1)])
+        return [*map(Shape, [ONE, *products(variables, self.judge.codes, degree, _MAX_COLUMNS)])]
+
+    @cached_property
+    def _reactions(self) -> Reactions:
+        equations = self.judge.equations
+        reactants = [
+            [hole for hole, state in enumerate(equations.sought) if state in shape.columns]
+            for shape in self._shapes
+        ]
+        is_allowed = [[s.columns <= {*hole} for s in self._shapes] for hole in equations.holes]
+        return Reactions.of(reactants, np.array(is_allowed))
+
+    @cached_property
+    def _pools(self) -> list[np.ndarray]:
+        """From the plainest kind of system to the most general. Flows conserve the total."""
+        reactions = self._reactions
+        at_two = values_of(self._shapes, np.full((1, self.judge.equations.outer.n_variables), 2.0))
+        degrees = np.log2(at_two[0])[reactions.monomials]
+        is_linear = degrees <= 1
+        is_flow = reactions.signs.sum(axis=1) == 0
+        is_single = reactions.signs[:, 1] == 0
+        is_quadratic = degrees <= 2
+        kinds = [is_linear & is_flow, is_linear, is_quadratic & reactions.is_kinetic]
+        kinds += [is_quadratic & is_single, is_single, degrees >= 0]
+        pools = [np.flatnonzero(kind) for kind in kinds]
+        return [*{tuple(pool): pool for pool in pools if len(pool)}.values()]
+
+    def _selected(self, regression: Regression, fit: SystemFit) -> list[Filling]:
+        """The best, the best of each kind, and then the close rivals of the best.
+
+        The regression is only approximate, and the more general kinds can fit its errors.
+        """
+        if not (regression.n_rows and np.isfinite(regression.gram.sum() + regression.total)):
+            return []
+        judge = self.judge
+        n_terms = np.count_nonzero(self._reactions.signs, axis=1)
+        prices = judge.price_of_constant(fit) + PRICE_OF_A_TERM * n_terms
+        of_shapes = np.array([judge.price_of_shape(shape) for shape in self._shapes])
+        selection = Selection(regression, self._reactions, prices, of_shapes)
+        selection.fitted(self._last)
+        # Each kind goes on from the one before, and the most general from the best of all.
+        start: tuple[int, ...] = ()
+        winners = []
+        for pool in self._pools:
+            if pool is self._pools[-1]:
+                start = min(selection.met.values(), key=cost_of).chosen
+            winners.append(selection.search(start, pool, self.rng))
+            start = winners[-1].chosen
+        best, *others = sorted(selection.met.values(), key=cost_of)
+        self._last = best.chosen
+        close = [other for other in others if other.cost < best.cost + _CLOSE]
+        # Those that only add to the best are poor rivals, and may be many.
+        close.sort(key=lambda other: {*best.chosen} < {*other.chosen})
+        # A kind that the data lacks leaves far more than those errors.
+        winners = [winner for winner in winners if winner.cost < _FAR * best.cost]
+        tried = {subset.chosen: subset for subset in [best, *winners, *close[:_N_RIVALS]]}
+        return [self._terms(subset) for subset in tried.values()]
+
+    def _terms(self, subset: Subset) -> Filling:
+        monomials, rates, signs, _ = self._reactions
+        return tuple(
+            RateTerm(hole, sign * weight, self._shapes[monomials[j]], tie if signs[j, 1] else None)
+            for tie, (j, weight) in enumerate(zip(subset.chosen, subset.weights, strict=True))
+            for hole, sign in zip(rates[j].tolist(), signs[j].tolist(), strict=True)
+            if sign
+        )
+
+    def _weak_regression(self) -> Regression:
+        weak = self.judge.weak
+        parts = [weak.rows[state] for state in self.judge.equations.sought]
+        monomials = values_of(self._shapes, weak.variables)
+        designs = [part.apply(monomials) for part in parts]
+        return Regression(
+            block_diag(*(design.T @ design for design in designs)),
+            np.concatenate([p.target @ design for p, design in zip(parts, designs, strict=True)]),
+            sum(part.target @ part.target for part in parts),
+            sum(len(part.changes) for part in parts),
+        )
