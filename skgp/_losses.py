@@ -8,11 +8,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logit, logsumexp, rel_entr
 
 from ._kernels import arrays
 from ._kernels.losses import ABSOLUTE, CANBERRA, SQUARED
-from ._operators import EXP
+from ._operators import EXP, LOGISTIC
 
 LossFunction = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 _TINY = float(np.finfo(float).tiny)
@@ -49,6 +49,8 @@ class Loss:
     # Whether it is the user's code: slow, and known only by its values.
     is_opaque: ClassVar = False
     ceiling: ClassVar = np.inf
+    # Of the sums. Under a link, Newton's step may overshoot by far.
+    longest_step: ClassVar = np.inf
 
     def __call__(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray | None) -> float:
         """The loss, or ``inf`` if it or a prediction is not finite."""
@@ -298,21 +300,63 @@ class Huber(Loss):
         return np.maximum(np.sqrt(variance), 1e-12)
 
 
+class LogSquared(Loss):
+    """``mean(log(y/prediction)**2)``, for log-normal noise. The prediction is the median."""
+
+    power = 1
+    rounds = 3
+
+    def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return _mean(arrays.log(y_pred / y) ** 2, weights)
+
+    def working(
+        self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
+    ) -> Working:
+        """By the secant of the logarithm. Its tangent would aim a long step below zero."""
+        medians = np.where(sums > 0, sums, y)
+        logs = np.clip(np.log(y / medians), -60, 60)
+        secants = np.divide(logs, np.expm1(logs), out=np.ones(logs.shape), where=logs != 0)
+        level = np.exp(np.log(y).mean())
+        return Working(weights * secants * np.clip(level / medians, 1e-100, 1e100) ** 2, y)
+
+    def best_constant(self, y: np.ndarray, weights: np.ndarray) -> float:
+        return float(y[0] * np.exp(_mean(np.log(y / y[0]), weights)))
+
+    def rounding(self, y_rounding: float) -> float:
+        return 1e-26
+
+    def check_domain(self, y: np.ndarray) -> None:
+        if y.min() <= 0:
+            raise ValueError(
+                f'noise="lognormal" needs a target that is positive, but it goes down to '
+                f'{y.min():g}. Mark values under a limit with censored, or use noise="power".'
+            )
+
+
 class Deviance(Loss):
-    """A mean deviance under the log link. The variance is the mean to ``variance_power``."""
+    """A mean deviance. By default the link is log, and the variance a power of the mean."""
 
     link = Link(np.log, np.exp, EXP)
     variance_power: ClassVar[int]
+    longest_step = 2.0
     power = 1
 
     def origin(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, working: Working
     ) -> float:
         """A deviance is scaled by Pearson's dispersion, which for rare events is far larger."""
-        means = np.exp(sums)
-        dispersion = _mean((y / means - 1) ** 2 * means ** (2 - self.variance_power), weights)
-        gap = self(y, means, weights) - float(dispersion)
+        means = self.link.to_prediction(sums)
+        gap = self(y, means, weights) - self.dispersion(y, means, weights)
         return min(0.0, gap) if np.isfinite(gap) else 0.0
+
+    def dispersion(self, y: np.ndarray, means: np.ndarray, weights: np.ndarray) -> float:
+        return float(_mean((y / means - 1) ** 2 * means ** (2 - self.variance_power), weights))
+
+    def variances(self, y: np.ndarray, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """But for a factor. A mean outside the domain gets that of one near the target."""
+        level = _mean(y, weights)
+        means = np.maximum(np.where(means > 0, means, y / 2 + level / 2) / level, 1e-30)
+        return means**self.variance_power
 
     @property
     def unlinked(self) -> Loss:
@@ -333,14 +377,12 @@ class _OfTheMean(Loss):
     def working(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
     ) -> Working:
-        level = _mean(y, weights)
-        means = np.maximum(np.where(sums > 0, sums, y / 2 + level / 2) / level, 1e-30)
-        return Working(weights / means**self.deviance.variance_power, y)
+        return Working(weights / self.deviance.variances(y, sums, weights), y)
 
     def origin(
         self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, working: Working
     ) -> float:
-        return self.deviance.origin(y, np.log(sums), weights, working)
+        return self.deviance.origin(y, self.deviance.link.to_sum(sums), weights, working)
 
     def rounding(self, y_rounding: float) -> float:
         return self.deviance.rounding(y_rounding)
@@ -411,6 +453,50 @@ class Gamma(Deviance):
             )
 
 
+class Binomial(Deviance):
+    """Of proportions, whose weights are their trials. The variance is ``mean*(1 - mean)``."""
+
+    link = Link(logit, expit, LOGISTIC)
+
+    def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return 2 * _mean(rel_entr(y, y_pred) + rel_entr(1 - y, 1 - y_pred), weights)
+
+    def working(
+        self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
+    ) -> Working:
+        means = expit(sums)
+        # A floor on the curvature shortens the step, and leaves the optimum where it is.
+        curvature = np.maximum(means * (1 - means), np.abs(y - means) / 100 + 1e-12)
+        return Working(weights * curvature, sums + (y - means) / curvature)
+
+    def dispersion(self, y: np.ndarray, means: np.ndarray, weights: np.ndarray) -> float:
+        """Single trials have none to estimate."""
+        if np.isin(y, (0, 1)).all():
+            return 1.0
+        return float(_mean((y - means) ** 2 / self.variances(y, means, weights), weights))
+
+    def variances(self, y: np.ndarray, means: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        means = np.where((means >= 0) & (means <= 1), means, y / 2 + 0.25)
+        return np.maximum(means * (1 - means), 1e-14)
+
+    def ideal(self, y: np.ndarray) -> np.ndarray | None:
+        """With 0 or 1 there is none, but this is a start from which Newton does not overshoot."""
+        return logit(y if (y % 1).all() else 0.05 + 0.9 * y)
+
+    def check(self, y: np.ndarray, weights: np.ndarray) -> None:
+        self.check_domain(y)
+        if y.max() == 0 or y.min() == 1:
+            raise ValueError(f'loss="binomial" needs both outcomes, but every row is {y[0]:g}.')
+
+    def check_domain(self, y: np.ndarray) -> None:
+        if y.min() < 0 or y.max() > 1:
+            worst = y.max() if y.max() > 1 else y.min()
+            raise ValueError(
+                f'loss="binomial" needs a proportion from 0 to 1, but the target has {worst:g}. '
+                "Divide the successes by the trials, and give the trials as sample_weight."
+            )
+
+
 def _log_gap(ratio: np.ndarray) -> np.ndarray:
     return ratio - 1 - arrays.log(ratio)
 
@@ -425,6 +511,7 @@ class LogLoss(Loss):
     rivals: np.ndarray | float = 0.0
     counts: np.ndarray | float = 1.0
     power = 1
+    longest_step = 2.0
 
     def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return _mean(arrays.softplus((y_pred - self.rivals) * (1 - 2 * y)), weights)
@@ -596,7 +683,7 @@ LOSSES: dict[str, type[Loss]] = {
     "huber": Huber,
 }
 # A search must put these links into its formulas, which only the search for sums does.
-LINKED_LOSSES: dict[str, type[Loss]] = {"poisson": Poisson, "gamma": Gamma}
+LINKED_LOSSES: dict[str, type[Loss]] = {"poisson": Poisson, "gamma": Gamma, "binomial": Binomial}
 
 
 def make_loss(loss: str | LossFunction, **parameters: float) -> Loss:

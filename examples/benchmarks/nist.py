@@ -70,7 +70,9 @@ def run(problem, seed):
     # Loads the compiled solver, which a process does once.
     FormulaRegressor().fit(problem.X, problem.y)
     start = perf_counter()
-    model = FormulaRegressor(formula=problem.formula, random_state=seed).fit(problem.X, problem.y)
+    # NIST certifies plain least squares, though some of its residuals are uneven or correlated.
+    model = FormulaRegressor(formula=problem.formula, noise="constant", random_state=seed)
+    model.fit(problem.X, problem.y)
     seconds = perf_counter() - start
     values, errors = np.transpose(list(problem.constants.values()))
     squares = ((problem.y - model.predict(problem.X)) ** 2).sum()

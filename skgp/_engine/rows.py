@@ -41,6 +41,8 @@ class Rows:
 
     ``sigma`` has the standard deviation of each target, if the user knows it. ``counts`` has the
     user's own weights, if they may say how often each row was seen: uneven, and whole.
+    ``given_weights`` has them whatever they are, unless all are 1. ``sigma_X`` has the standard
+    deviations of the features.
     """
 
     def __init__(
@@ -50,11 +52,15 @@ class Rows:
         weights: np.ndarray | None = None,
         sigma: np.ndarray | None = None,
         counts: np.ndarray | None = None,
+        given_weights: np.ndarray | None = None,
+        sigma_X: np.ndarray | None = None,
     ) -> None:
         self.X = X
         self.y = y
         self.sigma = sigma
         self.counts = counts
+        self.given_weights = given_weights
+        self.sigma_X = sigma_X
         self.weights = np.ones(len(y)) if weights is None else weights / weights.max()
         self.weights /= self.weights.sum()
         self.limits = float(y.min()), float(y.max())
@@ -80,12 +86,18 @@ class Rows:
         return len(self.y)
 
     def take(self, chosen: np.ndarray) -> "Rows":
-        known = (None if column is None else column[chosen] for column in (self.sigma, self.counts))
+        optional = self.sigma, self.counts, self.given_weights, self.sigma_X
+        known = (None if column is None else column[chosen] for column in optional)
         return Rows(self.X[chosen], self.y[chosen], self.weights[chosen], *known)
 
     def in_blocks(self, columns: np.ndarray) -> np.ndarray:
         """Lay out (rows, columns) as (blocks, columns, rows), with the last row as padding."""
         return _lay_out(columns, aligned(self.n_blocks, columns.shape[1], self.block_rows))
+
+    @property
+    def has_one_sign(self) -> bool:
+        """Of the target."""
+        return self.limits[0] > 0 or self.limits[1] < 0
 
     @property
     def is_small(self) -> bool:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,19 +17,22 @@ from .._engine.deferred import settled
 from .._engine.forms import Form
 from .._inference.equivalents import equivalents_of
 from .._inference.last_fit import fitted_model
+from .._inference.noise.censoring import censored_loss
 from .._losses import LINKED_LOSSES, LOSSES, Loss, LossFunction, make_loss
 from .._search.formula.fit import fit_form
+from .._search.formula.mixed import fit_mixed
 from ..expression import Expression, Primitive
 from ..expression._categories import Label
 from ..expression._names import spell
 from ..expression._table import Table
+from .core.experiments import EXPERIMENT_RULES, ClusterMixin
 from .core.fitting import _all_or_nothing, _draw_seed
 from .core.idle_settings import warn_of_idle_settings
 from .core.inverse import InverseMixin
 from .core.parameters import FUNCTION, NONE, RULES, Rule, check_parameters, instance, one_of
 from .core.storage import StorageMixin
 from .core.uncertainty import UncertaintyMixin
-from .inputs import data
+from .inputs import data, experiment
 from .inputs.categories import warn_of_spellings
 from .inputs.columns import table_of
 from .inputs.given_formula import checked_bounds, checked_initial, fitted_expression, read_form
@@ -39,7 +43,12 @@ _RULES = {
     "formula": instance(str | Expression, "a text or an Expression") | NONE,
     "initial": _BY_NAME,
     "bounds": _BY_NAME,
-    "noise": one_of(["constant", "relative", "auto", "power"]),
+    **EXPERIMENT_RULES,
+    "random_effects": Rule(
+        lambda v: isinstance(v, list | tuple) and all(isinstance(name, str) for name in v),
+        "a list of the names of constants",
+    )
+    | NONE,
     "loss": one_of(LOSSES | LINKED_LOSSES) | FUNCTION,
     "quantile": RULES["quantile"],
     "primitives": Rule(
@@ -51,7 +60,9 @@ _RULES = {
 
 
 @dataclass(eq=False, repr=False)
-class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMixin, BaseEstimator):
+class FormulaRegressor(
+    UncertaintyMixin, InverseMixin, ClusterMixin, RegressorMixin, StorageMixin, BaseEstimator
+):
     """Fit the constants of a given formula, with no need of starting values.
 
     Constants that enter linearly are solved for. The others start from thousands of values drawn
@@ -70,20 +81,28 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
         is the result unless another is better. ``"a"`` is for all labels, ``"a[S1]"`` for one.
     bounds : dict of str to (low, high), default=None
         Limits of constants, by the same names, with None for an open end.
-    noise : {"constant", "relative", "power", "auto"}, default="constant"
+    noise : {"auto", "constant", "relative", "power", "lognormal"}, default="auto"
         Whether the standard deviation of ``y`` is the same on every row, in proportion to the
-        prediction, or a floor plus a fitted power of its magnitude. "auto" takes the one that
-        describes the data most briefly. "relative" and "power" need the RMSE and no ``sigma``.
+        prediction, or a floor plus a fitted power of its magnitude. "auto" chooses among these by
+        description length, much like BIC. Under "lognormal", ``log(y)`` is normal about the
+        logarithm of the formula. The last three need the RMSE and no ``sigma``.
     random_state : int, RandomState, Generator or None, default=None
         Draws the starting values. An int makes fits repeat to the last digit.
-    loss : {"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma"} or callable, \
-            default="rmse"
+    loss : {"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma", "binomial"} or \
+            callable, default="rmse"
         What to minimise, as in :class:`SymbolicRegressor`. The formula is the prediction itself:
         no link is added, so write ``exp(...)`` for a log-linear model.
     quantile : float, default=0.5
         The quantile to predict under ``loss="quantile"``.
     primitives : list of Primitive, default=()
         Further functions that the text may call.
+    cluster : "auto", str, int or None, default="auto"
+        The column of labels whose rows may share an error, such as the subject of repeated
+        measures. The errors are then cluster-robust. "auto" takes any column of labels or whole
+        numbers that the residuals show, unless the formula reads it as a number.
+    random_effects : list of str or None, default=None
+        Constants by label whose values are drawn from a normal distribution each, which is
+        fitted by maximum likelihood. ``constants_["a"]`` is then the mean of ``a[subject]``.
 
     Attributes
     ----------
@@ -91,13 +110,18 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
         The formula with the fitted numbers.
     constants_ : dict of str to float
         The fitted constants, in the order of their first appearance. Those by label are
-        ``"a[S1]"``, ``"a[S2]"``, ... A gap or an unseen label gets their median.
+        ``"a[S1]"``, ``"a[S2]"``, ... A gap or an unseen label gets their median. The means of
+        random effects come last.
     standard_errors_ : dict of str to float
         Their standard errors; ``inf`` for one that the data does not determine.
     covariance_ : ndarray of shape (n_constants, n_constants)
         Their covariance, in the same order.
     noise_ : str
-        "constant", "relative" or "power"; or the name of a loss that brings its own noise.
+        "constant", "relative" or "power"; "lognormal"; or the name of a loss that brings its noise.
+    cluster_ : str, int or None
+        The column whose labels share an error, by its name or else its position.
+    variance_components_ : dict of str to float
+        The variance of each random effect between its labels.
     n_features_in_ : int
         The number of features seen in ``fit``.
     feature_names_in_ : ndarray of str
@@ -118,12 +142,14 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
     formula: str | Expression | None = None
     initial: Mapping[str, float] | None = None
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None
-    noise: str = "constant"
+    noise: str = "auto"
     random_state: int | np.random.RandomState | np.random.Generator | None = None
     _: KW_ONLY
     loss: str | LossFunction = "rmse"
     quantile: float = 0.5
     primitives: Sequence[Primitive] = ()
+    cluster: str | int | None = "auto"
+    random_effects: Sequence[str] | None = None
 
     def fit(
         self,
@@ -132,6 +158,8 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
         sample_weight: ArrayLike | None = None,
         *,
         sigma: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
+        sigma_X: ArrayLike | None = None,
     ) -> Self:
         """Fit the constants. After an error the estimator holds what it held before.
 
@@ -144,9 +172,16 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row, of which only the ratios count. Without ``sigma``, a row of
             twice the weight is taken to have half the variance. Rows of weight zero are dropped.
+            Under ``loss="binomial"`` it is the number of trials.
         sigma : float or array-like of shape (n_samples,), default=None
             The standard deviation of each ``y``, or one for all. The standard errors then come
             from it, and not from the residuals.
+        censored : array-like of shape (n_samples,), default=None
+            -1 where the true value is at or below ``y``, as under a limit of detection; 1 where
+            it is at or above; and else 0. It needs the RMSE.
+        sigma_X : float or array-like of shape (n_samples, n_features), default=None
+            The standard deviations of the features, for orthogonal distance regression. It needs
+            ``sigma`` and the RMSE.
 
         Returns
         -------
@@ -155,23 +190,27 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
         """
         check_parameters(self, _RULES)
         warn_of_idle_settings(self)
-        loss, noise = self._loss_and_noise(sigma is not None)
+        given = data.FitArguments(X, y, sample_weight, None, None, sigma, None, censored, sigma_X)
+        loss, noise = self._loss_and_noise(given)
         with _all_or_nothing(self), np.errstate(all="ignore"):
             table = table_of(self, X, reset=True)
             y = data.checked_target(self, y, table.n_rows)
             weights = data.checked_weights(sample_weight, len(y))
-            sigma = data.checked_sigma(sigma, len(y))
-            kept = np.flatnonzero(weights)
-            form = self._form(table, kept)
+            form = self._form(table, np.flatnonzero(weights))
             X = check_gaps(form.formula, data.checked_features(self, X, reset=False))
-            rows = data.split_rows(X, y, weights, sigma, None, None, 0).training
+            clusters = experiment.cluster_candidates(self.cluster, table, X, form)
+            rows, kept, censoring = data.checked_rows(self, given, X, y, weights, weights)
+            if censoring is not None:
+                loss = censored_loss(loss, censoring).with_sigma_of(rows)
             loss.check(rows.y, rows.weights)
             bounds = checked_bounds(self.bounds, form)
             initial = checked_initial(self.initial, form, bounds)
             rng = np.random.default_rng(_draw_seed(self.random_state))
             text = str(form)
             form = through_zeros(form, rows.X)
-            if (fit := fit_form(form, rows, loss, noise, initial, bounds, rng)) is None:
+            symbols = experiment.random_symbols(self.random_effects, form)
+            search = partial(fit_mixed, symbols=symbols) if symbols else fit_form
+            if (fit := search(form, rows, loss, noise, initial, bounds, rng)) is None:
                 raise _undefined(form, rows.X, kept)
             form = fit.form
             check_limits(form, rows.X, np.abs(rows.y).max() or 1.0, kept)
@@ -184,6 +223,7 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
                 row_numbers=kept,
                 follows_residuals=self.noise == "auto",
                 bounds=bounds,
+                clusters=clusters.take(kept),
             )
             assert model.form is not None
             parameters = replace(
@@ -222,18 +262,30 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
         X = data.checked_features(self, X, reset=False)
         return self.expression_._predict(check_gaps(self.expression_._formula, X))
 
-    def _loss_and_noise(self, has_sigma: bool) -> tuple[Loss, str]:
+    @property
+    def variance_components_(self) -> dict[str, float]:
+        """The variance of each random effect between its labels."""
+        noises = self._fitted("variance_components_").noises.values()
+        effects = [noise.random_effects for noise in noises if noise.random_effects]
+        return dict(effects[0].variances or {}) if effects else {}
+
+    def _loss_and_noise(self, given: data.FitArguments) -> tuple[Loss, str]:
+        """With the kind of variance function to fit beside the loss."""
+        experiment.check_combination(
+            self.loss, self.noise, given.sigma, given.censored, given.sigma_X
+        )
+        if self.random_effects and self.loss not in ["rmse", *LINKED_LOSSES]:
+            raise ValueError(
+                'random_effects needs the loss "rmse", "poisson", "gamma" or "binomial".'
+            )
+        if self.random_effects and given.censored is not None:
+            raise ValueError(
+                "random_effects and censored cannot be given together. Let the constants go by "
+                "label as fixed effects, or share them and name the column in cluster."
+            )
         loss = make_loss(self.loss, quantile=self.quantile).unlinked
-        if has_sigma and self.loss in tuple(LINKED_LOSSES):
-            raise ValueError(f'loss="{self.loss}" says how the noise varies, so it takes no sigma.')
-        if self.noise in ("relative", "power"):
-            if has_sigma:
-                raise ValueError(
-                    f'sigma gives the noise of each row, so noise cannot be "{self.noise}".'
-                )
-            if not loss.is_squares:
-                raise ValueError(f'noise="{self.noise}" needs loss="rmse".')
-        return loss, self.noise if loss.is_squares and not has_sigma else "constant"
+        loss = experiment.under_noise(loss, self.noise)
+        return loss, self.noise if loss.is_squares and given.sigma is None else "constant"
 
     def _form(self, table: Table, kept: np.ndarray) -> Form:
         """Read the formula, and note the columns to read as labels. Unused text has none."""
@@ -248,7 +300,14 @@ class FormulaRegressor(UncertaintyMixin, InverseMixin, RegressorMixin, StorageMi
         named = hasattr(self, "feature_names_in_")
         every = range(table.n_columns)
         features = tuple(map(str, self.feature_names_in_ if named else (f"x{j}" for j in every)))
-        form = read_form(self.formula, features, named, tuple(self.primitives), labels_of)
+        form = read_form(
+            self.formula,
+            features,
+            named,
+            tuple(self.primitives),
+            labels_of,
+            self.random_effects or (),
+        )
         numeric = form.formula.numeric_columns()
         labels = form.formula.categories
         self._categories_in_ = {

@@ -97,6 +97,13 @@ def calibration_of(
     rows = fit.rows
     used = rows.X[:, fit.form.formula.numeric_columns()]
     found = Calibration(np.array([np.fmin.reduce(used), np.fmax.reduce(used)]))
+    if fit.n_censored and fit.family.name == "lognormal":
+        return replace(found, log_normal=LogNormal(noise.scale / noise.variance.top, 1e-300))
+    if fit.n_censored:
+        # Censored rows have no scores, and those of the others are a biased sample.
+        return replace(
+            found, sigma_curve=None if rows.sigma is None else _sigma_curve(fit.outputs, rows.sigma)
+        )
     if rows.sigma is not None:
         leverages = fit.span.leverages
         scores = (rows.y - fit.outputs) / rows.sigma / np.sqrt(1 - leverages)
@@ -163,7 +170,7 @@ def _log_normal(fit: LinearisedFit, centres: np.ndarray) -> LogNormal | None:
     least = y.min() if min(centres.min(), fit.outputs.min()) < y.min() / 2 else 1e-300
     variance = np.log(y / np.maximum(centres, least)).var()
     deviance = len(y) * np.log(variance) + 2 * np.log(y).sum() + np.log(len(y))
-    is_better = fit.family.name == "gamma" or (
+    is_better = fit.family.name in ("gamma", "lognormal") or (
         deviance + MARGIN < fit.shown_variance.deviance(centres, y - centres)
     )
     deviation = float(np.sqrt(variance * len(y) / fit.df))

@@ -25,6 +25,11 @@ class Covariance:
     # If the noise is correlated: the standard errors under the assumption that this one lacks.
     other_errors: np.ndarray | None = None
     allows_for_correlation: bool = False
+    # Where parameters rest on clusters or labels of their own, the degrees of freedom of each.
+    parameter_df: np.ndarray | None = None
+    # Maximum likelihood gives a variance of ``df/(df + lost_df)`` times the true one. The standard
+    # errors are left so, as other programs report them, and the intervals make up for it.
+    lost_df: int = 0
 
     @classmethod
     def of(cls, span: ColumnSpace, factor: np.ndarray, df: float) -> "Covariance":
@@ -48,9 +53,18 @@ class Covariance:
         matrix[self.undetermined, self.undetermined] = np.inf
         return matrix
 
-    def quantile(self, coverage: float) -> float:
-        """The half-width of an interval, in standard errors."""
-        return float(student(self.df, coverage))
+    def quantile(self, coverage: float, places: Any = None, effects: Any = 1.0) -> float:
+        """The half-width of an interval, in standard errors.
+
+        For a function of those parameters, each of which has that effect on its error, the degrees
+        of freedom are Satterthwaite's.
+        """
+        df = self.df
+        if self.parameter_df is not None and places is not None and np.any(effects):
+            dfs = self.parameter_df[places]
+            shares = np.square(effects) / np.square(effects).sum()
+            df = min(1 / (shares**2 / dfs).sum(), max(self.df, dfs.max()))
+        return float(student(df, coverage) * np.sqrt(1 + self.lost_df / max(df, 1)))
 
     def correlations(self, places: Any) -> np.ndarray:
         errors = norms(self.factor[places])
@@ -78,16 +92,23 @@ def student(df: float, coverage: Any) -> Any:
     return special.stdtrit(np.clip(df, 1, 1e12), (1 + coverage) / 2)
 
 
-def sandwich(span: ColumnSpace, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def sandwich(
+    span: ColumnSpace, left: np.ndarray, right: np.ndarray, prior: float = 0.0
+) -> np.ndarray:
     """The factor of the sandwich estimator, whose meat on the basis is ``left.T @ right``.
 
     Among the parameters of many labels only the diagonal is taken, which keeps them in blocks.
+    ``prior`` is the variance of the rows of a penalty, which the span's basis leaves out.
     """
     n = span.n_shared
     meat = np.nan_to_num(left[:, :n].T @ right[:, :n], posinf=0.0, neginf=0.0)
+    if prior:
+        meat += prior * (np.eye(n) - span.basis[:, :n].T @ span.basis[:, :n])
     variances, axes = np.linalg.eigh(meat)
     shared = span.to_basis[:, :n] @ (axes * np.sqrt(np.maximum(variances, 0.0)))
     if not span.n_local:
         return shared
     by_block = np.abs(span.block_sums(left[:, n:] * right[:, n:]))
+    if prior:
+        by_block += prior * np.maximum(1 - span.block_sums(span.basis[:, n:] ** 2), 0.0)
     return np.column_stack([shared, span.to_basis[:, n:] * np.sqrt(by_block)[span.blocks]])

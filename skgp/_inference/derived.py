@@ -57,7 +57,7 @@ def estimated(
     effects = gradient * errors
     unit = float(norms(effects)) or 1.0
     error = unit * np.sqrt(max(effects / unit @ correlations @ effects / unit, 0.0))
-    root = covariance.quantile(coverage)
+    root = covariance.quantile(coverage, places, np.nan_to_num(effects / unit))
     if covariance.undetermined[places].any() or not errors.any():
         # Such as the product of two constants of which neither is known.
         return Estimate(float(value), float(error), value - root * error, value + root * error)

@@ -6,6 +6,7 @@ Candès, Ramdas and Tibshirani, "Predictive inference with the jackknife+".
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special, stats
@@ -19,7 +20,7 @@ from .tests_of_fit import rejections
 
 # With this many rows outside an interval, their quantile counts as much as Student's.
 _TRUSTED_TAIL = 5.0
-_POSITIVE = "poisson", "gamma"
+_POSITIVE = "poisson", "gamma", "lognormal", "proportion"
 
 
 def interval(
@@ -37,17 +38,19 @@ def interval(
     # Where a given formula has no value, a guard's stand-in gets no finite interval.
     form = model.form.restored(expression, is_strict=not model.is_found)
     centres = expression._predict(X)
-    outputs, jacobian = jacobian_of(form, X, model.parameters.best)
-    extended = _with_typical(covariance, form)
+    outputs, jacobian = jacobian_of(form, X, model.parameters.best[: len(form.names)])
+    extended = _with_typical(covariance, form, model.parameters.names)
     curve_errors = np.hypot(
         norms(jacobian.times(extended.factor)),
-        _of_new_labels(model.parameters.best, covariance, form, jacobian, coverage),
+        _of_new_labels(model, form, jacobian, coverage),
     )
     if of == "curve":
         low, high = _band(family, outputs, covariance.quantile(coverage) * curve_errors)
         ends = np.array([np.minimum(low, centres), np.maximum(high, centres)])
     elif family == "poisson":
         ends = _counts(model, centres, curve_errors, coverage, covariance.df)
+    elif family == "proportion":
+        ends = _proportions(model, centres, curve_errors, coverage)
     else:
         beyond = _beyond(model.calibration.box, X[:, form.formula.numeric_columns()])
         ends = _observations(model, centres, curve_errors, beyond, coverage, sigma)
@@ -55,15 +58,20 @@ def interval(
     is_inestimable = norms(scaled.times(extended.null_space)) > OVERLAP * norms(scaled.values)
     is_open = is_inestimable | ~np.isfinite(outputs) | np.isnan(ends).any(axis=0)
     ends = np.where(is_open, [[0.0 if family in _POSITIVE else -np.inf], [np.inf]], ends)
+    if family == "proportion":
+        return np.minimum(ends, 1.0)
     return special.expit(ends) if family == "binomial" else ends
 
 
-def _with_typical(covariance: Covariance, form: Form) -> Covariance:
-    """With a row for each typical value, as the mean of its labels' values."""
+def _with_typical(covariance: Covariance, form: Form, names: list[str]) -> Covariance:
+    """With a row for each typical value: a random effect's mean, or that of the labels' values."""
+    n = len(form.names)
     factor = covariance.factor
     lengths = covariance.lengths
     null_space = covariance.null_space
-    for places in (form.spans[symbol] for symbol in form.by_label):
+    for symbol in form.by_label:
+        name = form.symbols[symbol]
+        places: Any = [names.index(name, n)] if name in names[n:] else form.spans[symbol]
         length = lengths[places].mean()
         mean_factor = factor[places].mean(axis=0)
         mean_null = length * (null_space[places].T / lengths[places]).mean(axis=1)
@@ -72,17 +80,30 @@ def _with_typical(covariance: Covariance, form: Form) -> Covariance:
         factor = np.vstack([factor, mean_factor])
         null_space = np.vstack([null_space, mean_null])
         lengths = np.append(lengths, length)
-    return replace(covariance, factor=factor, lengths=lengths, null_space=null_space)
+    kept = np.r_[:n, len(names) : len(factor)]
+    return replace(
+        covariance, factor=factor[kept], lengths=lengths[kept], null_space=null_space[kept]
+    )
 
 
 def _of_new_labels(
-    best: np.ndarray, covariance: Covariance, form: Form, jacobian: Jacobian, coverage: float
+    model: FittedModel, form: Form, jacobian: Jacobian, coverage: float
 ) -> np.ndarray:
     """An unseen label's parameters are random effects, drawn from where the others were."""
+    best = model.parameters.best
+    covariance = model.parameters.covariance
     errors = np.zeros(len(jacobian.values))
-    for column in {lookup.column for lookup in form.by_label.values()}:
-        assert jacobian.places is not None
-        symbols = [symbol for symbol, lookup in form.by_label.items() if lookup.column == column]
+    if jacobian.places is None or covariance is None:
+        return errors
+    random_effects = model.noise.random_effects
+    variances = (random_effects and random_effects.variances) or {}
+    for name, variance in variances.items():
+        symbol = form.symbols.index(name)
+        is_new = jacobian.places[:, symbol] >= len(form.names)
+        errors = np.hypot(errors, is_new * jacobian.values[:, symbol] * np.sqrt(variance))
+    fixed = {s: by.column for s, by in form.by_label.items() if form.symbols[s] not in variances}
+    for column in set(fixed.values()):
+        symbols = [symbol for symbol in fixed if fixed[symbol] == column]
         places = np.transpose([np.arange(len(form.names))[form.spans[s]] for s in symbols])
         values = best[places[~covariance.undetermined[places].any(axis=1)]]
         values = values if len(values) > 1 else best[places]
@@ -98,6 +119,10 @@ def _of_new_labels(
 
 def _band(family: str, outputs: np.ndarray, widths: np.ndarray) -> np.ndarray:
     sides = np.array([-widths, widths])
+    if family == "proportion":
+        spread = outputs * (1 - outputs)
+        by_odds = special.expit(special.logit(outputs) + sides / spread)
+        return np.where(spread > 0, by_odds, np.clip(outputs + sides, 0.0, 1.0))
     if family in _POSITIVE:
         return np.where(outputs > 0, outputs * np.exp(sides / outputs), np.maximum(sides, 0.0))
     return outputs + sides
@@ -119,6 +144,16 @@ def _counts(
     is_few = (means / units < 1e4) & (variances / units**2 < 1e10)
     ends[:, is_few] = units[is_few] * stats.nbinom.ppf(tails, shape[is_few], share[is_few])
     return np.where(centres > 0, ends, [[0.0], [np.nan]])
+
+
+def _proportions(
+    model: FittedModel, centres: np.ndarray, curve_errors: np.ndarray, coverage: float
+) -> np.ndarray:
+    """From the binomial law with as few trials as give the variance of the noise and the curve."""
+    means = np.clip(centres, 1e-12, 1 - 1e-12)
+    shares = model.noise.scale**2 + curve_errors**2 / (means * (1 - means))
+    trials = np.clip(np.rint(1 / shares), 1, 1e9)
+    return stats.binom.ppf(np.array([[1 - coverage], [1 + coverage]]) / 2, trials, means) / trials
 
 
 def _observations(
@@ -170,7 +205,8 @@ def _multiplier(model: FittedModel, table: np.ndarray, coverage: float) -> float
         return float(special.ndtri((1 + coverage) / 2))
     expected = student(fit.df, coverage)
     if not len(scores):
-        return float(expected)
+        covariance = model.parameters.covariance
+        return covariance.quantile(coverage) if covariance and noise.n_censored else float(expected)
     seen = np.interp(coverage, np.append(0.0, probabilities), np.append(0.0, scores))
     seen *= max(1.0, expected / student(fit.df, probabilities[-1]))
     # Few rows can show that the tails are heavy, but hardly that they are light.

@@ -92,17 +92,25 @@ class ColumnSpace(NamedTuple):
         shared = self.basis[:, : self.n_shared]
         left = table - shared @ (shared.T @ table)
         if self.n_local:
-            local = _by_block(self.basis[:, self.n_shared :], self.row_blocks)
+            local = by_block(self.basis[:, self.n_shared :], self.row_blocks)
             left -= local @ (local.T @ table)
         return left
+
+    def overlap(self, columns: sparse.csr_matrix) -> float:
+        """The squared length of the columns' projection on this space."""
+        squares = np.square(columns.T @ self.basis[:, : self.n_shared]).sum()
+        if self.n_local:
+            local = by_block(self.basis[:, self.n_shared :], self.row_blocks)
+            squares += (columns.T @ local).power(2).sum()
+        return float(squares)
 
     def step(self, residuals: np.ndarray) -> np.ndarray:
         """The Gauss-Newton step."""
         n = self.n_shared
         change = self.to_basis[:, :n] @ (residuals @ self.basis[:, :n])
         if self.n_local:
-            by_block = self.block_sums(self.basis[:, n:] * residuals[:, None])
-            change += (self.to_basis[:, n:] * by_block[self.blocks]).sum(axis=1)
+            sums = self.block_sums(self.basis[:, n:] * residuals[:, None])
+            change += (self.to_basis[:, n:] * sums[self.blocks]).sum(axis=1)
         return change
 
     def block_sums(self, table: np.ndarray) -> np.ndarray:
@@ -135,13 +143,16 @@ def span_of_information(information: np.ndarray, is_free: np.ndarray) -> ColumnS
     return ColumnSpace(to_basis[:0], to_basis, lengths, null_space)
 
 
-def span_of(jacobian: Jacobian, form: Form) -> ColumnSpace:
-    """The column with the most parameters by label gets blocks, if they are many."""
+def span_of(jacobian: Jacobian, form: Form, n_more: int = 0) -> ColumnSpace:
+    """The column with the most parameters by label gets blocks, if they are many.
+
+    ``n_more`` shared parameters follow the form's own.
+    """
     values, places = jacobian
     if places is None:
         return span_of_matrix(values)
     local = _local_parameters(form)
-    blocks = np.full(len(form.names), -1)
+    blocks = np.full(len(form.names) + n_more, -1)
     blocks[local] = np.arange(len(local))[:, None]
     shared = np.flatnonzero(blocks < 0)
     is_local = blocks[places[0]] >= 0
@@ -152,17 +163,17 @@ def span_of(jacobian: Jacobian, form: Form) -> ColumnSpace:
 
     row_blocks = blocks[places[:, is_local.argmax()]]
     within = _within_blocks(values[:, is_local], row_blocks, len(local))
-    spanned = _by_block(within.basis, row_blocks, len(local))
+    spanned = by_block(within.basis, row_blocks, len(local))
     overlap = spanned.T @ table
     rest = span_of_matrix(table - spanned @ overlap, _lengths(table))
     # How the blocks' parameters answer a change of the shared ones.
     answers = -within.to_basis @ overlap.reshape(*local.shape, len(shared))
-    lengths = np.empty(len(form.names))
+    lengths = np.empty(len(blocks))
     lengths[shared] = rest.lengths
     lengths[local] = within.lengths
 
     def joined(of_shared: np.ndarray, answered: np.ndarray, of_blocks: np.ndarray) -> np.ndarray:
-        whole = np.zeros((len(form.names), of_shared.shape[1] + of_blocks.shape[2]))
+        whole = np.zeros((len(blocks), of_shared.shape[1] + of_blocks.shape[2]))
         whole[shared, : of_shared.shape[1]] = of_shared
         whole[local] = np.concatenate([answered, of_blocks], axis=2)
         return whole
@@ -215,7 +226,8 @@ def _within_blocks(columns: np.ndarray, blocks: np.ndarray, n: int) -> ColumnSpa
     return ColumnSpace(basis, to_basis, lengths, null_space)
 
 
-def _by_block(columns: np.ndarray, blocks: np.ndarray, n_blocks: int = 0) -> sparse.csr_matrix:
+def by_block(columns: np.ndarray, blocks: np.ndarray, n_blocks: int = 0) -> sparse.csr_matrix:
+    """With columns of their own for the rows of each block."""
     n, width = columns.shape
     places = blocks[:, None] * width + np.arange(width)
     shape = n, max(n_blocks, blocks.max() + 1) * width

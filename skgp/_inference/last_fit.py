@@ -12,20 +12,34 @@ from .._engine.forms import Form
 from .._engine.rows import Rows
 from .._losses import Loss
 from .calibration import LogNormal, calibration_of, optimism
+from .censored import CensoredFit
 from .covariance import Covariance, sandwich
 from .descent import converge
 from .digest import digests_of
 from .jacobian import norms
 from .layout import layout_of
 from .linearised import LinearisedFit, is_rounding
+from .mixed import MixedFit
 from .model import Diagnostics, FittedModel, StoredForm
 from .naming import without_redundant
+from .noise.censoring import Censored
+from .noise.clusters import Candidates, Clustered, clusters_shown
 from .noise.correlation import Correlation
 from .noise.model import NoiseModel
 from .noise.outliers import Outliers, find_outliers
+from .noise.replicates import replicate_groups
+from .orthogonal import shifted_rows
 from .parameters import Parameters
 from .profiles import Traces, profile_formula
-from .tests_of_fit import FitTests, against_sigma, correlation_shown, run_tests_of_fit
+from .reweighting import chosen, reweighted
+from .tests_of_fit import (
+    FitTest,
+    FitTests,
+    against_pile,
+    against_sigma,
+    correlation_shown,
+    run_tests_of_fit,
+)
 
 # Past these, a sample stands for the rows: for a search's own model, and for the rest of its front.
 _ROWS_OF_CHOSEN = 50_000
@@ -65,6 +79,7 @@ def fitted_model(
     provenance: Provenance | None = None,
     follows_residuals: bool = False,
     bounds: np.ndarray | None = None,
+    clusters: Candidates | None = None,
 ) -> FittedModel:
     """``form`` holds the printed numbers, and any link. ``noise`` weights the rows.
 
@@ -73,43 +88,49 @@ def fitted_model(
     """
     is_found = provenance is not None
     is_chosen = provenance is None or provenance.is_chosen
-    noise = replace(noise, has_sigma=rows.sigma is not None)
+    noise = replace(noise, has_sigma=rows.sigma is not None, has_sigma_X=rows.sigma_X is not None)
     n_unnamed = max(0, provenance.n_counted - len(form.symbols)) if provenance else 0
     with np.errstate(all="ignore"):
-        whole = LinearisedFit(form, rows, loss.unlinked, noise, form.values, follows_residuals)
+        whole = _linearised(form, rows, loss.unlinked, noise, follows_residuals)
         limit = _row_limit(loss, is_chosen) if is_found or loss.is_opaque else len(rows)
         printed, seen, share, n_copies = _sampled(whole, limit)
         fit = _best_fit(printed, provenance, share == 1) if provenance else printed
         form = fit.form
+        noise = fit.noise
         if bounds is None:
             bounds = np.tile([[-np.inf], [np.inf]], len(form.names))
 
         layout = layout_of(fit.rows)
         used = sorted({*form.formula.columns(), *(by.column for by in form.by_label.values())})
-        tests: FitTests = {}
-        if fit.df > 0 and not fit.is_exact:
-            residuals = fit.homoscedastic_residuals
-            tests = run_tests_of_fit(residuals, layout, fit.outputs, used, is_chosen)
-        shown = _noise_shown(fit, correlation_shown(tests, fit.df, layout, used))
+        tests, correlation = _examined(fit, used, clusters and clusters.take(seen), provenance)
+        shown = fit.with_components(_noise_shown(fit, correlation))
         if shown.has_sigma:
             tests |= against_sigma(shown.dispersion * fit.df, fit.df)
         covariance, hidden_noise = _covariance(
             fit, shown.correlation, share, may_widen=is_found or follows_residuals
         )
+        covariance = fit.completed(covariance)
         calibration = calibration_of(fit, shown, covariance, printed.outputs, hidden_noise)
         # The skewed noise of counts, amounts and classes has no rule for outliers.
-        if not fit.family.has_variance:
+        if not (fit.family.has_variance or fit.n_censored):
             outliers = _gross_outliers(fit, row_numbers[seen], calibration.log_normal)
             shown = replace(shown, outliers=outliers)
 
-        parameters = Parameters(list(form.names), np.array(form.values), fit.values, bounds, None)
+        means = list(fit.means.values())
+        parameters = Parameters(
+            [*form.names, *fit.means],
+            np.append(form.values, means),
+            np.append(fit.values, means),
+            np.hstack([bounds, np.tile([[-np.inf], [np.inf]], len(means))]),
+            None,
+        )
         is_short = fit.family.has_profile and fit.relative_offset > 1
         has_converged = is_found or not is_short or parameters.at_bound.any()
         # Short of a minimum, the Jacobian says nothing about the errors.
         covariance = replace(covariance, undetermined=covariance.undetermined | (not has_converged))
         profiles = _profiles(fit, covariance, bounds, is_found, is_chosen and share == 1)
         n_rows = round(fit.repeats.sum() / share)
-        n_parameters = fit.rank + n_unnamed
+        n_parameters = fit.n_parameters + n_unnamed
         log_likelihood = fit.log_likelihood
         diagnostics = Diagnostics(
             n_rows=n_rows,
@@ -125,6 +146,7 @@ def fitted_model(
             n_noise_parameters=noise.n_parameters,
             n_spare=layout.n_distinct - n_parameters,
             rests_on_one_row=fit.rests_on_one_row,
+            weights_read_as=fit.weights_read_as,
         )
         if is_found:
             allowance = optimism(form.formula.codes, diagnostics.df, rows.X.shape[1])
@@ -141,6 +163,55 @@ def fitted_model(
         is_found=is_found,
         is_constant=not used,
     )
+
+
+def _linearised(
+    form: Form, rows: Rows, loss: Loss, noise: NoiseModel, follows_residuals: bool
+) -> LinearisedFit:
+    if isinstance(loss, Censored):
+        loss = loss.with_sigma_of(rows)
+        return CensoredFit(form, rows, loss, noise, form.values, follows_residuals)
+    kind = MixedFit if noise.random_effects else LinearisedFit
+    return kind(form, shifted_rows(form, rows), loss, noise, form.values, follows_residuals)
+
+
+def _examined(
+    fit: LinearisedFit, used: list[int], clusters: Candidates | None, provenance: Provenance | None
+) -> tuple[FitTests, Correlation | None]:
+    """The tests of fit, and the correlation that the residuals show."""
+    if fit.df < 1 or fit.is_exact:
+        return {}, None
+    layout = layout_of(fit.rows)
+    residuals = fit.homoscedastic_residuals
+    is_thorough = provenance is None or provenance.is_chosen
+    shared = None
+    if clusters and clusters.labels:
+        by_symbol = fit.jacobian.values.T[: 2 * _FEW]
+        shapes = np.vstack([np.ones(len(fit.rows)), fit.outputs, *by_symbol])
+        shared = clusters_shown(residuals, shapes, clusters)
+    is_tested = shared is not None and clusters is not None and not clusters.is_given
+    # Labels that only name the replicate groups cannot tell their own error from lack of fit.
+    is_within = shared is not None and not (
+        is_tested and _is_same_partition(shared.correlation.clusters, fit.rows.X[:, used])
+    )
+    tested = shared.within if shared and is_within else residuals
+    tests = run_tests_of_fit(tested, layout, fit.outputs, used, is_thorough)
+    # The F test needs independent rows, and a variance for each that a user's loss does not give.
+    if is_within or fit.family.name == "other":
+        tests.pop("replicates", None)
+    if fit.family.has_scale and not fit.n_censored:
+        tests |= against_pile(fit.rows.y, fit.outputs)
+    if shared is None:
+        return tests, correlation_shown(tests, fit.df, layout, used)
+    # A search could have put these labels into the formula, so they are structure that it left.
+    if provenance and is_tested and shared.correlation.column not in used:
+        tests["cluster"] = FitTest(shared.p_value, shared.correlation.column)
+    return tests, shared.correlation
+
+
+def _is_same_partition(clusters: np.ndarray, X: np.ndarray) -> bool:
+    crossed = replicate_groups(np.column_stack([X, clusters]))
+    return bool(crossed.max() == clusters.max() == replicate_groups(X).max())
 
 
 def _row_limit(loss: Loss, is_chosen: bool) -> int:
@@ -164,7 +235,8 @@ def _sampled(whole: LinearisedFit, limit: int) -> _Sample:
     seen, sample = layout_of(rows).sample(rows, size)
     share = len(sample) / len(rows)
     n_copies = 0
-    if not whole.family.has_variance and (originals := layout_of(sample).originals) is not None:
+    may_be_copies = not (whole.family.has_variance or whole.trusts_noise)
+    if may_be_copies and (originals := layout_of(sample).originals) is not None:
         n_copies = len(sample) - len(originals)
         seen = seen[originals]
         sample = layout_of(sample).without_copies(sample)
@@ -187,6 +259,12 @@ def _best_fit(printed: LinearisedFit, provenance: Provenance, has_all_rows: bool
     # The best fit of a sample is further from that of all the rows than the printed one is.
     if fit.is_exact or fit.df < 1 or fit.loss.is_opaque or not (has_all_rows and len(fit.values)):
         return fit
+    if fit.n_censored and fit.follows_residuals and fit.rows.sigma is None:
+        # The search takes such noise to be even, and under censoring no sandwich can mend that.
+        kind = "constant" if fit.family.has_variance else "auto"
+        if minima := reweighted(fit.form, fit.rows, provenance.unrounded, fit.loss, kind, None):
+            best = chosen(fit.form, fit.rows, fit.loss, minima)
+            return replace(fit, values=best.values, noise=best.noise)
     if fit.is_linear and not fit.noise.variance.power:
         return fit.at(fit.values + fit.step)
     fit = fit.at(provenance.unrounded)
@@ -201,13 +279,14 @@ def _best_fit(printed: LinearisedFit, provenance: Provenance, has_all_rows: bool
 def _noise_shown(fit: LinearisedFit, correlation: Correlation | None) -> NoiseModel:
     rows = fit.rows
     noise = replace(fit.noise, correlation=correlation, is_scale_known=fit.is_scale_known)
-    errors = (rows.y - fit.family.means(fit.outputs)) * np.sqrt(fit.repeats)
+    noise = replace(noise, n_censored=fit.n_censored)
+    errors = fit.errors * np.sqrt(fit.repeats)
     if rows.sigma is not None:
         chi_squared = float(norms(errors / rows.sigma)) ** 2
         return replace(noise, dispersion=chi_squared / fit.df if fit.df > 0 else np.nan)
     if fit.family.name == "binomial":
         return noise
-    if fit.family.name == "poisson":
+    if not fit.family.has_scale:
         pearson = errors / fit.assumed_deviations * np.sqrt(fit.precisions)
         noise = replace(noise, dispersion=float(norms(pearson) ** 2 / max(fit.df, 1)))
     scale = fit.scale
@@ -223,13 +302,16 @@ def _covariance(
 ) -> tuple[Covariance, float]:
     """With the deviation of correlated noise over what the residuals show of it.
 
-    Correlation makes no error narrower, since the pattern may be the formula's fault.
+    Correlation makes no error narrower, since the pattern may be the formula's fault. But clusters
+    do: a comparison within subjects is free of what their rows share.
     """
     span = fit.span
     deviations = np.nan_to_num(fit.meat_deviations / fit.residual_unit, posinf=0.0)
     influences = span.basis * deviations[:, None]
     top = float(np.abs(influences).max(initial=0.0)) or 1.0
-    factor = sandwich(span, influences / top, influences / top) * (top * fit.residual_unit)
+    prior = fit.prior_deviation / fit.residual_unit
+    factor = sandwich(span, influences / top, influences / top, (prior / top) ** 2)
+    factor *= top * fit.residual_unit
     df = np.inf if fit.is_scale_known else fit.df
     independent = Covariance.of(span, factor * np.sqrt(share), df)
     if correlation is None:
@@ -237,7 +319,16 @@ def _covariance(
 
     of_noise = correlation.covariance(fit.residuals)
     influences = span.basis * np.sqrt(fit.residuals.variances)[:, None]
-    widened = sandwich(span, influences, of_noise.times(influences)) * fit.residual_unit
+    widened = sandwich(span, influences, of_noise.times(influences), prior**2) * fit.residual_unit
+    if isinstance(correlation, Clustered):
+        if not np.isfinite(widened).all():
+            return independent, 1.0
+        return replace(
+            Covariance.of(span, widened, of_noise.df),
+            parameter_df=of_noise.parameter_df,
+            other_errors=independent.standard_errors,
+            allows_for_correlation=True,
+        ), 1.0
     ratios = (norms(widened) / norms(factor))[~span.undetermined]
     if not (np.isfinite(widened).all() and ratios.max(initial=0.0) > 1):
         return independent, 1.0
@@ -254,8 +345,12 @@ def _covariance(
 def _explained(fit: LinearisedFit) -> float:
     """R², or under a deviance the share of it that is explained."""
     rows = fit.rows
+    if fit.n_censored or fit.noise.has_sigma_X:
+        return np.nan
     if fit.family.has_variance:
         mean = special.logit(rows.mean) if fit.family.name == "binomial" else rows.mean
+        if fit.family.name == "lognormal":
+            mean = fit.loss.best_constant(rows.y, rows.weights)
         both = np.array([fit.outputs, np.full(len(rows), mean)])
         left, total = fit.family.deviances(rows.y, both, fit.assumed_deviations) @ rows.weights
     else:
@@ -299,6 +394,6 @@ def _profiles(
     width = fit.span.n_shared + fit.span.n_local
     work = 2 * width**2 * len(fit.rows) * max(1, len(fit.form.symbols) // _FEW * is_found)
     is_cheap = work <= (_FOUND_DERIVATIVES if is_found else _GIVEN_DERIVATIVES)
-    if not (is_wanted and is_cheap and fit.family.has_profile):
+    if not (is_wanted and is_cheap and fit.has_profile):
         return None
     return Deferred(partial(profile_formula, fit, covariance, bounds))

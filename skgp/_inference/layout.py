@@ -54,7 +54,8 @@ class Layout:
             groups = self._groups_in(tuple(range(self.X.shape[1])))
             firsts = rows.take(self.originals)
             weights = np.bincount(groups, rows.weights)[groups[self.originals]]
-            self._distinct = Rows(firsts.X, firsts.y, weights, firsts.sigma)
+            known = {"given_weights": firsts.given_weights}
+            self._distinct = Rows(firsts.X, firsts.y, weights, firsts.sigma, **known)
         return self._distinct
 
     def sample(self, rows: Rows, limit: int) -> tuple[np.ndarray, Rows]:

@@ -10,6 +10,7 @@ from scipy import special
 from .._engine.forms import Form
 from .._engine.rows import Rows
 from .._losses import Loss
+from .covariance import Covariance
 from .jacobian import ColumnSpace, Jacobian, jacobian_of, norms, span_of, span_of_matrix
 from .layout import layout_of
 from .noise.families import Family
@@ -32,7 +33,13 @@ def is_rounding(residuals: np.ndarray, y: np.ndarray, roots: np.ndarray) -> bool
     return bool(norms(residuals) <= 1e-12 * norms((y - centre) * roots) + 1e-14 * norms(y * roots))
 
 
-class _Weighted(NamedTuple):
+def relative_offset(span: ColumnSpace, residuals: np.ndarray, df: float) -> float:
+    """Bates and Watts's criterion: the way to the minimum, in standard errors."""
+    tangential = residuals - span.projected_out(residuals[:, None])[:, 0]
+    return float(norms(tangential) / norms(residuals) * np.sqrt(max(df, 1)))
+
+
+class Weighted(NamedTuple):
     roots: np.ndarray
     residuals: np.ndarray
     span: ColumnSpace
@@ -40,7 +47,10 @@ class _Weighted(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearisedFit:
-    """The formula gives the mean, or the log-odds. ``noise`` is what weights the fit."""
+    """The formula gives the mean, or the log-odds. ``noise`` is what weights the fit.
+
+    ``CensoredFit`` and ``MixedFit`` replace the steps that censoring and random effects change.
+    """
 
     form: Form
     rows: Rows
@@ -53,6 +63,53 @@ class LinearisedFit:
     @property
     def family(self) -> Family:
         return self.noise.family
+
+    @property
+    def trusts_noise(self) -> bool:
+        """Whether the fit is right only if ``noise`` is, so that no sandwich could mend it."""
+        return False
+
+    @property
+    def has_profile(self) -> bool:
+        return self.family.has_profile
+
+    @property
+    def profiled_loss(self) -> Loss:
+        """The loss that ``deviances`` has its minimum with."""
+        return self.loss
+
+    @property
+    def n_censored(self) -> int:
+        return 0
+
+    @property
+    def means(self) -> dict[str, float]:
+        """Those of the random effects, which are parameters beyond the form's flat values."""
+        return {}
+
+    @property
+    def prior_deviation(self) -> float:
+        """Of the weighted rows that the random effects' own distribution adds."""
+        return 0.0
+
+    @property
+    def n_parameters(self) -> int:
+        return self.rank
+
+    @property
+    def errors(self) -> np.ndarray:
+        return self.rows.y - self.family.means(self.outputs)
+
+    def deviances(self, outputs: np.ndarray) -> np.ndarray:
+        """By row, in the unit of the squared weighted residuals."""
+        return self.weights * self.family.deviances(self.rows.y, outputs, self.assumed_deviations)
+
+    def completed(self, covariance: Covariance) -> Covariance:
+        return covariance
+
+    def with_components(self, noise: NoiseModel) -> NoiseModel:
+        """With the variances of the random effects."""
+        return noise
 
     @cached_property
     def _at_values(self) -> tuple[np.ndarray, Jacobian]:
@@ -71,14 +128,18 @@ class LinearisedFit:
     def is_linear(self) -> bool:
         """Whether it is linear least squares, for weights that are held."""
         symbols = range(len(self.form.symbols))
-        return self.family.name == "gaussian" and self.form.is_linear_in(symbols)
+        return self.loss.is_squares and self.form.is_linear_in(symbols)
 
     @cached_property
     def repeats(self) -> np.ndarray:
         """Frequency weights: whole ones count rows, if the target is one of a few values."""
         rows = self.rows
         is_rate = self.family.name == "poisson" and (rows.y % 1).any()
-        if rows.counts is None or is_rate or rows.sigma is not None:
+        is_rate = is_rate or self.family.name == "proportion"
+        is_precision = rows.sigma is not None or (
+            self.trusts_noise and not self.family.has_variance
+        )
+        if rows.counts is None or is_rate or is_precision or self.n_censored:
             return np.ones(len(rows))
         is_discrete = self.family.name == "binomial" or layout_of(rows).is_discrete
         return rows.counts if is_discrete else np.ones(len(rows))
@@ -90,6 +151,9 @@ class LinearisedFit:
 
     @cached_property
     def exposures(self) -> np.ndarray:
+        """Of a Poisson rate; or the trials of a proportion."""
+        if self.family.name == "proportion" and self.rows.given_weights is not None:
+            return self.rows.given_weights
         counts = self.rows.counts
         is_exposure = counts is not None and self.family.name == "poisson"
         return counts / self.repeats if is_exposure else np.ones(len(self.rows))
@@ -100,7 +164,9 @@ class LinearisedFit:
         counts = self.rows.y * self.exposures
         is_whole = np.abs(counts - np.rint(counts)).max() < 1e-6
         is_plain = np.abs(self.weights / (self.exposures * self.repeats) - 1).max() < 1e-9
-        return self.family.name in ("poisson", "binomial") and bool(is_whole and is_plain)
+        return (
+            self.family.has_variance and not self.family.has_scale and bool(is_whole and is_plain)
+        )
 
     @cached_property
     def assumed_deviations(self) -> np.ndarray:
@@ -109,20 +175,20 @@ class LinearisedFit:
         return self.noise.deviations(self.outputs) * unit
 
     @cached_property
-    def _pearson(self) -> _Weighted:
+    def _pearson(self) -> Weighted:
         roots = np.sqrt(self.weights) / self.assumed_deviations
         residuals = self.family.residuals(self.rows.y, self.outputs)
-        return _Weighted(roots, residuals * roots, self._span(roots))
+        return Weighted(roots, residuals * roots, self._span(roots))
 
     @cached_property
-    def _working(self) -> _Weighted:
+    def _working(self) -> Weighted:
         if self.family.has_profile or self.is_exact:
             return self._pearson
         roots, residuals = self.family.working(
             self.loss, self.rows.y, self.outputs, self.weights, self.shown_deviations
         )
         roots = roots / self.rows.unit
-        return _Weighted(roots, residuals * roots, self._span(roots))
+        return Weighted(roots, residuals * roots, self._span(roots))
 
     @property
     def span(self) -> ColumnSpace:
@@ -148,12 +214,9 @@ class LinearisedFit:
 
     @cached_property
     def relative_offset(self) -> float:
-        """Bates and Watts's criterion: the way to the minimum, in standard errors."""
-        residuals = self._working.residuals
         if self.is_exact:
             return 0.0
-        tangential = residuals - self.span.projected_out(residuals[:, None])[:, 0]
-        return float(norms(tangential) / norms(residuals) * np.sqrt(max(self.df, 1)))
+        return relative_offset(self.span, self._working.residuals, self.df)
 
     @property
     def rests_on_one_row(self) -> bool:
@@ -170,10 +233,28 @@ class LinearisedFit:
     def precisions(self) -> np.ndarray:
         """What the weights turn out to say of each row's variance."""
         weights = self.weights / self.repeats
-        if self.has_counts or self.rows.sigma is not None or np.ptp(weights) < 1e-9:
+        is_settled = self.has_counts or self.rows.sigma is not None or self.trusts_noise
+        if is_settled or np.ptp(weights) < 1e-9:
             return weights
         residuals = self._pearson.residuals / np.sqrt(self.repeats)
         return weights ** weight_power(self._pearson.span, residuals, weights)
+
+    @property
+    def weights_read_as(self) -> str:
+        """What the user's weights were taken for, if there are any."""
+        if self.rows.given_weights is None:
+            return ""
+        if self.family.name == "proportion":
+            return "trials"
+        if self.repeats.max() > 1:
+            return "counts"
+        if self.exposures.max() > 1:
+            return "exposures"
+        if not np.ptp(self.rows.given_weights):
+            return "equal"
+        if np.ptp(self.precisions) < 1e-9:
+            return "sampling"
+        return "precisions" if np.allclose(self.precisions, self.weights) else "between"
 
     @cached_property
     def shown_variance(self) -> VarianceFunction:
@@ -182,8 +263,10 @@ class LinearisedFit:
         outputs = self.outputs
         relative = relative_to(outputs)
         by_family = {"poisson": relative._replace(power=0.5), "gamma": relative}
+        by_family["lognormal"] = relative
         assumed = by_family.get(family.name, self.noise.variance)
         is_free = family.name == "poisson" or (self.follows_residuals and not family.has_variance)
+        is_free = is_free and not self.trusts_noise
         if not is_free or self.is_exact or self.is_scale_known or self.repeats.max() > 1:
             return assumed
         left = np.maximum(1 - self._pearson.span.leverages, 0.05)
@@ -196,7 +279,9 @@ class LinearisedFit:
             limit = np.inf if family.has_profile else np.quantile(np.abs(residuals), 0.95)
             residuals = np.clip(residuals, -limit, limit)
             shown = fit_variance_function("auto", self.rows.y, outputs, residuals)
-        gain = assumed.deviance(outputs, residuals) - shown.deviance(outputs, residuals)
+        # What the fit has assumed is paid for already.
+        price = max(shown.penalty(len(outputs)) - assumed.penalty(len(outputs)), 0.0)
+        gain = assumed.misfit(outputs, residuals) - shown.misfit(outputs, residuals) - price
         return shown if gain > MARGIN else assumed
 
     @cached_property
@@ -204,7 +289,7 @@ class LinearisedFit:
         """Of each row's residual, over ``scale``."""
         if self.rows.sigma is not None:
             return self.rows.sigma / self.rows.unit
-        if self.family.name == "binomial":
+        if self.family.kind == "binomial":
             return self.assumed_deviations / np.sqrt(self.precisions)
         return self.shown_variance.deviations(self.outputs) / np.sqrt(self.precisions)
 
@@ -213,11 +298,13 @@ class LinearisedFit:
         """From ``sigma``; or from the law of counts, unless their dispersion refutes it."""
         if not self.has_counts or self.family.name == "binomial":
             return self.has_counts or (self.rows.sigma is not None and self.family.has_profile)
+        if self.family.name == "proportion" and self.exposures.max() == 1:
+            return True
         _, residuals, span = self._pearson
-        means = self.outputs * self.exposures
+        variances = self.assumed_deviations**2 * self.exposures
         df = self.repeats.sum() - span.leverages.sum()
         # Pearson's statistic, as a chi-squared variable with the variance that small counts give.
-        share = 1 / (1 + np.average(1 / np.maximum(means, 0.05), weights=self.repeats) / 2)
+        share = 1 / (1 + np.average(1 / np.maximum(variances, 0.05), weights=self.repeats) / 2)
         p_value = special.chdtrc(share * df, share * (residuals @ residuals))
         return bool(df < 0.5 or (1 - p_value > LEVEL / 10 and p_value > LEVEL))
 
@@ -264,6 +351,12 @@ class LinearisedFit:
     def homoscedastic_residuals(self) -> Residuals:
         """As a fit would leave them that weighed each row by the variance that it shows."""
         residuals = self.residuals
+        if self.family.name == "other":
+            # Its weights may follow the target, and then only the scores have a mean of zero.
+            ones = np.ones(len(self.rows))
+            span = self._span(ones)
+            scores = span.projected_out((residuals.values * residuals.roots)[:, None])[:, 0]
+            return residuals._replace(values=scores, span=span, roots=ones, variances=ones)
         if np.ptp(residuals.variances) < 1e-9 or self.family.name == "binomial":
             return residuals
         roots = residuals.roots / np.sqrt(residuals.variances)

@@ -70,6 +70,8 @@ class Diagnostics:
     # The distinct rows beyond the former; and whether one row alone sets one of them.
     n_spare: int = 0
     rests_on_one_row: bool = False
+    # As ``LinearisedFit.weights_read_as``.
+    weights_read_as: str = ""
 
     @property
     def leaves_structure(self) -> bool:

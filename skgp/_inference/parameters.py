@@ -44,9 +44,10 @@ class Parameters:
     def intervals(self, coverage: float, places: Sequence[int]) -> np.ndarray:
         """A row of two ends for each of those parameters."""
         assert self.covariance is not None
-        roots = self.covariance.quantile(coverage) * np.array([-1, 1])
         errors = self.covariance.standard_errors
-        return np.reshape([self.on_profile(j, errors[j], roots) for j in places], (-1, 2))
+        roots = np.outer([self.covariance.quantile(coverage, [j]) for j in places], [-1, 1])
+        ends = [self.on_profile(j, errors[j], pair) for j, pair in zip(places, roots, strict=True)]
+        return np.reshape(ends, (-1, 2))
 
     def on_profile(self, place: int, error: float, roots: np.ndarray) -> np.ndarray:
         """The parameter's values at these signed roots of the added deviance."""

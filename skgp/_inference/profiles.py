@@ -64,12 +64,12 @@ def profile_formula(fit: LinearisedFit, covariance: Covariance, bounds: np.ndarr
 
     def minimised(starts: np.ndarray, held: np.ndarray) -> np.ndarray:
         settings = {"held": held, "bounds": bounds, "tolerance": tolerance}
-        return converge(form, rows, starts, fit.loss, n_steps=40, **settings).values  # type: ignore[arg-type]
+        return converge(form, rows, starts, fit.profiled_loss, n_steps=40, **settings).values  # type: ignore[arg-type]
 
     def surface(row_blocks: np.ndarray, blocks: np.ndarray) -> Surface:
         def deviances(values: np.ndarray) -> np.ndarray:
             outputs = form.outputs(rows.X, values)
-            terms = fit.weights * fit.family.deviances(rows.y, outputs, fit.assumed_deviations)
+            terms = fit.deviances(outputs)
             sums = np.array([np.bincount(row_blocks, row, blocks.max() + 1) for row in terms])
             return np.where(np.isnan(sums), np.inf, sums)
 
@@ -85,7 +85,7 @@ def profile_formula(fit: LinearisedFit, covariance: Covariance, bounds: np.ndarr
     if span.n_local:
         by_block = surface(span.row_blocks, span.blocks)
         local = np.flatnonzero(is_local).reshape(span.n_local, -1)
-        factor = np.where(is_open[:, None], 0.0, covariance.factor[:, span.n_shared :])
+        factor = np.where(is_open[:, None], 0.0, covariance.factor[:, -span.n_local :])
         found.append(traced(by_block, local, span.to_basis[:, span.n_shared :], factor, root))
     return found
 

@@ -1,5 +1,6 @@
 """Weighted residuals, and what a fit leaves of the variances of its rows."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,16 @@ class Residuals(NamedTuple):
     @property
     def standardised(self) -> np.ndarray:
         return self.values / np.sqrt(self.variances)
+
+
+class NoiseCovariance(NamedTuple):
+    """The covariance of the standardised residuals, as an operator on columns."""
+
+    times: Callable[[np.ndarray], np.ndarray]
+    # That of one row, and the degrees of freedom that the estimate has: overall, and by parameter.
+    variance: float
+    df: float
+    parameter_df: np.ndarray | None = None
 
 
 def residual_variances(span: ColumnSpace, variances: np.ndarray) -> np.ndarray:

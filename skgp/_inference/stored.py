@@ -8,8 +8,9 @@ from .calibration import Calibration, LogNormal, SigmaCurve
 from .covariance import Covariance
 from .model import Diagnostics, FittedModel, StoredForm, Verdict
 from .noise import families
+from .noise.clusters import Clustered
 from .noise.correlation import AR1, Exchangeable
-from .noise.model import NoiseModel
+from .noise.model import NoiseModel, RandomEffects
 from .noise.outliers import Outliers
 from .noise.variance import VarianceFunction
 from .parameters import Equivalent, Parameters
@@ -37,10 +38,14 @@ _RECORDS: dict[str, type] = {
     "variance": VarianceFunction,
     "ar1": AR1,
     "exchangeable": Exchangeable,
+    "clustered": Clustered,
+    "random effects": RandomEffects,
     "outliers": Outliers,
     "gaussian": families.Gaussian,
     "poisson": families.PoissonFamily,
     "gamma": families.GammaFamily,
+    "lognormal": families.LogNormalFamily,
+    "proportion": families.ProportionFamily,
     "binomial": families.BinomialFamily,
     "quantile": families.AsymmetricLaplace,
     "relative median": families.RelativeMedian,

@@ -9,6 +9,7 @@ import numpy as np
 from ..expression._names import spell
 from .digits import error_text, interval_text, value_text
 from .model import Diagnostics, FittedModel
+from .noise.clusters import Clustered
 from .noise.correlation import AR1
 from .noise.model import NoiseModel
 from .page import Block, Summary
@@ -47,6 +48,15 @@ _VERDICTS = {
     # A model of format 3 kept no reason.
     "undecided": (*_UNDECIDED, "a rival predicts otherwise, or too few rows test the fit."),
     "approximation": (*_ROUGH, "more than noise is left, or too many terms are needed."),
+}
+_WEIGHTS = {
+    "trials": "the trials of each proportion",
+    "counts": "counts of repeated rows",
+    "exposures": "the exposure of each rate",
+    "equal": "no weights, since all are equal",
+    "precisions": "precisions: a row of twice the weight has half the variance",
+    "sampling": "sampling weights, since heavy rows scatter as much as light ones",
+    "between": "partly precisions and partly sampling weights, as the scatter shows",
 }
 _CORRELATED = 0.99
 _MAX_LISTED = 10
@@ -99,6 +109,7 @@ def _on_model(model: FittedModel, features: Sequence[str]) -> Iterator[Block]:
         return
     yield from _table(model)
     yield _on_noise(model)
+    yield from _on_experiment(model, features)
     yield from _on_goodness(model)
     yield from _on_parameters(parameters, model.diagnostics)
     yield from _on_residuals(model, features)
@@ -155,7 +166,8 @@ def _shown_places(parameters: Parameters) -> list[int]:
     for place in fitted:
         symbol = parameters.names[place].partition("[")[0]
         counts[symbol] = counts.get(symbol, 0) + 1
-        if len(fitted) <= _MAX_CONSTANTS or counts[symbol] <= _MAX_LISTED // 2:
+        is_shared = symbol == parameters.names[place]
+        if len(fitted) <= _MAX_CONSTANTS or is_shared or counts[symbol] <= _MAX_LISTED // 2:
             places.append(place)
     return places
 
@@ -174,8 +186,9 @@ def _on_noise(model: FittedModel) -> str:
         return text + f" χ² per degree of freedom is {noise.dispersion:.3g}." * is_measured
     if noise.family.name == "binomial":
         return f"Noise: that of two classes, with {rows}."
-    if noise.family.name == "poisson":
-        law = "Poisson's" if noise.is_scale_known else "taken from the residuals"
+    if not noise.family.has_scale:
+        law = "Poisson's" if noise.family.name == "poisson" else "binomial"
+        law = law if noise.is_scale_known else "taken from the residuals"
         return f"Noise: {law}, with {rows}. The dispersion is {noise.dispersion:.3g}."
     if fit.df < 1:
         return "Noise: unknown, since the constants use up all the rows. Add rows, or give sigma."
@@ -195,12 +208,39 @@ def _on_noise(model: FittedModel) -> str:
 
 def _size(noise: NoiseModel) -> str:
     power, least, top = noise.variance
+    if noise.family.name == "lognormal":
+        return f"log-normal, with a standard deviation of {noise.scale / top:.3g} in the logarithm"
     if noise.variance.kind == "relative":
         return f"{100 * noise.scale / top:.3g}% of the prediction"
     if noise.variance.kind == "constant":
         return f"a standard deviation of {noise.scale:.3g}"
     growth = f"{noise.scale / top**power:.3g}*|prediction|" + f"**{power:g}" * (power != 1)
     return "a standard deviation of " + (f"{noise.scale * least:.3g} + " if least else "") + growth
+
+
+def _on_experiment(model: FittedModel, features: Sequence[str]) -> Iterator[str]:
+    noise = next(iter(model.noises.values()))
+    sentences = []
+    if reading := model.diagnostics.weights_read_as:
+        sentences.append(f"sample_weight was read as {_WEIGHTS[reading]}.")
+    if noise.has_sigma_X:
+        sentences.append("With sigma_X, this is an orthogonal distance regression.")
+    if noise.n_censored:
+        sentences.append(
+            f"Censored rows, which count by the Tobit likelihood: {noise.n_censored:,}."
+        )
+    if noise.random_effects and noise.random_effects.variances:
+        sizes = [f"{name} {v**0.5:.3g}" for name, v in noise.random_effects.variances.items()]
+        sentences.append(
+            f"Random effects, with their standard deviations between labels: {listed(sizes)}."
+        )
+    if isinstance(shared := noise.correlation, Clustered):
+        sentences.append(
+            f"Rows with one label of {spell(features[shared.column])} may share an error, so the "
+            f"errors are cluster-robust, from {shared.n_clusters:,} clusters."
+        )
+    if sentences:
+        yield " ".join(sentences)
 
 
 def _on_goodness(model: FittedModel) -> Iterator[str]:
@@ -279,6 +319,11 @@ def _on_residuals(model: FittedModel, features: Sequence[str]) -> Iterator[str]:
             + " The standard errors trust sigma, and are too small."
             * (not covariance.allows_for_correlation)
         )
+    if test := rejected.pop("pile", None):
+        yield (
+            f"{test.df[0]:,} rows have the same target, {test.statistic:.6g}, which noise would "
+            "not give. If that is a limit of detection, mark them with fit(..., censored=)."
+        )
     if rejected:
         if not covariance.allows_for_correlation:
             effect = "The standard errors are likely too small."
@@ -287,6 +332,8 @@ def _on_residuals(model: FittedModel, features: Sequence[str]) -> Iterator[str]:
             )
         elif isinstance(noise.correlation, AR1):
             effect = "The errors allow for the serial correlation."
+        elif isinstance(noise.correlation, Clustered):
+            effect = "The errors allow for what the clusters share."
         else:
             effect = "The errors allow for what the replicates share."
         findings = [_finding(kind, test, features) for kind, test in rejected.items()]
@@ -307,6 +354,8 @@ def _finding(kind: str, test: FitTest, features: Sequence[str]) -> str:
         return "are larger than the replicates explain"
     along = {ROWS: "the rows", PREDICTION: "the prediction"}.get(test.along)
     along = along or spell(features[test.along])
+    if kind == "cluster":
+        return f"differ between the labels of {along}"
     if kind == "serial":
         return f"have a serial correlation of {test.statistic:.2f} along {along}"
     if kind == "wave":

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from .jacobian import norms
 from .layout import Layout
 from .noise.correlation import AR1, Correlation, Exchangeable
 from .noise.replicates import pure_error
@@ -31,12 +32,15 @@ _BATCH_VALUES = 1 << 20
 _MAX_TIES = 4
 _MIN_WAVE_VALUES = 10
 _MIN_DF = 8
+_MIN_PILE = 4
+_PILE_MARGIN = 4.0
 
 
 class FitTest(NamedTuple):
     p_value: float
     along: int = ROWS
-    # An F ratio, an autocorrelation, a period, or chi-squared for each degree of freedom.
+    # An F ratio, an autocorrelation, a period, chi-squared for each degree of freedom, or the
+    # value that rows pile up at, with their number first in ``df``.
     statistic: float = np.nan
     # Of the test against replicates: between and within the groups; the classic p-value; and the
     # mean square within.
@@ -45,7 +49,7 @@ class FitTest(NamedTuple):
     pure_variance: float = np.nan
 
 
-# By kind: "replicates", "smoother", "wave", "serial" or "sigma".
+# By kind: "replicates", "smoother", "wave", "serial", "sigma", "pile" or "cluster".
 FitTests = dict[str, FitTest]
 
 
@@ -82,6 +86,31 @@ def against_sigma(chi_squared: float, df: int) -> FitTests:
     if df < 1:
         return {}
     return {"sigma": FitTest(float(special.chdtrc(df, chi_squared)), statistic=chi_squared / df)}
+
+
+def against_pile(y: np.ndarray, means: np.ndarray) -> FitTests:
+    """Whether far more rows have the lowest or highest value than noise and rounding would give.
+
+    Then they stand for a limit of detection. The noise is that of the rows next to the pile.
+    """
+    values, counts = np.unique(y, return_counts=True)
+    if len(values) < _MIN_PILE or max(counts[0], counts[-1]) < _MIN_PILE:
+        return {}
+    # Both the gaps between rounded values and their differences are multiples of the last digit.
+    gaps = np.sort(np.diff(values))
+    steps = np.append(gaps[0], np.diff(gaps))
+    step = steps.min(where=steps > 1e-9 * np.abs(values).max(), initial=gaps[0])
+    tests = []
+    for value, count in (values[0], counts[0]), (values[-1], counts[-1]):
+        others = np.flatnonzero(y != value)
+        near = others[np.argsort(np.abs(means[others] - value))[: max(_MIN_PILE, count // 2)]]
+        deviation = max(float(norms(y[near] - means[near])) / np.sqrt(len(near)), step / 2)
+        edges = (value + np.array([[-step], [step]]) / 2 - means) / deviation
+        # One row has the value by definition, and the deviation is only rough.
+        expected = _PILE_MARGIN * np.diff(special.ndtr(edges), axis=0).sum() + 0.1
+        p_value = special.gammainc(count - 1, expected) if count >= _MIN_PILE else 1.0
+        tests.append(FitTest(float(p_value), statistic=float(value), df=(int(count), 0)))
+    return {"pile": min(tests)}
 
 
 def rejections(tests: FitTests) -> FitTests:

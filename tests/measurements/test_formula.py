@@ -18,6 +18,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from skgp import Expression, FormulaRegressor, Primitive
 from skgp._estimators.core import storage
+from skgp._inference import reweighting
 from skgp._losses import make_loss
 from skgp._search.formula import fit as fitting
 from tests.common.test_stored import modules_named_in
@@ -132,7 +133,7 @@ def test_relative_noise_weighs_by_the_predictions():
 
 @pytest.mark.parametrize("bounds", [{"b": (2, None)}, {"a": (0, 100), "c": (0, np.inf)}])
 def test_bounds_hold_and_give_the_constrained_minimum(bounds):
-    model = fit(bounds=bounds)
+    model = fit(bounds=bounds, noise="constant")
     pairs = [bounds.get(name, (-np.inf, np.inf)) for name in "abc"]
     limits = [low for low, _ in pairs], [high or np.inf for _, high in pairs]
     assert_allclose(values(model), reference(decay, x, y, (90, 3, 8), bounds=limits)[0], 1e-5)
@@ -227,7 +228,7 @@ def test_no_guard_makes_a_fit_out_of_an_undefined_formula():
 
 def test_a_fit_short_of_a_minimum_warns_and_claims_no_errors(monkeypatch):
     monkeypatch.setattr(fitting, "best_constants", lambda *_: np.array([90.0, 1.0, 5.0]))
-    monkeypatch.setattr(fitting, "converge", partial(fitting.converge, n_steps=0))
+    monkeypatch.setattr(reweighting, "converge", partial(reweighting.converge, n_steps=0))
     with pytest.warns(ConvergenceWarning, match="did not reach a minimum"):
         model = fit(y=decay(x, 120, 1.7, 8) + 1e-6 * noise)
     assert "unreliable" in model.summary() and set(model.standard_errors_.values()) == {np.inf}
@@ -268,7 +269,7 @@ def test_a_misspelt_feature_does_not_pass_in_silence():
         ({"initial": {"b": 5}, "bounds": {"b": (0, 1)}}, "from 0 to 1"),
         ({"bounds": {"b": (1, 1)}}, "low < high"),
         ({"bounds": {"b": 3}}, "a pair"),
-        ({"noise": "poisson"}, "'constant', 'relative', 'auto'"),
+        ({"noise": "poisson"}, "'auto', 'constant', 'relative'"),
         ({"noise": "relative", "sigma": 1.0}, "sigma gives the noise"),
         ({"noise": "power", "loss": "mae"}, 'needs loss="rmse"'),
         ({"loss": "poisson", "sigma": 1.0}, "takes no sigma"),
@@ -337,7 +338,7 @@ def test_a_deep_formula_fits():
 
 def test_sigma_is_routed():
     with config_context(enable_metadata_routing=True):
-        model = FormulaRegressor(formula="a*x").set_fit_request(sigma=True)
+        model = FormulaRegressor(formula="a*x", noise="constant").set_fit_request(sigma=True)
         folds = cross_validate(model, X, y, cv=2, params={"sigma": x}, return_estimator=True)
     for fitted, (rows, _) in zip(folds["estimator"], KFold(2).split(X), strict=True):
         assert fitted.standard_errors_["a"] == pytest.approx(len(rows) ** -0.5)

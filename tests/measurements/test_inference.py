@@ -117,7 +117,7 @@ def test_estimate_refuses_what_it_cannot_read(saturation, text, message):
 
 
 def test_the_band_of_a_line_and_its_likelihood_are_the_textbook_ones():
-    model = fit("a*x0 + b")
+    model = fit("a*x0 + b", noise="constant")
     residuals = y - model.predict(X)
     leverages = 1 / 12 + (x - x.mean()) ** 2 / (12 * x.var())
     widths = stats.t.ppf(0.95, 10) * np.sqrt(residuals @ residuals / 10 * leverages)
@@ -233,7 +233,7 @@ def test_counts_repeat_rows_and_copies_add_nothing():
 
 def test_lack_of_fit_is_the_f_test_against_the_replicates():
     doses = x[::3].repeat(3)
-    model = fit("a*x0 + b", doses[:, None], y := 0.5 * doses**2 + 0.2 * noise)
+    model = fit("a*x0 + b", doses[:, None], y := 0.5 * doses**2 + 0.2 * noise, noise="constant")
     pure = 3 * y.reshape(4, 3).var(axis=1).sum()
     ratio = (((y - model.predict(doses[:, None])) ** 2).sum() - pure) / 2 / (pure / 8)
     assert f"F = {ratio:.3g} on 2 and 8 degrees of freedom" in words(model)

@@ -16,8 +16,9 @@ ADDED_PARAMETERS: dict[str, dict[str, Any]] = {
     "BaseRevivingRegressor": {"refresh_rate": None, "replacement_pressure": 0.5},
     "BasePopulationRegressor": {"crossover": "subtree", "local_search": 0, "genealogy": False},
     "DynOpEqRegressor": {"max_openings": None},
+    "FormulaRegressor": {"cluster": None, "random_effects": None},
     "NSGA2Regressor": {"eliminate_duplicates": False},
-    "SymbolicRegressor": {"known_curves": False},
+    "SymbolicRegressor": {"known_curves": False, "cluster": None},
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from ...expression._categories import UNSEEN, Label
 from ...expression._names import brief
 from ...expression._table import Table, find_twins
+from .experiment import cluster_column
 from .given_template import labelled_columns
 from .text import misread
 
@@ -32,6 +33,15 @@ def find_categories(
     else:
         columns = _listed(table, [] if wanted is None else list(wanted))
     return {j: _repeated_labels(table, j) for j in sorted({*columns, *given})}
+
+
+def with_cluster(
+    categories: dict[int, tuple[Label, ...]], table: Table, cluster: str | int
+) -> dict[int, tuple[Label, ...]]:
+    """The column that ``cluster`` names is a category, even if its labels are numbers."""
+    column = cluster_column(cluster, table)
+    assert column is not None
+    return dict(sorted({**categories, column: _repeated_labels(table, column)}.items()))
 
 
 def warn_of_unseen(

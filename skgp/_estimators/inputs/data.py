@@ -9,11 +9,13 @@ import numpy as np
 from sklearn.utils.validation import check_array, column_or_1d
 
 from ..._engine.rows import Rows
+from ..._inference.noise.censoring import Limits, marked
 from ...expression._categories import is_label
 from ...expression._table import Table, as_frame, plain_cell, readable
-from .categories import find_categories, warn_of_unseen
+from .categories import find_categories, warn_of_unseen, with_cluster
 from .columns import check_count, check_names, refuse_sparse, table_of
 from .encoding import Encoding
+from .experiment import checked_censored, checked_sigma_X
 from .text import DATES_ADVICE
 from .totals import without_totals
 
@@ -28,6 +30,8 @@ class FitArguments(NamedTuple):
     y_val: Any
     sigma: Any = None
     sample_weight_val: Any = None
+    censored: Any = None
+    sigma_X: Any = None
 
 
 class Split(NamedTuple):
@@ -42,6 +46,8 @@ class Split(NamedTuple):
     seed: int
     # Once ``training`` has the search's own columns: what they stand for.
     encoding: Encoding | None = None
+    # The values of the target that mark censored rows.
+    censoring: Limits | None = None
 
 
 def checked_split(estimator: Any, given: FitArguments, seed: int, *, reset: bool) -> Split:
@@ -51,8 +57,9 @@ def checked_split(estimator: Any, given: FitArguments, seed: int, *, reset: bool
     y, weights = estimator._target(readable(given.y, "y"), weights, "y")
     weights = without_totals(X, y, weights)
     validation = _checked_validation(estimator, given)
-    sigma = checked_sigma(given.sigma, len(X))
-    return split_rows(X, y, weights, sigma, validation, estimator.validation_fraction, seed, counts)
+    rows, kept, censoring = checked_rows(estimator, given, X, y, weights, counts)
+    split = _split(rows, kept, validation, estimator.validation_fraction, seed)
+    return split._replace(censoring=censoring)
 
 
 def _checked_validation(estimator: Any, given: FitArguments) -> Rows | None:
@@ -131,6 +138,8 @@ def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray
         template = getattr(estimator, "template", None) or ""
         has_none = is_plain and isinstance(wanted, str) and "[" not in template
         found = {} if has_none else find_categories(Table(X), wanted, frame is not None, template)
+        if (cluster := getattr(estimator, "cluster", None)) not in (None, "auto"):
+            found = with_cluster(found, Table(X), cluster)
         estimator._categories_in_ = found
     if (estimator._categories_in_ or not is_plain) and len(X):
         table = table_of(estimator, X, reset=reset)
@@ -308,31 +317,38 @@ def checked_sigma(sigma: Any, n_rows: int) -> np.ndarray | None:
     return sigma
 
 
-def split_rows(
+def checked_rows(
+    estimator: Any,
+    given: FitArguments,
     X: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
-    sigma: np.ndarray | None,
-    validation: Rows | None,
-    fraction: float | None,
-    seed: int,
-    counts: np.ndarray | None = None,
-) -> Split:
-    """Drop the rows of weight zero. Unless validation rows are given, hold ``fraction`` out.
+    given_weights: np.ndarray,
+) -> tuple[Rows, np.ndarray, Limits | None]:
+    """The rows of positive weight, their places, and the limits of the censored ones.
 
-    ``counts`` has the weights before those of the classes, which repeat no row.
+    ``given_weights`` has the weights before those of the classes, which repeat no row.
     """
+    censoring = None
+    if (sides := checked_censored(given.censored, weights)) is not None:
+        y, censoring = marked(y, sides)
+    sigma = checked_sigma(given.sigma, len(y))
+    sigma_X = checked_sigma_X(estimator, given.sigma_X, X)
     kept = np.flatnonzero(weights)
-    held_out = np.empty(0, np.intp)
-    counts = (weights if counts is None else counts)[kept]
     if len(kept) < len(y):
-        X = X[kept]
-        y = y[kept]
-        weights = weights[kept]
-        sigma = sigma if sigma is None else sigma[kept]
-    counts = counts if np.ptp(counts) and not (counts % 1).any() else None
+        X, y, weights, given_weights = (column[kept] for column in (X, y, weights, given_weights))
+        sigma, sigma_X = (None if column is None else column[kept] for column in (sigma, sigma_X))
+    counts = given_weights if np.ptp(given_weights) and not (given_weights % 1).any() else None
     weights = weights if sigma is None else weights * (sigma.min() / sigma) ** 2
-    rows = Rows(X, y, weights, sigma, counts)
+    weighed = None if (given_weights == 1).all() else given_weights
+    return Rows(X, y, weights, sigma, counts, weighed, sigma_X), kept, censoring
+
+
+def _split(
+    rows: Rows, kept: np.ndarray, validation: Rows | None, fraction: float | None, seed: int
+) -> Split:
+    """Unless validation rows are given, hold ``fraction`` out."""
+    held_out = np.empty(0, np.intp)
     if validation is not None or not fraction:
         return Split(rows, validation, held_out, kept, rows.X, seed)
     if len(rows) < 2:

@@ -68,7 +68,9 @@ class Encoding:
         # Lookups read a category's own column. With nothing else to pick, terms would too.
         for j in self.categories if np.ptp(X, axis=0).any() else ():
             X[:, j] = np.nan_to_num(rows.X[:, j], nan=-1.0)
-        return Rows(X, rows.y, rows.weights, rows.sigma, rows.counts)
+        n_tests = X.shape[1] - self.n_features
+        sigma_X = None if rows.sigma_X is None else np.pad(rows.sigma_X, ((0, 0), (0, n_tests)))
+        return Rows(X, rows.y, rows.weights, rows.sigma, rows.counts, sigma_X=sigma_X)
 
     def expanded(self, tree: Tree) -> Tree:
         """A tree over the search's columns, as one over the table's. Lookups stay as they are."""

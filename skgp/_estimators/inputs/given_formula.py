@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import pairwise
@@ -33,10 +33,12 @@ def read_form(
     named: bool,
     primitives: tuple[Primitive, ...] = (),
     labels_of: LabelsOf | None = None,
+    pooled: Collection[str] = (),
 ) -> Form:
     """A constant such as ``a[subject]`` goes into ``by_label``, and needs ``labels_of``.
 
-    The formula's ``categories`` has the index of each label, for every column of labels.
+    The formula's ``categories`` has the index of each label, for every column of labels. The
+    ``pooled`` constants are random effects, which need no rows of their own.
     """
     if formula is None:
         *weights, intercept = constant_names(len(features) + 1, features)
@@ -50,7 +52,7 @@ def read_form(
     else:
         form = _of_expression(formula, features)
     _check_features(form, named)
-    return _with_labels(form, labels_of, is_typed)
+    return _with_labels(form, labels_of, is_typed, pooled)
 
 
 def fitted_expression(form: Form, X: np.ndarray, fallback: float, named: bool) -> Expression:
@@ -210,13 +212,17 @@ def _of_expression(expression: Expression, features: tuple[str, ...]) -> Form:
     return numbers_as_constants(moved)
 
 
-def _with_labels(form: Form, labels_of: LabelsOf | None, is_typed: bool) -> Form:
+def _with_labels(
+    form: Form, labels_of: LabelsOf | None, is_typed: bool, pooled: Collection[str]
+) -> Form:
     """Give each constant by label the labels of the rows, and number the tested labels to match.
 
     An ``Expression`` leaves a label with too few rows to the typical value, as the search did.
     """
     formula = form.formula
-    needed = Counter(by.column for by in form.by_label.values())
+    needed = Counter[int]()
+    for symbol, by in form.by_label.items():
+        needed[by.column] += form.symbols[symbol] not in pooled
     consts = list(formula.consts)
     by_label = dict(form.by_label)
     categories = {}

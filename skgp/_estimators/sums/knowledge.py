@@ -11,6 +11,7 @@ from ..._engine.trees import Tree
 from ..._inference.last_fit import Provenance, fitted_model
 from ..._inference.layout import layout_of
 from ..._inference.naming import named_form
+from ..._inference.noise.clusters import Candidates
 from ..._inference.noise.families import family_of
 from ..._inference.noise.model import NoiseModel
 from ..._search.sums.constraints.rules import Rules
@@ -120,7 +121,12 @@ class InformedSums(BaseSums):
         return as_finding(model, Score(run.strategy.rules), NoiseModel(family_of(run.loss)))
 
     def _inferred(
-        self, finding: Finding, run: Run, is_chosen: bool, follows_residuals: bool = False
+        self,
+        finding: Finding,
+        run: Run,
+        is_chosen: bool,
+        follows_residuals: bool = False,
+        clusters: Candidates | None = None,
     ) -> dict[str, Any]:
         """The fitted model, with the units of its constants and any template's parts."""
         structure = getattr(run.strategy, "structure", None)
@@ -139,6 +145,7 @@ class InformedSums(BaseSums):
             row_numbers=run.row_numbers,
             provenance=Provenance(start, finding.n_parameters, len(given), is_chosen),
             follows_residuals=follows_residuals,
+            clusters=clusters,
         )
         fitted = replace(fitted, is_concise=finding.is_concise, is_confirmed=finding.is_confirmed)
         found: dict[str, Any] = {"_fitted_": fitted}

@@ -8,19 +8,26 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
+from ..._engine.objective import Objective
+from ..._engine.rows import Rows
+from ..._inference.noise.censoring import censored_loss
+from ..._inference.noise.clusters import Candidates
 from ..._inference.noise.variance import VarianceFunction
 from ..._inference.verdict import verdict
 from ..._losses import LINKED_LOSSES, LOSSES, Loss
 from ...expression import Expression
 from ..core.deferred import Late
 from ..core.docstrings import estimator
+from ..core.experiments import EXPERIMENT_RULES, ClusterMixin
+from ..core.hooks import CALLBACKS
 from ..core.inverse import InverseMixin
-from ..core.parameters import FLAG, FUNCTION, NONE, Rule, instance, one_of
+from ..core.parameters import FLAG, FUNCTION, NONE, Rule, check_parameters, instance, one_of
 from ..core.regression import Regression
 from ..core.run import Run
 from ..core.uncertainty import UncertaintyMixin
 from ..explaining.terms import TermsMixin
 from ..inputs.data import FitArguments, Split
+from ..inputs.experiment import check_combination, under_noise
 from .curve_records import curve_of
 from .knowledge import InformedSums
 from .noise_kind import noise_kind
@@ -29,9 +36,11 @@ from .rivals import rivals_of
 
 @estimator(
     loss=(
-        '{"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma"} or callable',
+        '{"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma", "binomial"} or '
+        "callable",
         'What to minimise. "poisson", for counts and rates, and "gamma", for positive amounts, are '
         "mean deviances under a log link, so the formula is ``exp(...)``, unless it is a template. "
+        '"binomial" is for proportions, with the trials as ``sample_weight``, under a logit link. '
         "A callable is ``loss(y_true, y_pred, sample_weight) -> float``, and its weights have a "
         "mean of 1.",
     ),
@@ -50,16 +59,30 @@ from .rivals import rivals_of
         "The unit of the target. ``constant_units_`` then has that of each of ``constants_``.",
     ),
     noise=(
-        '{"auto", "constant", "relative", "power"}',
+        '{"auto", "constant", "relative", "power", "lognormal"}',
         "Whether the deviation is the same everywhere, in proportion to the prediction, or a floor "
         'plus a power of its magnitude. "auto" chooses by description length, much like BIC, '
         'and ``noise_`` says which. "relative" and "power" need the RMSE as loss and no ``sigma``, '
         'and "relative" a target without zeros. The losses "poisson" and "gamma" bring their own '
-        "noise, and ``noise_`` is then their name.",
+        'noise, as does "binomial", and ``noise_`` is then their name. '
+        'Under "lognormal", ``log(y)`` is normal about the logarithm of the formula, and the '
+        "losses on record are mean squares of that difference.",
+    ),
+    cluster=(
+        '"auto", str, int or None',
+        "The column of labels whose rows may share an error, such as the subject of repeated "
+        'measures. It is read as a category. "auto" takes any category that the residuals show, '
+        "and ``cluster_`` says which. The errors are then cluster-robust.",
     ),
 )
 class SymbolicRegressor(
-    UncertaintyMixin, InverseMixin, TermsMixin, RegressorMixin, InformedSums, Regression
+    UncertaintyMixin,
+    InverseMixin,
+    ClusterMixin,
+    TermsMixin,
+    RegressorMixin,
+    InformedSums,
+    Regression,
 ):
     """Find the law behind some measurements, or a short formula that predicts a table well.
 
@@ -89,6 +112,7 @@ class SymbolicRegressor(
     known_curves: bool = True
     noise: str = "auto"
     y_units: str | None = None
+    cluster: str | int | None = "auto"
 
     curve_ = Late()
 
@@ -96,7 +120,7 @@ class SymbolicRegressor(
         "loss": one_of(LOSSES | LINKED_LOSSES) | FUNCTION,
         "fit_intercept": one_of(["auto"]) | FLAG,
         "known_curves": FLAG,
-        "noise": one_of(["auto", "constant", "relative", "power"]),
+        **EXPERIMENT_RULES,
         "y_units": instance(str, "a text") | NONE,
     }
 
@@ -107,6 +131,8 @@ class SymbolicRegressor(
         sample_weight: ArrayLike | None = None,
         *,
         sigma: ArrayLike | None = None,
+        censored: ArrayLike | None = None,
+        sigma_X: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
@@ -124,10 +150,16 @@ class SymbolicRegressor(
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row: a count, a precision or a sampling weight, as the data shows.
-            Rows of weight zero are dropped.
+            Rows of weight zero are dropped. Under ``loss="binomial"`` it is the number of trials.
         sigma : float or array-like of shape (n_samples,), default=None
             The standard deviation of each ``y``, or one for all. The noise is then known, and
-            each row's weight is divided by its square. The losses "poisson" and "gamma" refuse it.
+            each row's weight is divided by its square. A loss with a link refuses it.
+        censored : array-like of shape (n_samples,), default=None
+            -1 where the true value is at or below ``y``, as under a limit of detection; 1 where
+            it is at or above; and else 0. The loss is then the Tobit likelihood.
+        sigma_X : float or array-like of shape (n_samples, n_features), default=None
+            The standard deviations of the features. The search takes effective variances, and the
+            last fit is an orthogonal distance regression. It needs ``sigma``.
         X_val, y_val : array-like, default=None
             Validation data, in place of ``validation_fraction``. In a pipeline ``X_val`` needs
             ``transform_input=["X_val"]``, or it skips the earlier steps.
@@ -139,7 +171,13 @@ class SymbolicRegressor(
         self
             The fitted estimator.
         """
-        self._search(FitArguments(X, y, sample_weight, X_val, y_val, sigma, sample_weight_val))
+        check_parameters(self, self._rules | {"callbacks": CALLBACKS})
+        check_combination(self.loss, self.noise, sigma, censored, sigma_X)
+        self._search(
+            FitArguments(
+                X, y, sample_weight, X_val, y_val, sigma, sample_weight_val, censored, sigma_X
+            )
+        )
         return self
 
     def __sklearn_tags__(self) -> Tags:
@@ -159,7 +197,7 @@ class SymbolicRegressor(
             intercept = True
         elif intercept is None and not self.linear_scaling:
             intercept = False
-        noise = noise_kind(self.noise, self.loss, self.weighted_fitness, split.training)
+        noise = noise_kind(self.noise, self.loss, self.weighted_fitness, split)
         return {"intercept": intercept, "noise": noise, "known_curves": bool(self.known_curves)}
 
     @property
@@ -168,15 +206,34 @@ class SymbolicRegressor(
 
     def _loss(self) -> Loss:
         """A template is the mean itself."""
-        return super()._loss() if self.template is None else super()._loss().unlinked
+        loss = under_noise(super()._loss(), self.noise)
+        return loss if self.template is None else loss.unlinked
+
+    def _objective(self, rows: Rows, split: Split, with_graph: bool = False) -> Objective:
+        objective = super()._objective(rows, split, with_graph)
+        if split.censoring is None:
+            return objective
+        return replace(objective, loss=censored_loss(objective.loss, split.censoring))
+
+    def _cluster_columns(self) -> list[int]:
+        """The categories whose labels may share an error."""
+        if self.cluster is None or self.cluster == "auto":
+            return list(self._categories_in_) if self.cluster else []
+        return [
+            self._names().index(self.cluster)
+            if isinstance(self.cluster, str)
+            else int(self.cluster)
+        ]
 
     def _describe(self, model: Any, expression: Expression, run: Run) -> dict[str, Any]:
         finding = self._finding(model, run)
         if finding.is_exact and self.noise == "auto":
             # Rounding has no kind of noise.
             finding = replace(finding, noise=replace(finding.noise, variance=VarianceFunction()))
+        labels = {j: run.training.X[:, j] for j in self._cluster_columns()}
+        clusters = Candidates(labels, is_given=self.cluster != "auto")
         is_chosen = expression is vars(self)["expression_"]
-        found = self._inferred(finding, run, is_chosen, follows_residuals=self.noise == "auto")
+        found = self._inferred(finding, run, is_chosen, self.noise == "auto", clusters)
         judged = verdict(found["_fitted_"], rivals_of(finding, run))
         fitted = replace(found["_fitted_"], verdict=judged)
         found |= {"_fitted_": fitted, "noise_": fitted.weighting, "verdict_": judged.word}

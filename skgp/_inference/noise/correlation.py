@@ -1,27 +1,18 @@
-"""Correlation structures: autocorrelation along an order, and an error that a cluster shares."""
+"""Correlation structures: autocorrelation along an order, and an error that replicates share."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
 
-from ..residuals import Residuals
+from ..residuals import NoiseCovariance, Residuals
+from .clusters import Clustered
 
 _NO_ROWS = np.empty(0, np.intp)
 _N_BANDS = 48
 _N_MEMORIES = 12
 # The shares of the variance that may be autocorrelated. The rest is independent: the nugget.
 _SHARES = special.expit(np.linspace(-3, 7, 7))
-
-
-class NoiseCovariance(NamedTuple):
-    """The covariance of the standardised residuals, as an operator on columns."""
-
-    times: Callable[[np.ndarray], np.ndarray]
-    # That of one row, and the degrees of freedom that the estimate has.
-    variance: float
-    df: float
 
 
 def autocorrelation(values: np.ndarray) -> np.ndarray:
@@ -119,4 +110,4 @@ class Exchangeable(NamedTuple):
         return NoiseCovariance(times, float(self.within + between), self.df)
 
 
-Correlation = AR1 | Exchangeable
+Correlation = AR1 | Exchangeable | Clustered

@@ -8,6 +8,7 @@ from scipy import special
 
 from ... import _losses as losses
 from ..jacobian import norms
+from .censoring import Censored
 from .variance import VarianceFunction, relative_to
 
 # The roots of the working weights, and the working residuals.
@@ -28,6 +29,11 @@ class Family:
     has_variance: ClassVar[bool] = False
     # Whether its likelihood has a scale to estimate.
     has_scale: ClassVar[bool] = True
+
+    @property
+    def kind(self) -> str:
+        """As ``noise_`` names it, if it ``has_variance``."""
+        return self.name
 
     def means(self, outputs: np.ndarray) -> np.ndarray:
         return outputs
@@ -112,6 +118,56 @@ class GammaFamily(Family):
         ratios = shape * y / outputs
         terms = shape * np.log(ratios) - ratios - np.log(y) - special.gammaln(shape)
         return float(weights * repeats @ terms)
+
+
+class LogNormalFamily(Family):
+    """``log(y)`` is Gaussian about ``log(outputs)``. Residuals are the working ones."""
+
+    name = "lognormal"
+    has_variance = True
+
+    def deviations(self, outputs: np.ndarray) -> np.ndarray:
+        return np.maximum(np.abs(outputs), 1e-300)
+
+    def residuals(self, y: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        return np.where(outputs > 0, outputs * np.log(y / outputs), y - outputs)
+
+    def deviances(self, y: np.ndarray, outputs: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+        return np.log(y / outputs) ** 2
+
+    def log_likelihood(
+        self, y: np.ndarray, outputs: np.ndarray, weights: np.ndarray, repeats: np.ndarray
+    ) -> float:
+        of_logs = Gaussian().log_likelihood(np.log(y), np.log(outputs), weights, repeats)
+        return float(of_logs - repeats @ np.log(y))
+
+
+class ProportionFamily(Family):
+    """The binomial law of successes over trials. Outputs are the probability itself."""
+
+    name = "proportion"
+    has_variance = True
+    has_scale = False
+
+    @property
+    def kind(self) -> str:
+        return "binomial"
+
+    def deviations(self, outputs: np.ndarray) -> np.ndarray:
+        return np.sqrt(np.maximum(outputs, 1e-100) * np.maximum(1 - outputs, 1e-16))
+
+    def deviances(self, y: np.ndarray, outputs: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+        return 2 * (special.rel_entr(y, outputs) + special.rel_entr(1 - y, 1 - outputs))
+
+    def log_likelihood(
+        self, y: np.ndarray, outputs: np.ndarray, weights: np.ndarray, repeats: np.ndarray
+    ) -> float:
+        """The weights are trials."""
+        successes = y * weights
+        failures = weights - successes
+        ways = -np.log1p(weights) - special.betaln(successes + 1, failures + 1)
+        terms = ways + special.xlogy(successes, outputs) + special.xlog1py(failures, -outputs)
+        return float(repeats @ terms)
 
 
 class BinomialFamily(Family):
@@ -235,6 +291,8 @@ FAMILIES: dict[type, Family] = {
     losses.Squared: Gaussian(),
     losses.Poisson: PoissonFamily(),
     losses.Gamma: GammaFamily(),
+    losses.LogSquared: LogNormalFamily(),
+    losses.Binomial: ProportionFamily(),
     losses.LogLoss: BinomialFamily(),
     losses.Absolute: AsymmetricLaplace(),
     losses.Canberra: RelativeMedian(),
@@ -244,6 +302,8 @@ FAMILIES: dict[type, Family] = {
 
 def family_of(loss: losses.Loss) -> Family:
     """A link is part of the formula, so a loss means the same with and without it."""
+    if isinstance(loss, Censored):
+        return family_of(loss.uncensored)
     if type(loss) is losses.Quantile:
         return AsymmetricLaplace(loss.quantile)
     return FAMILIES.get(type(getattr(loss, "deviance", loss)), MEstimation())

@@ -2,18 +2,28 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from .correlation import AR1, Correlation
 from .families import Family, Gaussian
 from .outliers import Outliers
-from .variance import VarianceFunction, fit_variance_function
+from .variance import Sides, VarianceFunction, fit_variance_function
 
 _MAX_REWEIGHTINGS = 6
 
 Fit = TypeVar("Fit")
+
+
+class RandomEffects(NamedTuple):
+    """Symbols whose values by label are drawn from a Gaussian each. See ``mixed.py``."""
+
+    symbols: tuple[int, ...]
+    # The deviation of each, over that of the weighted residuals.
+    ratios: np.ndarray | None = None
+    # By name, once the last fit has them.
+    variances: dict[str, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +37,16 @@ class NoiseModel:
     variance: VarianceFunction = field(default_factory=VarianceFunction)
     correlation: Correlation | None = None
     outliers: Outliers | None = None
+    random_effects: RandomEffects | None = None
 
     # The last fit estimates it, for a row of the median weight.
     scale: float = np.nan
     # Whether the user gave each row's deviation; and whether that, or the family, sets the scale.
     has_sigma: bool = False
     is_scale_known: bool = False
+    # Whether the features had deviations too; and how many rows were censored.
+    has_sigma_X: bool = False
+    n_censored: int = 0
     # Pearson's chi-squared for each degree of freedom, where the scale could be known.
     dispersion: float = np.nan
 
@@ -48,14 +62,16 @@ class NoiseModel:
     @property
     def kind(self) -> str:
         """As ``noise_`` names it."""
-        return self.family.name if self.family.has_variance else self.variance.kind
+        return self.family.kind if self.family.has_variance else self.variance.kind
 
     @property
     def n_parameters(self) -> int:
         """Those that an information criterion counts."""
+        n_components = len(self.random_effects.symbols) if self.random_effects else 0
         if self.has_sigma and self.family.has_profile:
-            return 0
-        return self.family.has_scale + self.variance.n_parameters * (not self.family.has_variance)
+            return n_components
+        of_variance = self.variance.n_parameters * (not self.family.has_variance)
+        return self.family.has_scale + of_variance + n_components
 
     @property
     def is_homoscedastic(self) -> bool:
@@ -86,9 +102,11 @@ class NoiseModel:
         means: np.ndarray,
         residuals: np.ndarray,
         is_final: bool = False,
+        sides: Sides = None,
     ) -> Self:
         """With the variance function of that ``kind`` which the residuals show."""
-        return replace(self, variance=fit_variance_function(kind, y, means, residuals, is_final))
+        variance = fit_variance_function(kind, y, means, residuals, is_final, sides)
+        return replace(self, variance=variance)
 
     def for_last_fit(self) -> "NoiseModel":
         """Outliers and autocorrelation choose the formula, but the user's loss sets its numbers."""

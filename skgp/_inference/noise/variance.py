@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from ..._kernels import arrays
+from .censoring import profile_deviance
 
 KINDS = "constant", "relative", "power"
 # Noise of counts grows as the root of the mean, and that of most instruments in proportion.
@@ -15,6 +16,9 @@ _POWERS = 0.25, 0.5, 0.75, 1.0, 1.5
 _FLOOR_QUANTILES = 0.02, 0.15, 0.5
 # The deviance that it costs to pick each of the two from these, beside fitting it.
 _FOR_A_POWER = 3.0
+
+# As ``censored`` has them, if any row is. Its residuals must then have their signs.
+Sides = np.ndarray | None
 
 
 class VarianceFunction(NamedTuple):
@@ -45,9 +49,18 @@ class VarianceFunction(NamedTuple):
         logs = np.log(self.deviations(old)) - arrays.log(_deviations(*self, new))
         return arrays.exp(logs - logs.mean(axis=1, keepdims=True))
 
+    def penalty(self, n_rows: int) -> float:
+        """BIC's, for each step away from a constant variance."""
+        steps = KINDS.index(self.kind)
+        return float((np.log(n_rows) + _FOR_A_POWER * (steps > 1)) * steps)
+
+    def misfit(self, means: np.ndarray, residuals: np.ndarray, sides: Sides = None) -> float:
+        """The deviance of Gaussian residuals at their best scale."""
+        return float(_misfits([self], means, residuals, sides)[0])
+
     def deviance(self, means: np.ndarray, residuals: np.ndarray) -> float:
-        """Of Gaussian residuals at their best scale, with the penalty for this kind."""
-        return float(_deviances([self], means, residuals)[0])
+        """That, with the penalty for this kind."""
+        return self.misfit(means, residuals) + self.penalty(len(residuals))
 
 
 def relative_to(means: np.ndarray) -> VarianceFunction:
@@ -61,7 +74,12 @@ def lowest_level(y: np.ndarray) -> float:
 
 
 def fit_variance_function(
-    kind: str, y: np.ndarray, means: np.ndarray, residuals: np.ndarray, is_final: bool = False
+    kind: str,
+    y: np.ndarray,
+    means: np.ndarray,
+    residuals: np.ndarray,
+    is_final: bool = False,
+    sides: Sides = None,
 ) -> VarianceFunction:
     """By Carroll and Ruppert's pseudo-likelihood, with the means held.
 
@@ -83,14 +101,14 @@ def fit_variance_function(
         quantiles = (float(sizes[int(q * len(sizes))]) for q in _FLOOR_QUANTILES)
         levels = [max(level, least) / top for level in (0.0, *quantiles)]
         if is_final:
-            options.append(_best_power(levels, top, means, residuals))
+            options.append(_best_power(levels, top, means, residuals, sides))
         else:
             options += [VarianceFunction(p, level**p, top) for p, level in product(_POWERS, levels)]
-    return options[int(_deviances(options, means, residuals).argmin())]
+    return options[int(_deviances(options, means, residuals, sides).argmin())]
 
 
 def _best_power(
-    levels: list[float], top: float, means: np.ndarray, residuals: np.ndarray
+    levels: list[float], top: float, means: np.ndarray, residuals: np.ndarray, sides: Sides
 ) -> VarianceFunction:
     """To two places. A floor above the lowest level must earn its parameter, as under BIC."""
 
@@ -98,10 +116,11 @@ def _best_power(
         return VarianceFunction(power, level**power, top)
 
     def misfit(power: float, level: float) -> float:
-        return float(_misfits([at(power, level)], means, residuals)[0])
+        return float(_misfits([at(power, level)], means, residuals, sides)[0])
 
     grid = list(product(_POWERS, levels[1:]))
-    floored = grid[int(_misfits([at(*point) for point in grid], means, residuals).argmin())][1]
+    on_grid = _misfits([at(*point) for point in grid], means, residuals, sides)
+    floored = grid[int(on_grid.argmin())][1]
     found = []
     for level, penalty in (levels[0], 0.0), (floored, np.log(len(means))):
         limits = min(_POWERS), max(_POWERS)
@@ -121,7 +140,7 @@ def _deviations(power: Any, floor: Any, top: Any, means: np.ndarray) -> np.ndarr
 
 
 def _misfits(
-    options: list[VarianceFunction], means: np.ndarray, residuals: np.ndarray
+    options: list[VarianceFunction], means: np.ndarray, residuals: np.ndarray, sides: Sides
 ) -> np.ndarray:
     """``n*log(mean((r/sd)**2)) + 2*sum(log(sd))``: the deviance, with the scale profiled out."""
     n = len(residuals)
@@ -129,15 +148,17 @@ def _misfits(
     deviations = _deviations(powers, floors, tops, means)
     largest = max(np.abs(residuals).max(), 1e-300)
     errors = residuals / largest / deviations
-    spread = np.log(np.maximum(np.einsum("or,or->o", errors, errors) / n, 1e-300))
-    misfits = n * (spread + 2 * np.log(largest)) + 2 * arrays.log(deviations).sum(axis=1)
+    if sides is None:
+        spread = np.log(np.maximum(np.einsum("or,or->o", errors, errors) / n, 1e-300))
+        misfits = n * (spread + 2 * np.log(largest)) + 2 * arrays.log(deviations).sum(axis=1)
+    else:
+        of_observed = np.log(largest * deviations[:, sides == 0]).sum(axis=1)
+        misfits = profile_deviance(errors, sides) + 2 * of_observed
     return np.where(np.isnan(misfits), np.inf, misfits)
 
 
 def _deviances(
-    options: list[VarianceFunction], means: np.ndarray, residuals: np.ndarray
+    options: list[VarianceFunction], means: np.ndarray, residuals: np.ndarray, sides: Sides
 ) -> np.ndarray:
-    """With BIC's penalty for each step away from a constant variance."""
-    steps = np.array([KINDS.index(option.kind) for option in options])
-    penalties = (np.log(len(residuals)) + _FOR_A_POWER * (steps > 1)) * steps
-    return _misfits(options, means, residuals) + penalties
+    penalties = [option.penalty(len(residuals)) for option in options]
+    return _misfits(options, means, residuals, sides) + penalties

@@ -106,10 +106,7 @@ class Likelihood:
             steps = np.bincount(self.groups, weights * (target - sums)) / np.bincount(
                 self.groups, weights
             )
-            sums = (
-                sums
-                + (steps if loss.power == 2 or loss.is_opaque else steps.clip(-2, 2))[self.groups]
-            )
+            sums = sums + steps.clip(-loss.longest_step, loss.longest_step)[self.groups]
         least = self.weighted.judge(loss.link.to_prediction(sums)[None])[0, FITNESS]
         return facts._replace(pure_error=float(np.nan_to_num(self._shares(least) * facts.variance)))
 

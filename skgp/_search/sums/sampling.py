@@ -43,7 +43,9 @@ def telling_sample(rows: Rows, residuals: np.ndarray, size: int, rng: np.random.
     probabilities = np.minimum(probabilities * size / probabilities.sum(), 1.0)
     drawn = np.flatnonzero(rng.random(len(rows)) < probabilities)
     sigma = None if rows.sigma is None else rows.sigma[drawn]
-    return Rows(rows.X[drawn], rows.y[drawn], rows.weights[drawn] / probabilities[drawn], sigma)
+    sigma_X = None if rows.sigma_X is None else rows.sigma_X[drawn]
+    weights = rows.weights[drawn] / probabilities[drawn]
+    return Rows(rows.X[drawn], rows.y[drawn], weights, sigma, sigma_X=sigma_X)
 
 
 def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,6 +21,7 @@ from .archive import Archive
 from .confirmation import confirmed
 from .constraints.rules import Rules
 from .curves.score import CurveScore
+from .errors_in_x import orthogonal, under_effective_variances
 from .labels.search import LabelSearch
 from .likelihood import Likelihood
 from .models import TERM_NODES, Models, Skeleton, SumModel, as_written
@@ -167,6 +168,8 @@ class SumSearch(IslandStrategy):
             or (rebases_at(generation) and not self.objective.loss.is_squares)
         ):
             self._reweigh(turn.found, rebases_at(generation))
+        if self.objective.rows.sigma_X is not None and rebases_at(generation):
+            self.archive = under_effective_variances(self.archive, self.objective.rows)
         score = self.archive.results.score
         whole = min(2 * len(self.objective.rows), score[0] - score.min())
         if (
@@ -253,6 +256,8 @@ class SumSearch(IslandStrategy):
             and not kept
         ):
             chosen, others = self._with_labels(archive, turn, chosen, others)
+        if self.training.sigma_X is not None:
+            chosen, others = self._orthogonal(archive.problem, chosen, others)
         if ceiling < np.inf and not self.loss_on_all(chosen) <= ceiling:
             chosen = self.finisher(self.archive.problem).finish(model, faithfully=True)
         return chosen, others
@@ -305,6 +310,14 @@ class SumSearch(IslandStrategy):
         found, rest = (found, list) if self.structure and found else ([*found, chosen], others)
         best = min(found, key=lambda finding: finding.score)
         return best, lambda: [*(finding for finding in found if finding is not best), *rest()]
+
+    def _orthogonal(
+        self, problem: Problem, chosen: Finding, others: Others
+    ) -> tuple[Finding, Others]:
+        refitted = partial(
+            orthogonal, rows=self.training, problem=problem, structure=self.structure
+        )
+        return refitted(chosen), lambda: list(map(refitted, others()))
 
     def _set_up(self) -> Problem:
         problem = self._problem()
