@@ -27,7 +27,7 @@ _LEFT_AT_A_SOLUTION = 1e-6
 def reading_deviations(model: FittedModel, predictions: np.ndarray) -> np.ndarray:
     """The standard deviation of one new observation, or of one trial, at each prediction."""
     noise = model.noise
-    if noise.family.name == "binomial":
+    if noise.family.kind == "binomial":
         dispersion = 1.0 if noise.is_scale_known else np.fmax(noise.dispersion, 1.0)
         return np.sqrt(dispersion * np.maximum(predictions * (1 - predictions), 0.0))
     deviations = model.calibration.deviations(noise, predictions)
@@ -79,7 +79,9 @@ class InverseProblem:
     def _predictions(self, values: np.ndarray) -> np.ndarray:
         """NaN outside the formula's domain."""
         rows = self._rows(values)
-        (outputs,) = self._form.outputs(rows, self.model.parameters.values[None])
+        (outputs,) = self._form.outputs(
+            rows, self.model.parameters.values[None, : len(self._form.names)]
+        )
         predictions = np.where(np.isfinite(outputs), self.expression._predict(rows), np.nan)
         return predictions.reshape(values.shape)
 

@@ -177,6 +177,8 @@ def compare_fits(fits: Mapping[str, Any]) -> FitComparison:
                 f"{'their targets differ' if sizes[0] == sizes[1] else difference}. Likelihoods "
                 "compare only on the same rows, with the target on the same scale."
             )
+        if reference.noise.n_censored != model.noise.n_censored:
+            raise ValueError(f"{first!r} and {name!r} were fitted to different censored rows.")
         if reference.noise.family.has_scale != model.noise.family.has_scale:
             raise ValueError(
                 f"Of {first!r} and {name!r}, one gives the probability of counts and the other a "
@@ -229,12 +231,17 @@ def _tested(small: FittedModel, large: FittedModel, deviance: float, df: int) ->
         return NestedTest(deviance, df, float(special.chdtrc(df, deviance)))
     if fit.df < 1:
         raise ValueError("The fuller fit uses up all the rows, so nothing is left to test it.")
+    residual_df: float = fit.df
     if noise.family.has_scale and not noise.has_sigma:
+        n: float = fit.n_rows
+        if (covariance := large.parameters.covariance) and covariance.lost_df:
+            # What counts is the labels of a random effect, or the rows that are not censored.
+            residual_df = covariance.df
+            n = covariance.df + covariance.lost_df
         # The likelihood ratio is the ratio of the sums of squares, to the power n/2.
-        statistic = np.expm1(deviance / fit.n_rows) * fit.df / df
+        statistic = np.expm1(deviance / n) * residual_df / df
     else:
         statistic = deviance / df / np.nan_to_num(noise.dispersion, nan=1.0)
-    residual_df: float = fit.df
     if effects:
         # As Rao and Scott do, but by the largest effect among the added constants.
         added = [effect for name, effect in effects.items() if name not in small.parameters.names]

@@ -165,7 +165,7 @@ class FitDisplay:
             )
         y_pred = estimator.predict(X)
         model = estimator._fitted(cls.__name__, ValueError)
-        of = "curve" if model.noise.family.name == "binomial" else of
+        of = "curve" if model.noise.family.kind == "binomial" else of
         intervals = estimator.predict_interval(X, coverage, of=of)
         y_name = getattr(y, "name", None)
         bars = data.checked_sigma(sigma, len(y_pred))

@@ -91,7 +91,7 @@ class InverseMixin:
         rows = np.broadcast_to(rows, (n, rows.shape[1]))
         readings = np.broadcast_to(readings, n)
         counts = _checked_replicates(replicates, n)
-        if model.noise.family.name == "binomial":
+        if model.noise.family.kind == "binomial":
             counts = np.where(counts == 1, np.inf, counts)
         deviations = data.checked_sigma(sigma, n)
 
