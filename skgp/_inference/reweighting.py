@@ -12,6 +12,7 @@ from .._engine.forms import Form
 from .._engine.rows import Rows
 from .._losses import Loss
 from .descent import Minima, converge
+from .jacobian import jacobian_of, span_of
 from .linearised import MARGIN
 from .noise.censoring import Censored
 from .noise.correlation import autocorrelation
@@ -141,5 +142,22 @@ def chosen(form: Form, rows: Rows, loss: Loss, minima: Sequence[Minimum]) -> Min
     rho = max((float(autocorrelation(residuals[order])) for order in orders), default=0.0)
     is_smooth = rho * np.sqrt(len(rows)) > -special.ndtri(LEVEL) and not isinstance(loss, Censored)
     share = (1 - rho) / (1 + rho) if is_smooth else 1.0
+    # Much as Bartlett's correction does, for few rows.
+    share *= max(1 - len(uneven.values) / len(rows), 0.0)
     penalty = log_n * max(1, uneven.noise.variance.n_parameters)
-    return uneven if share * (even.misfit - uneven.misfit) > penalty + MARGIN else even
+    gain = even.misfit - uneven.misfit
+    if not isinstance(loss, Censored):
+        gain = min(gain, _left_out(form, rows, even) - _left_out(form, rows, uneven))
+    return uneven if share * gain > penalty + MARGIN else even
+
+
+def _left_out(form: Form, rows: Rows, minimum: Minimum) -> float:
+    """The misfit with each row predicted from the others.
+
+    A fit passes through a row of great weight, which then says nothing for its small variance.
+    """
+    outputs, jacobian = jacobian_of(form, rows.X, minimum.values)
+    roots = np.sqrt(minimum.noise.weights(rows.weights, outputs))
+    left = np.maximum(1 - span_of(jacobian.of_fitted(form).weighted(roots), form).leverages, 1e-12)
+    residuals = (rows.y - outputs) * np.sqrt(rows.weights / left)
+    return minimum.noise.variance.misfit(outputs, residuals) - float(np.log(left).sum())
