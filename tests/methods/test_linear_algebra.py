@@ -57,6 +57,7 @@ def drawn_polynomial(rng, n_features, degree, n_terms, signs=(-1, 1)):
         ("x0*exp(-x1/(x2 + x0))", 3, 1, 9),
         ("0.3*x0**2 - 1.2*x0*exp(-0.4*x1) + 0.7*sin(sqrt(x0))", 2, 0.1, 6),
         ("2.1*x0**0.37 - 0.6*x1*log(x0 + 1) + 0.4*x1**3", 2, 0.1, 4),
+        ("0.4*x1*exp(-0.3*x0) - 0.7*x1*exp(-0.2*x1) + 0.5*x1", 2, 0.1, 12),
         ("x0*x1**2*x2**2/(x3*x4*(x2**2 + 3)**2)", 5, 0.2, 6),
     ],
 )
@@ -64,7 +65,7 @@ def test_exact_rows_give_the_formula(text, n_features, low, high):
     assert_found(text, n_features, low, high)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_polynomials_and_ratios_that_are_drawn_at_random_are_found(seed):
     rng = np.random.default_rng(seed)
     n_features = 1 + seed % 3

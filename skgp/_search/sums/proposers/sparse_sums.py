@@ -37,6 +37,8 @@ from .waves import waves
 _ROWS = 128
 _MAX_FEATURES = 6
 _MAX_TERMS = 32
+_FEW_TERMS = 4
+_VERY_CLOSE = 1e-8
 _ROUNDS = 6
 # The sums that go on from a round, and the single terms and the pairs that each tries.
 _BEAM = 3
@@ -83,6 +85,9 @@ class SparseSums(Proposer):
             start = list(archive.models[rng.choice(archive.leaders[-4:])].terms)
         if not found or EXACT <= found[0].error < PRIOR.loose_fit:
             found += pursuit.search([], start)
+        # Many terms may only imitate a few.
+        if found and len(start) > _FEW_TERMS and min(each.error for each in found) < _VERY_CLOSE:
+            found += pursuit.search([], [])
         found.sort(key=pursuit.length)
         close = [each for each in found[:4] if each.error < PRIOR.loose_fit]
         models = whole.tuned(whole.packed([each.skeleton for each in close]), 20)

@@ -13,6 +13,7 @@ from .ratios import Ratios
 from .saturations import Saturations
 from .scouts import Logarithms, Scouts, Switches
 from .shapes import Shapes
+from .single_index import SingleIndex
 from .small_forms import SmallForms
 from .sparse_sums import SparseSums
 from .waves import Waves
@@ -21,6 +22,7 @@ from .waves import Waves
 def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
     """In the order of their turns within a generation."""
     detours = [Dimensions] * (problem.rules.units is not None) + [
+        SingleIndex,
         Switches,
         Logarithms,
         Scouts,
