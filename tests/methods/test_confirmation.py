@@ -68,6 +68,7 @@ def test_a_formula_is_confirmed_once_a_restart_finds_no_better(monkeypatch, n_be
         "x0", 9 * X[:, 0] + design(terms, X, False) @ [1, 0.1, 0.01] + noise
     )
     found = [list(parse("x0", *terms[: min(n, n_better)])) for n in (1, 2, 3)]
+    monkeypatch.setattr(confirmation, "_SHORT", 0)
     monkeypatch.setattr(Neighbours, "suits", lambda *_: False)
     monkeypatch.setattr(
         confirmation, "_restarted", lambda on, *_: Archive.of(on, [Skeleton(found.pop(0), False)])

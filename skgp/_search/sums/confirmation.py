@@ -15,6 +15,8 @@ from .proposers.neighbours import Neighbours
 from .schedule import Proposer, Schedule, Turn
 
 _RESTARTS = 3
+# Up to this size the neighbours and the small forms leave little to chance, so none is needed.
+_SHORT = 8
 # A restart ends after so many generations without a gain. Scores this close are a tie.
 _PATIENCE = 4
 _TIE = 2.0
@@ -43,7 +45,7 @@ def confirmed(
     with suppress(OutOfTime):
         _exhaust(neighbours, wider, turn)
         for _ in range(_RESTARTS):
-            if wider.is_solved or wider.is_weak:
+            if wider.is_solved or wider.is_weak or wider.results.sizes[wider.best] <= _SHORT:
                 is_confirmed = True
                 break
             before = wider.results.score.min()
