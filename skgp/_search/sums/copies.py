@@ -17,8 +17,9 @@ def with_copies_as_weights(rows: Rows) -> Rows:
     groups = replicate_groups(rows.X)
     firsts = np.unique(groups, return_index=True)[1][groups]
     differs = rows.y != rows.y[firsts]
-    if rows.sigma is not None:
-        differs |= rows.sigma != rows.sigma[firsts]
+    for known in rows.sigma, rows.sigma_X:
+        if known is not None:
+            differs |= (known != known[firsts]).reshape(len(rows), -1).any(axis=1)
     is_mixed = np.bincount(groups, differs) > 0
     if not _agree_beyond_chance(rows.y, groups, is_mixed) or _coincide_by_chance(rows):
         return rows
@@ -28,7 +29,14 @@ def with_copies_as_weights(rows: Rows) -> Rows:
     distinct = rows.take(kept)
     counts = np.bincount(places, rows.counts).astype(float)
     weights = np.bincount(places, rows.weights)
-    return Rows(distinct.X, distinct.y, weights, distinct.sigma, counts if np.ptp(counts) else None)
+    return Rows(
+        distinct.X,
+        distinct.y,
+        weights,
+        distinct.sigma,
+        counts if np.ptp(counts) else None,
+        sigma_X=distinct.sigma_X,
+    )
 
 
 def _may_repeat(X: np.ndarray) -> bool:
