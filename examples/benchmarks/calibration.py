@@ -51,6 +51,7 @@ class Case(NamedTuple):
     measure: Callable
     replicates: int = 1
     loss: str = "rmse"
+    noise: str = "auto"
     sigma: float | None = None
 
 
@@ -66,6 +67,7 @@ CASES = {
     "relative-replicates": Case(DECAY, decay, relative, replicates=3),
     "power": Case(DECAY, decay, power),
     "lognormal": Case(DECAY, decay, lognormal),
+    "lognormal-declared": Case(DECAY, decay, lognormal, noise="lognormal"),
     "counts": Case(DECAY, decay, lambda mean, rng: rng.poisson(mean), loss="poisson"),
     "gamma": Case(DECAY, decay, lambda mean, rng: rng.gamma(25, mean / 25), loss="gamma"),
     "found": Case(None, decay, relative),
@@ -79,7 +81,9 @@ def covers(name, seed):
     X = pd.DataFrame([(x, g) for g in labels for x in STANDARDS], columns=["x", "g"])
     y = case.measure((case.law(X["x"]) * X["g"].map(GAINS)).to_numpy(), rng)
     model = FormulaRegressor(case.formula) if case.formula else SymbolicRegressor()
-    model.set_params(loss=case.loss, random_state=seed).fit(X, y, sigma=case.sigma)
+    model.set_params(loss=case.loss, noise=case.noise, random_state=seed).fit(
+        X, y, sigma=case.sigma
+    )
 
     truth = rng.uniform(3, 7)
     reading = case.measure(np.full(case.replicates, case.law(truth)), rng).mean()

@@ -5,7 +5,7 @@ Fieller's. See Greenwell and Schubert Kabban, "investr: An R Package for Inverse
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -149,8 +149,10 @@ class InverseProblem:
         steps = 1e-6 * np.minimum(high - low, np.maximum(np.abs(values), 1e-3 * (high - low)))
         around = self._predictions(values + steps * [-1, 0, 1])
         slopes = np.nanmean(np.diff(around), axis=1, keepdims=True) / steps
-        _, below, above = self._margins(values)
-        errors = np.sqrt(below) * np.sqrt(above) / self._quantile / np.abs(slopes)
+        # A narrow band is nearly straight on any scale.
+        narrow = replace(self, coverage=0.68)
+        _, below, above = narrow._margins(values)
+        errors = np.sqrt(below) * np.sqrt(above) / narrow._quantile / np.abs(slopes)
         return np.where(np.isnan(errors), np.inf, errors)
 
     def _allows(self, values: np.ndarray) -> np.ndarray:

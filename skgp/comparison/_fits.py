@@ -19,7 +19,7 @@ _COLUMNS = {
     "BIC": ("bic", ".2f"),
     "weight": ("weight", ".3f"),
 }
-# By so much log-likelihood, a fuller fit may fall short through rounding and reweighting.
+# By so much log-likelihood, a fuller fit may fall short through rounding.
 _SLACK = 0.5
 
 
@@ -100,7 +100,8 @@ class FitComparison:
             )
         assert before.log_likelihood is not None and after.log_likelihood is not None
         gain = after.log_likelihood - before.log_likelihood
-        if gain < -_SLACK and small.weighting == large.weighting:
+        # Reweighting by a variance function comes near the top of the likelihood, but not to it.
+        if gain < -_SLACK and not {small.weighting, large.weighting} & {"relative", "power"}:
             raise ValueError(
                 f"{fuller!r} fits worse than {simpler!r}, so that is no special case of it, or "
                 "its fit has missed the minimum. Compare their weights."

@@ -354,7 +354,7 @@ def _deviations(
 ) -> np.ndarray | None:
     """None where the noise is unknown, or where there is none."""
     weights = data.checked_weights(sample_weight, len(y_pred))
-    if sigma is not None:
+    if sigma is not None and not model.noise.has_sigma_X:
         return sigma
     if model.noise.family.has_scale:
         # The model's noise is that of a row of the median weight.

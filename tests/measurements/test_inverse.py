@@ -122,3 +122,32 @@ def test_it_needs_a_fit_and_one_feature_to_solve_for():
         plane.inverse_predict(5, [[0]])
     value = plane.inverse_predict(5, [[0.5]], feature=0).value
     assert_allclose(plane.predict([[value, 0.5]]), 5)
+
+
+def test_a_binomial_ed50_has_the_error_of_its_constant():
+    """Finney's insects, of which a GLM gives 4.83 ± 0.25."""
+    dose = np.array([[10.2], [7.7], [5.1], [3.8], [2.6]])
+    trials = np.array([50, 49, 46, 48, 50])
+    dead = np.array([44, 42, 24, 16, 6]) / trials
+    model = FormulaRegressor("1/(1 + (m/x0)**b)", loss="binomial", random_state=0)
+    ed50 = model.fit(dose, dead, trials).inverse_predict(0.5)
+    assert_allclose(ed50[:2], [4.83, 0.25], atol=0.005)
+    assert_allclose(ed50[:2], model.estimate("m")[:2], rtol=5e-3)
+    of_trials = np.sqrt(0.25 / 40) / (model.constants_["b"] / 4 / ed50.value)
+    found = model.inverse_predict(0.5, replicates=40)
+    assert_allclose(found.standard_error, np.hypot(ed50.standard_error, of_trials), rtol=1e-3)
+
+
+def test_censored_standards_are_read_below_their_limit_too():
+    found = fit("a + b*x0", y=np.maximum(y, 6), censored=-1 * (y < 6)).inverse_predict([4, 13])
+    assert_allclose(found.value, [1.5, 6], atol=0.3)
+    assert_allclose(found.standard_error, 0.2, rtol=0.4)
+
+
+def test_a_new_label_adds_the_variance_of_its_random_effect():
+    rng = np.random.default_rng(0)
+    plates = pd.DataFrame({"dose": np.tile(x, 8), "plate": np.repeat(list("ABCDEFGH"), 15)})
+    signal = 2 * plates["dose"] + rng.normal(size=8).repeat(15) + rng.normal(0, 0.1, 120)
+    model = FormulaRegressor("a[plate] + b*dose", random_effects=["a"], random_state=0)
+    found = model.fit(plates, signal).inverse_predict(10, pd.DataFrame({"plate": ["A", "new"]}))
+    assert_allclose(found.standard_error, [0.05, model.variance_components_["a"] ** 0.5 / 2], 0.25)
