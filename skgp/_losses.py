@@ -337,7 +337,7 @@ class Deviance(Loss):
     """A mean deviance. By default the link is log, and the variance a power of the mean."""
 
     link = Link(np.log, np.exp, EXP)
-    variance_power: ClassVar[int]
+    variance_power: ClassVar[float]
     longest_step = 2.0
     power = 1
 
@@ -417,16 +417,10 @@ class Poisson(Deviance):
         return np.log(y if y.all() else y + y.mean() / 2) if y.any() else None
 
     def check(self, y: np.ndarray, weights: np.ndarray) -> None:
-        self.check_domain(y)
-        if not y.any():
-            raise ValueError('loss="poisson" needs a target above zero in some row, but all are 0.')
+        _check_some_positive(y, "poisson")
 
     def check_domain(self, y: np.ndarray) -> None:
-        if y.min() < 0:
-            raise ValueError(
-                f'loss="poisson" needs a target that is not negative, but it goes down to '
-                f'{y.min():g}. Drop those rows, or use loss="rmse".'
-            )
+        _check_not_negative(y, "poisson")
 
 
 class Gamma(Deviance):
@@ -495,6 +489,69 @@ class Binomial(Deviance):
                 f'loss="binomial" needs a proportion from 0 to 1, but the target has {worst:g}. '
                 "Divide the successes by the trials, and give the trials as sample_weight."
             )
+
+
+@dataclass(frozen=True)
+class Tweedie(Deviance):
+    """Of amounts with exact zeros: the sum of a Poisson number of gamma variables.
+
+    With p between 1 and 2, half the deviance is
+    ``y**(2 - p)/((1 - p)*(2 - p)) - y*mean**(1 - p)/(1 - p) + mean**(2 - p)/(2 - p)``.
+    """
+
+    variance_power: float  # type: ignore[misc]
+
+    def value(self, y: np.ndarray, y_pred: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return _mean(self.deviances(y, y_pred), weights)
+
+    def deviances(self, y: np.ndarray, means: np.ndarray) -> np.ndarray:
+        """Of each row, in a form that keeps its digits near a perfect fit."""
+        rise = 2 - self.variance_power
+        fall = 1 - self.variance_power
+        seen = y > 0
+        halves = np.empty(means.shape)
+        halves[..., ~seen] = means[..., ~seen] ** rise / rise
+        logs = np.log(means[..., seen] / y[seen])
+        gaps = np.expm1(rise * logs) / rise - np.expm1(fall * logs) / fall
+        halves[..., seen] = y[seen] ** rise * gaps
+        return 2 * halves
+
+    def working(
+        self, y: np.ndarray, sums: np.ndarray, weights: np.ndarray, softness: float = 0.25
+    ) -> Working:
+        level = _mean(y, weights) or 1.0
+        means = np.clip(arrays.exp(sums) / level, 1e-30, 1e30)
+        ratios = y / level / means
+        # A floor on the curvature shortens the step, and leaves the optimum where it is.
+        curvature = np.maximum(ratios / 20, 1.0)
+        information = means ** (2 - self.variance_power) * curvature
+        return Working(weights * information, sums + (ratios - 1) / curvature)
+
+    def ideal(self, y: np.ndarray) -> np.ndarray | None:
+        return Poisson().ideal(y)
+
+    def rounding(self, y_rounding: float) -> float:
+        return float(y_rounding ** (2 - self.variance_power) * 1e-13**self.variance_power)
+
+    def check(self, y: np.ndarray, weights: np.ndarray) -> None:
+        _check_some_positive(y, "tweedie")
+
+    def check_domain(self, y: np.ndarray) -> None:
+        _check_not_negative(y, "tweedie")
+
+
+def _check_some_positive(y: np.ndarray, loss: str) -> None:
+    _check_not_negative(y, loss)
+    if not y.any():
+        raise ValueError(f'loss="{loss}" needs a target above zero in some row, but all are 0.')
+
+
+def _check_not_negative(y: np.ndarray, loss: str) -> None:
+    if y.min() < 0:
+        raise ValueError(
+            f'loss="{loss}" needs a target that is not negative, but it goes down to '
+            f'{y.min():g}. Drop those rows, or use loss="rmse".'
+        )
 
 
 def _log_gap(ratio: np.ndarray) -> np.ndarray:
@@ -683,7 +740,12 @@ LOSSES: dict[str, type[Loss]] = {
     "huber": Huber,
 }
 # A search must put these links into its formulas, which only the search for sums does.
-LINKED_LOSSES: dict[str, type[Loss]] = {"poisson": Poisson, "gamma": Gamma, "binomial": Binomial}
+LINKED_LOSSES: dict[str, type[Loss]] = {
+    "poisson": Poisson,
+    "gamma": Gamma,
+    "binomial": Binomial,
+    "tweedie": Tweedie,
+}
 
 
 def make_loss(loss: str | LossFunction, **parameters: float) -> Loss:

@@ -51,6 +51,7 @@ _RULES = {
     | NONE,
     "loss": one_of(LOSSES | LINKED_LOSSES) | FUNCTION,
     "quantile": RULES["quantile"],
+    "power": RULES["power"],
     "primitives": Rule(
         lambda v: isinstance(v, list | tuple) and all(isinstance(p, Primitive) for p in v),
         "a list or tuple of skgp.Primitive",
@@ -88,12 +89,14 @@ class FormulaRegressor(
         logarithm of the formula. The last three need the RMSE and no ``sigma``.
     random_state : int, RandomState, Generator or None, default=None
         Draws the starting values. An int makes fits repeat to the last digit.
-    loss : {"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma", "binomial"} or \
-            callable, default="rmse"
+    loss : {"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma", "binomial", \
+            "tweedie"} or callable, default="rmse"
         What to minimise, as in :class:`SymbolicRegressor`. The formula is the prediction itself:
         no link is added, so write ``exp(...)`` for a log-linear model.
     quantile : float, default=0.5
         The quantile to predict under ``loss="quantile"``.
+    power : float, default=1.5
+        Under ``loss="tweedie"``, the variance grows as the mean to this power, between 1 and 2.
     primitives : list of Primitive, default=()
         Further functions that the text may call.
     cluster : "auto", str, int or None, default="auto"
@@ -147,6 +150,7 @@ class FormulaRegressor(
     _: KW_ONLY
     loss: str | LossFunction = "rmse"
     quantile: float = 0.5
+    power: float = 1.5
     primitives: Sequence[Primitive] = ()
     cluster: str | int | None = "auto"
     random_effects: Sequence[str] | None = None
@@ -283,7 +287,7 @@ class FormulaRegressor(
                 "random_effects and censored cannot be given together. Let the constants go by "
                 "label as fixed effects, or share them and name the column in cluster."
             )
-        loss = make_loss(self.loss, quantile=self.quantile).unlinked
+        loss = make_loss(self.loss, quantile=self.quantile, variance_power=self.power).unlinked
         loss = experiment.under_noise(loss, self.noise)
         return loss, self.noise if loss.is_squares and given.sigma is None else "constant"
 

@@ -20,7 +20,7 @@ from .tests_of_fit import rejections
 
 # With this many rows outside an interval, their quantile counts as much as Student's.
 _TRUSTED_TAIL = 5.0
-_POSITIVE = "poisson", "gamma", "lognormal", "proportion"
+_POSITIVE = "poisson", "gamma", "tweedie", "lognormal", "proportion"
 
 
 def interval(
@@ -47,6 +47,8 @@ def interval(
     if of == "curve":
         low, high = _band(family, outputs, covariance.quantile(coverage) * curve_errors)
         ends = np.array([np.minimum(low, centres), np.maximum(high, centres)])
+    elif family == "tweedie":
+        ends = _amounts(model, centres, curve_errors, coverage, covariance.df)
     elif family == "poisson":
         ends = _counts(model, centres, curve_errors, coverage, covariance.df)
     elif family == "proportion":
@@ -154,6 +156,24 @@ def _proportions(
     shares = model.noise.scale**2 + curve_errors**2 / (means * (1 - means))
     trials = np.clip(np.rint(1 / shares), 1, 1e9)
     return stats.binom.ppf(np.array([[1 - coverage], [1 + coverage]]) / 2, trials, means) / trials
+
+
+def _amounts(
+    model: FittedModel, centres: np.ndarray, curve_errors: np.ndarray, coverage: float, df: float
+) -> np.ndarray:
+    """From Tweedie's chance of a zero, and the gamma law that has the moments of the rest."""
+    noise = model.noise
+    means = np.maximum(centres, 1e-300)
+    # Variances are over the squared mean.
+    variances = (
+        np.hypot(noise.scale * noise.variance.deviations(means), curve_errors) / means
+    ) ** 2
+    variances *= (student(df, coverage) / student(np.inf, coverage)) ** 2
+    variances = np.maximum(variances, 1e-24)
+    chances = -np.expm1(-1 / (variances * (2 - 2 * noise.variance.power)))
+    shapes = 1 / (chances * variances + (chances - 1))
+    beyond = np.minimum(np.array([[1 + coverage], [1 - coverage]]) / 2 / chances, 1.0)
+    return special.gammainccinv(shapes, beyond) / shapes * means / chances
 
 
 def _observations(

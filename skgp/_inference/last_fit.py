@@ -199,7 +199,8 @@ def _examined(
     # The F test needs independent rows, and a variance for each that a user's loss does not give.
     if is_within or fit.family.name == "other":
         tests.pop("replicates", None)
-    if fit.family.has_scale and not fit.n_censored:
+    # Tweedie's law has a pile at zero of its own.
+    if fit.family.has_scale and not fit.n_censored and fit.family.name != "tweedie":
         tests |= against_pile(fit.rows.y, fit.outputs)
     if shared is None:
         return tests, correlation_shown(tests, fit.df, layout, used)

@@ -13,7 +13,7 @@ from .._losses import Loss
 from .covariance import Covariance
 from .jacobian import ColumnSpace, Jacobian, jacobian_of, norms, span_of, span_of_matrix
 from .layout import layout_of
-from .noise.families import Family
+from .noise.families import Family, TweedieFamily
 from .noise.model import NoiseModel
 from .noise.variance import VarianceFunction, fit_variance_function, relative_to
 from .residuals import Residuals, residual_variances, weight_power
@@ -264,6 +264,8 @@ class LinearisedFit:
         relative = relative_to(outputs)
         by_family = {"poisson": relative._replace(power=0.5), "gamma": relative}
         by_family["lognormal"] = relative
+        if isinstance(family, TweedieFamily):
+            return relative._replace(power=family.power / 2)
         assumed = by_family.get(family.name, self.noise.variance)
         is_free = family.name == "poisson" or (self.follows_residuals and not family.has_variance)
         is_free = is_free and not self.trusts_noise

@@ -44,6 +44,7 @@ _RECORDS: dict[str, type] = {
     "gaussian": families.Gaussian,
     "poisson": families.PoissonFamily,
     "gamma": families.GammaFamily,
+    "tweedie": families.TweedieFamily,
     "lognormal": families.LogNormalFamily,
     "proportion": families.ProportionFamily,
     "binomial": families.BinomialFamily,

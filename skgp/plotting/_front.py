@@ -20,6 +20,7 @@ _LOSS_NAMES = {
     "huber": "Huber loss",
     "poisson": "mean Poisson deviance",
     "gamma": "mean gamma deviance",
+    "tweedie": "mean Tweedie deviance",
 }
 
 

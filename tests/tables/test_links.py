@@ -1,19 +1,23 @@
 """Counts and amounts under a log link, and the terms of a sum."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import TweedieRegressor
 from sklearn.metrics import mean_tweedie_deviance
 
-from skgp import SymbolicRegressor
+from skgp import FormulaRegressor, SymbolicRegressor
 
 pytestmark = pytest.mark.filterwarnings("error")
-POWERS = {"poisson": 1, "gamma": 2}
+POWERS = {"poisson": 1, "gamma": 2, "tweedie": 1.5}
 rng = np.random.default_rng(0)
 X, WEIGHTS = rng.uniform(0, 2, (400, 3)), rng.uniform(0.5, 2, 400)
 MEAN = np.exp(1.2 * X[:, 0] - 0.8 * X[:, 1] + 1.5)
 TARGETS = {"poisson": rng.poisson(MEAN * WEIGHTS) / WEIGHTS, "gamma": rng.gamma(4, MEAN / 4)}
+# Sums of a Poisson number of exponential amounts, with a variance of 2*mean**1.5.
+TARGETS["tweedie"] = rng.gamma(rng.poisson(np.sqrt(MEAN)), np.sqrt(MEAN))
 each_loss = pytest.mark.parametrize("loss", POWERS)
 
 
@@ -88,3 +92,36 @@ def test_terms_sum_to_the_prediction_of_every_entry_of_the_front():
         values = model.select(index).predict_terms(X)
         assert_allclose(values.T, [term.predict(X) for term in model.terms_])
         assert_allclose(values.sum(axis=1), model.predict(X))
+
+
+@pytest.mark.parametrize("power", [1.2, 1.5, 1.9])
+def test_a_given_tweedie_formula_has_the_estimates_and_errors_of_a_glm(power):
+    y = TARGETS["tweedie"]
+    model = FormulaRegressor("exp(a*x0 + b*x1 + c)", loss="tweedie", power=power, random_state=0)
+    model = pickle.loads(pickle.dumps(model.fit(X, y)))
+    glm = TweedieRegressor(power=power, alpha=0, tol=1e-10).fit(X[:, :2], y)
+    assert_allclose(list(model.constants_.values()), [*glm.coef_, glm.intercept_], rtol=1e-4)
+    means = glm.predict(X[:, :2])
+    design = np.column_stack([X[:, :2], np.ones(len(y))])
+    dispersion = np.sum((y - means) ** 2 / means**power) / (len(y) - 3)
+    covariance = dispersion * np.linalg.inv(design.T * means ** (2 - power) @ design)
+    assert_allclose(model.covariance_, covariance, rtol=1e-2)
+    assert f"**{power / 2:g}" in model.summary() and "censored" not in model.summary()
+
+
+def test_tweedie_intervals_start_at_zero_where_zeros_are_common():
+    model = short(loss="tweedie").fit(X, TARGETS["tweedie"])
+    low, high = model.predict_interval(X, 0.9).T
+    draws = np.random.default_rng(1)
+    new = draws.gamma(draws.poisson(np.sqrt(MEAN), (50, len(MEAN))), np.sqrt(MEAN))
+    assert 0.03 < np.mean(new > high) < 0.08 and np.mean(new < low) < 0.05
+    assert not low[MEAN < 4].any() and low[MEAN > 20].all()
+
+
+def test_tweedie_refuses_what_it_cannot_take():
+    y = TARGETS["tweedie"]
+    for power, target, message in (2, y, "between 1 and 2"), (1.5, -y, "neg"), (1.5, 0 * y, "all"):
+        with pytest.raises(ValueError, match=message):
+            short(loss="tweedie", power=power).fit(X, target)
+    with pytest.warns(UserWarning, match="power=1.2 has no effect"):
+        short(power=1.2).fit(X, y)

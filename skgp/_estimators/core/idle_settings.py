@@ -53,6 +53,7 @@ def _draws_trees(model: Any) -> bool:
 
 
 _NEEDS = [
+    _Need("power", lambda m: m.loss == "tweedie", 'loss="tweedie"'),
     _Need("quantile", lambda m: m.loss == "quantile", 'loss="quantile"'),
     _Need(
         "gbc_delta gbc_epsilon gbc_range",

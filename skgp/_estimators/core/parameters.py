@@ -93,6 +93,7 @@ RULES = {
         (one_of(LOSSES) | FUNCTION).holds,
         f"{(one_of(LOSSES) | FUNCTION).wording} ('poisson' and 'gamma' need SymbolicRegressor)",
     ),
+    "power": number(lambda v: 1 < v < 2, 'between 1 and 2, which are loss="poisson" and "gamma"'),
     "quantile": number(lambda v: 0 < v < 1, "a fraction between 0 and 1"),
     "weighted_fitness": FLAG,
     "gbc_delta": one_of(["auto"]) | SHARE,

@@ -116,7 +116,8 @@ class Regression(BaseSearch):
         return run
 
     def _loss(self) -> Loss:
-        return make_loss(self.loss, quantile=self.quantile)
+        power = getattr(self, "power", np.nan)
+        return make_loss(self.loss, quantile=self.quantile, variance_power=power)
 
     def _objective(self, rows: Rows, split: data.Split, with_graph: bool = False) -> Objective:
         graph, weighs = None, bool(self.weighted_fitness)

@@ -38,7 +38,7 @@ class TermsMixin:
         -------
         ndarray of shape (n_samples, n_terms)
             A row sums to the prediction before any link, clipping and limits: its logarithm
-            under ``loss="poisson"`` or ``"gamma"``, and the log-odds of a classifier. A term that
+            under a loss with a log link, and the log-odds of a classifier. A term that
             overflows is NaN. With more than two classes, a list with an array for each.
 
         Examples

@@ -36,13 +36,18 @@ from .rivals import rivals_of
 
 @estimator(
     loss=(
-        '{"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma", "binomial"} or '
-        "callable",
+        '{"rmse", "mae", "canberra", "quantile", "huber", "poisson", "gamma", "binomial", '
+        '"tweedie"} or callable',
         'What to minimise. "poisson", for counts and rates, and "gamma", for positive amounts, are '
         "mean deviances under a log link, so the formula is ``exp(...)``, unless it is a template. "
         '"binomial" is for proportions, with the trials as ``sample_weight``, under a logit link. '
         "A callable is ``loss(y_true, y_pred, sample_weight) -> float``, and its weights have a "
         "mean of 1.",
+    ),
+    power=(
+        "float",
+        'Under ``loss="tweedie"``, which is for amounts with exact zeros and has a log link, the '
+        "variance grows as the mean to this power, between 1 and 2.",
     ),
     linear_scaling=("bool", "False allows no intercept, unless ``fit_intercept`` is True."),
     fit_intercept=(
@@ -64,7 +69,7 @@ from .rivals import rivals_of
         'plus a power of its magnitude. "auto" chooses by description length, much like BIC, '
         'and ``noise_`` says which. "relative" and "power" need the RMSE as loss and no ``sigma``, '
         'and "relative" a target without zeros. The losses "poisson" and "gamma" bring their own '
-        'noise, as does "binomial", and ``noise_`` is then their name. '
+        'noise, as do "binomial" and "tweedie", and ``noise_`` is then their name. '
         'Under "lognormal", ``log(y)`` is normal about the logarithm of the formula, and the '
         "losses on record are mean squares of that difference.",
     ),
@@ -112,6 +117,7 @@ class SymbolicRegressor(
     known_curves: bool = True
     noise: str = "auto"
     y_units: str | None = None
+    power: float = 1.5
     cluster: str | int | None = "auto"
 
     curve_ = Late()

@@ -170,6 +170,22 @@ class ProportionFamily(Family):
         return float(repeats @ terms)
 
 
+@dataclass(frozen=True)
+class TweedieFamily(Family):
+    """The variance is the mean to ``power``. Its density has no closed form, and is left out."""
+
+    power: float = 1.5
+
+    name = "tweedie"
+    has_variance = True
+
+    def deviations(self, outputs: np.ndarray) -> np.ndarray:
+        return VarianceFunction(1.0).deviations(outputs) ** (self.power / 2)
+
+    def deviances(self, y: np.ndarray, outputs: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+        return losses.Tweedie(self.power).deviances(y, outputs)
+
+
 class BinomialFamily(Family):
     """Residuals are the working ones of logistic regression, on the scale of the log-odds."""
 
@@ -306,4 +322,7 @@ def family_of(loss: losses.Loss) -> Family:
         return family_of(loss.uncensored)
     if type(loss) is losses.Quantile:
         return AsymmetricLaplace(loss.quantile)
-    return FAMILIES.get(type(getattr(loss, "deviance", loss)), MEstimation())
+    deviance = getattr(loss, "deviance", loss)
+    if isinstance(deviance, losses.Tweedie):
+        return TweedieFamily(deviance.variance_power)
+    return FAMILIES.get(type(deviance), MEstimation())
