@@ -1,10 +1,12 @@
 """How often intervals cover the truth, and how they compare with those of lmfit and statsmodels.
 
 Usage: python examples/benchmarks/intervals.py [--tables DIR] [--laws FILE] [--simulations 400]
-       [--references] [--n-jobs 2]
+       [--designs 400] [--references] [--nlme] [--times] [--n-jobs 2]
 
---simulations fits each of the experiments in _experiments.py so many times. --references needs the
-`bench` extra.
+--simulations fits each of the experiments in _experiments.py so many times, and --designs each of
+those in _designs.py, with the defaults. --references needs the `bench` extra, and --nlme needs R
+with its package nlme. --times compares a default fit with plain least squares, and times a mixed
+fit of 1,000 subjects.
 
 DIR holds CSV files with a header and the target last; SymbolicRegressor is fitted to 70% of each.
 FILE is a CSV file of laws, with the columns of QUICK_LAW below, which FormulaRegressor fits to
@@ -13,16 +15,21 @@ simulated measurements. It gets the form, but neither the kind of noise nor its 
 
 import argparse
 from pathlib import Path
+from time import perf_counter
 
 import numpy as np
 import pandas as pd
+from _designs import DESIGNS, random_effects, run_design
 from _experiments import EXPERIMENTS, against_lmfit, against_statsmodels, run_experiment
+from _references import against_mixed_lm_and_glm, against_nlme, against_tobit, against_york
 from joblib import Parallel, delayed, parallel_config
+from sklearn.base import clone
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 
 from skgp import Expression, FormulaRegressor, SymbolicRegressor
 
+PARTS = "tables", "laws", "simulations", "designs", "references", "nlme", "times"
 COVERAGES = 0.5, 0.9, 0.99
 QUICK_LAW = {
     "name": "decay",
@@ -77,6 +84,27 @@ def run_law(law, seed):
     }
 
 
+def seconds(model, data):
+    start = perf_counter()
+    model.set_params(random_state=0).fit(**data)
+    return perf_counter() - start
+
+
+def report_times(n_draws, n_subjects):
+    times = []
+    for seed in range(n_draws):
+        model, data, _ = DESIGNS["even noise"](np.random.default_rng(seed))
+        # A target of one sign may have relative noise, which the default must rule out.
+        data["y"] += 2
+        model.set_params(formula=f"{model.formula} + c")
+        plain = clone(model).set_params(noise="constant", cluster=None)
+        times.append([seconds(model, data), seconds(plain, data)])
+    default, plain = np.median(times, axis=0)
+    print(f"A default fit takes {default:.3f} s, {default / plain:.2f} times plain least squares.")
+    model, data, _ = random_effects(np.random.default_rng(0), n_subjects)
+    print(f"A mixed fit of {n_subjects:,} subjects takes {seconds(model, data):.1f} s.\n")
+
+
 def report(results, by):
     means = 100 * pd.DataFrame(results).groupby(by, sort=False).mean()
     means.loc["mean"], means.loc["lowest"] = means.mean(), means.min()
@@ -89,6 +117,9 @@ if __name__ == "__main__":
     parser.add_argument("--laws", type=Path)
     parser.add_argument("--simulations", type=int, default=0, help="of each experiment")
     parser.add_argument("--references", action="store_true", help="compare with other libraries")
+    parser.add_argument("--designs", type=int, default=0, help="runs of each design")
+    parser.add_argument("--nlme", action="store_true", help="compare with R")
+    parser.add_argument("--times", action="store_true")
     parser.add_argument("--splits", type=int, default=3, help="of each table")
     parser.add_argument("--repeats", type=int, default=20, help="of each law")
     parser.add_argument("--n-jobs", type=int, default=1, help="fits to run at once")
@@ -99,9 +130,9 @@ if __name__ == "__main__":
     if arguments.quick:
         tables, laws = {"diabetes": load_diabetes(return_X_y=True)}, [QUICK_LAW]
         arguments.splits, arguments.repeats, budget = 1, 2, {"generations": 5}
-        arguments.simulations = 1
-    elif not (arguments.tables or arguments.laws or arguments.simulations or arguments.references):
-        parser.error("--tables, --laws, --simulations or --references is required")
+        arguments.simulations = arguments.designs = 1
+    elif not any(getattr(arguments, part) for part in PARTS):
+        parser.error(f"one of --{', --'.join(PARTS)} is required")
     else:
         for file in sorted(arguments.tables.glob("*.csv")) if arguments.tables else []:
             values = pd.read_csv(file).to_numpy(float)
@@ -113,6 +144,16 @@ if __name__ == "__main__":
         print("The largest difference, in percent:")
         differences = pd.Series(against_lmfit() | against_statsmodels())
         print((100 * differences).round(3).to_string(), "\n", flush=True)
+    compared = against_tobit() | against_york() if arguments.references or arguments.quick else {}
+    compared |= against_mixed_lm_and_glm() if arguments.references else {}
+    compared |= against_nlme() if arguments.nlme else {}
+    if compared:
+        print("The largest difference, in percent:")
+        print((100 * pd.DataFrame(compared).T).round(3).to_string(), "\n", flush=True)
+    if arguments.times or arguments.quick:
+        report_times(*(1, 10) if arguments.quick else (21, 1000))
+    if seeds := range(arguments.designs):
+        report(parallel(delayed(run_design)(n, seed) for n in DESIGNS for seed in seeds), "design")
     if seeds := range(arguments.simulations):
         fits = (delayed(run_experiment)(name, seed) for name in EXPERIMENTS for seed in seeds)
         report(parallel(fits), "experiment")

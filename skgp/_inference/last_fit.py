@@ -205,7 +205,7 @@ def _examined(
     if shared is None:
         return tests, correlation_shown(tests, fit.df, layout, used)
     # A search could have put these labels into the formula, so they are structure that it left.
-    if provenance and is_tested and shared.correlation.column not in used:
+    if clusters and clusters.may_enter and is_tested and shared.correlation.column not in used:
         tests["cluster"] = FitTest(shared.p_value, shared.correlation.column)
     return tests, shared.correlation
 

@@ -284,7 +284,18 @@ class LinearisedFit:
         # What the fit has assumed is paid for already.
         price = max(shown.penalty(len(outputs)) - assumed.penalty(len(outputs)), 0.0)
         gain = assumed.misfit(outputs, residuals) - shown.misfit(outputs, residuals) - price
+        if gain > MARGIN and self.loss.is_squares:
+            gain = self._misfit_as_fitted(assumed) - self._misfit_as_fitted(shown)
         return shown if gain > MARGIN else assumed
+
+    def _misfit_as_fitted(self, variance: VarianceFunction) -> float:
+        """Of the residuals of this fit, in which a precise row has the others' errors too."""
+        roots, residuals, span = self._pearson
+        deviations = roots * variance.deviations(self.outputs) / np.sqrt(self.precisions)
+        left = residual_variances(span, np.maximum(deviations / deviations.max(), 1e-100) ** 2)
+        is_free = span.leverages < _ALONE
+        scores = residuals[is_free] / np.sqrt(left[is_free])
+        return float(np.log(left[is_free]).sum() + 2 * len(scores) * np.log(norms(scores)))
 
     @cached_property
     def shown_deviations(self) -> np.ndarray:
@@ -320,11 +331,12 @@ class LinearisedFit:
             return np.inf
         deviations = self._working_deviations
         top = deviations.max()
-        df = float(self.df)
         if np.ptp(deviations) > 1e-9 * top and self.repeats.max() == 1:
-            variances = np.maximum(deviations / top, 1e-100) ** 2
-            df = (residual_variances(self.span, variances) / variances).sum()
-        return float(norms(self._working.residuals / deviations) / np.sqrt(df))
+            # Each residual counts over the deviation that the fit leaves it, by what it is free.
+            left = residual_variances(self.span, np.maximum(deviations / top, 1e-100) ** 2)
+            free = np.maximum(1 - self.span.leverages, 0.0)
+            deviations = top * np.sqrt(left / free)
+        return float(norms(self._working.residuals / deviations) / np.sqrt(self.df))
 
     @cached_property
     def meat_deviations(self) -> np.ndarray:

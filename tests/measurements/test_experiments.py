@@ -383,3 +383,21 @@ def test_bad_input_is_named(estimator, settings, data, message):
 def test_a_bad_random_effect_is_named(name, message):
     with pytest.raises(ValueError, match=message):
         given("a[site]*exp(-k*t)", random_effects=[name]).fit(TIMES.assign(site="A"), decay)
+
+
+@in_most_draws
+def test_a_search_counts_subjects_and_not_their_rows(rng):
+    X, y = subjects(rng)
+    X["age"] = rng.uniform(20, 60, 12).repeat(6)
+    order = rng.permutation(len(y))
+    template = "(1 - exp(-k*t))*f(treated, age)"
+    model = SymbolicRegressor(template=template, generations=3, random_state=0)
+    model.fit(X.iloc[order], y[order])
+    assert model.cluster_ == "subject" and model.parts_["f"].size == 1
+
+
+def test_a_row_that_the_line_passes_through_by_chance_does_not_shrink_the_errors():
+    X = np.arange(5.0)[:, None]
+    y = [0.1, 2.1, 3.9, 6.2, 7.9]
+    default, plain = (given("a*x0 + b", **s).fit(X, y) for s in ({}, {"noise": "constant"}))
+    assert_allclose(errors(default), errors(plain))

@@ -1,5 +1,6 @@
 """SymbolicRegressor, the project's own method."""
 
+import re
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -204,7 +205,13 @@ class SymbolicRegressor(
         elif intercept is None and not self.linear_scaling:
             intercept = False
         noise = noise_kind(self.noise, self.loss, self.weighted_fitness, split)
-        return {"intercept": intercept, "noise": noise, "known_curves": bool(self.known_curves)}
+        settings = {"intercept": intercept, "noise": noise, "known_curves": bool(self.known_curves)}
+        clusters = self._cluster_columns()
+        if self.cluster == "auto":
+            # Labels that the formula may read are the business of the search for lookups.
+            names = self._names()
+            clusters = [j for j in clusters if not _may_read(self.template, names[j])]
+        return settings | {"clusters": tuple(clusters)}
 
     @property
     def _target_units(self) -> str | None:
@@ -237,7 +244,7 @@ class SymbolicRegressor(
             # Rounding has no kind of noise.
             finding = replace(finding, noise=replace(finding.noise, variance=VarianceFunction()))
         labels = {j: run.training.X[:, j] for j in self._cluster_columns()}
-        clusters = Candidates(labels, is_given=self.cluster != "auto")
+        clusters = Candidates(labels, self.cluster != "auto", may_enter=self.template is None)
         is_chosen = expression is vars(self)["expression_"]
         found = self._inferred(finding, run, is_chosen, self.noise == "auto", clusters)
         judged = verdict(found["_fitted_"], rivals_of(finding, run))
@@ -250,3 +257,7 @@ class SymbolicRegressor(
         for _, record in run.rivals:
             record["curve"] = curve_of(record.expression, run)
         return super()._descriptions(run)
+
+
+def _may_read(template: str | None, name: str) -> bool:
+    return template is None or bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", template))

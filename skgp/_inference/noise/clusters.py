@@ -22,6 +22,8 @@ class Candidates(NamedTuple):
     labels: dict[int, np.ndarray]
     # Whether the user has named the one column, which then needs no test.
     is_given: bool = False
+    # Whether a search was free to put the labels into the formula.
+    may_enter: bool = False
 
     def take(self, chosen: np.ndarray) -> "Candidates":
         return self._replace(labels={j: labels[chosen] for j, labels in self.labels.items()})
@@ -31,6 +33,22 @@ def numbered(labels: np.ndarray) -> np.ndarray:
     """From 0, without holes. A row without a label is a cluster of its own."""
     alone = -1.0 - np.arange(len(labels))
     return np.unique(np.where(labels >= 0, labels, alone), return_inverse=True)[1]
+
+
+class SharedError(NamedTuple):
+    """Each cluster's residuals hold a random multiple of one shape. A search judges by it."""
+
+    clusters: np.ndarray
+    shape: np.ndarray
+    # Of that multiple, over that of the rest.
+    variance: float
+
+    def whiten(self, residuals: np.ndarray) -> np.ndarray:
+        """Of each row, as generalised least squares does: by taking off a part of the shape."""
+        information = np.bincount(self.clusters, self.shape**2) + 1e-300
+        shares = 1 - 1 / np.sqrt(1 + self.variance * information)
+        scores = np.array([np.bincount(self.clusters, self.shape * row) for row in residuals])
+        return residuals - self.shape * (scores * shares / information)[:, self.clusters]
 
 
 class Clustered(NamedTuple):

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from .clusters import SharedError
 from .correlation import AR1, Correlation
 from .families import Family, Gaussian
 from .outliers import Outliers
@@ -58,6 +59,7 @@ class NoiseModel:
     # The outputs of a formula that leaves a few rows far out. Gains over it count as a robust
     # score statistic.
     baseline: np.ndarray | None = None
+    shared_error: SharedError | None = None
 
     @property
     def kind(self) -> str:
@@ -91,7 +93,9 @@ class NoiseModel:
         return source.deviations(outputs)
 
     def whiten(self, residuals: np.ndarray) -> np.ndarray:
-        """What is left of weighted residuals once any autocorrelation is taken out."""
+        """What is left of weighted residuals once any correlation is taken out."""
+        if self.shared_error is not None:
+            return self.shared_error.whiten(residuals)
         is_serial = isinstance(self.correlation, AR1)
         return self.correlation.whiten(residuals) if is_serial else residuals  # type: ignore[union-attr]
 
@@ -109,8 +113,8 @@ class NoiseModel:
         return replace(self, variance=variance)
 
     def for_last_fit(self) -> "NoiseModel":
-        """Outliers and autocorrelation choose the formula, but the user's loss sets its numbers."""
-        return replace(self, correlation=None, outliers=None)
+        """Outliers and correlation choose the formula, but the user's loss sets its numbers."""
+        return replace(self, correlation=None, outliers=None, shared_error=None)
 
 
 def irls(

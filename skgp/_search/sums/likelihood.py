@@ -144,7 +144,8 @@ class Likelihood:
     @property
     def inflates(self) -> bool:
         noise = self.noise
-        return bool(noise.correlation or noise.variance.power or noise.baseline is not None)
+        is_correlated = noise.correlation or noise.shared_error
+        return bool(is_correlated or noise.variance.power or noise.baseline is not None)
 
     def inflation(self, sums: np.ndarray) -> np.ndarray:
         """For each row of sums, the factor on its error for what fixed weights cannot show."""

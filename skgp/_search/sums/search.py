@@ -72,6 +72,8 @@ class SumSearch(IslandStrategy):
     # The variance functions to consider, as the parameter ``noise`` names them.
     noise: str = "constant"
     known_curves: bool = False
+    # The categories whose labels may share an error that no lookup takes up.
+    clusters: tuple[int, ...] = ()
     seeds: list[Tree] = field(default_factory=list)
     structure: Structure | None = None
     # A ridge term that is ready; or whether to fit one.
@@ -246,7 +248,7 @@ class SumSearch(IslandStrategy):
                 archive, is_confirmed = confirmed(archive, self.tidier, self._proposers, turn)
             archive = with_response_surface(archive)
         if not self.budget.out_of_time:
-            archive = judged(archive, given)
+            archive = judged(archive, given, self.clusters)
         chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
         chosen = replace(chosen, is_confirmed=chosen.is_confirmed and is_confirmed)
         if (
@@ -301,8 +303,10 @@ class SumSearch(IslandStrategy):
     ) -> tuple[Finding, Others]:
         if self.structure and not self.structure.by_label:
             return chosen, others
-        # Autocorrelation may be the labels' own effects, so it gets no allowance.
-        noise = replace(archive.problem.noise, correlation=None, effective_share=1.0)
+        # Correlation may be the labels' own effects, so it gets no allowance.
+        noise = replace(
+            archive.problem.noise, correlation=None, shared_error=None, effective_share=1.0
+        )
         archive = Archive(archive.problem.under(noise=noise), archive.models)
         search = LabelSearch(self.structure, self.noise, self.finisher, self._proposers, turn)
         found = [replace(f, score=f.score + chosen.score) for f in search.findings(archive)]

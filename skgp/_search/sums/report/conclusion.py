@@ -28,7 +28,7 @@ def concluded(
     """Of a judged archive: the model, which is its best unless one is ``kept``, and the others."""
     judge = archive.problem
     scores = archive.results.score
-    is_plain = judge.noise.outliers is None and judge.noise.correlation is None
+    is_plain = not (judge.noise.outliers or judge.noise.correlation or judge.noise.shared_error)
     final = judge if is_plain else judge.under(noise=judge.noise.for_last_fit())
     finisher = finisher_of(final)
 

@@ -4,6 +4,7 @@ The search itself takes every row at its word, or it would never find a rare or 
 Here the noise may have outliers and autocorrelation, and the weights may be sampling weights.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from ...._kernels.prior import PRIOR
 from ..archive import RULED_OUT, Archive
 from ..models import Models
 from ..problem import Problem
+from .clusters import shared_error
 from .outliers import with_outliers_set_aside
 
 _TUNING_STEPS = 20
@@ -39,14 +41,23 @@ class _Autocorrelation(NamedTuple):
     follows_a_feature: bool
 
 
-def judged(archive: Archive, given: list[Models]) -> Archive:
-    """With the ``given`` models, and with the close rivals at their best."""
+def judged(archive: Archive, given: list[Models], clusters: Sequence[int] = ()) -> Archive:
+    """With the ``given`` models, and with the close rivals at their best.
+
+    ``clusters`` has the columns whose labels may share an error.
+    """
     problem = archive.problem
     close = archive.models.take(archive.rivals(2 * N_RIVALS, 2 * RULED_OUT))
     tuned = problem.tuned(close, _TUNING_STEPS)
     archive = Archive(problem, Models.concatenate([archive.models, tuned, *given]))
     if not archive.is_exact:
-        archive = _with_design_effect(_with_autocorrelation(with_outliers_set_aside(archive)))
+        archive = with_outliers_set_aside(archive)
+        # Sorted clusters look like autocorrelation, so they come first.
+        if clusters and (shared := shared_error(archive, clusters)):
+            archive = _under(archive, shared_error=shared)
+        else:
+            archive = _with_autocorrelation(archive)
+        archive = _with_design_effect(archive)
     return _without_needless_ridge(archive)
 
 
