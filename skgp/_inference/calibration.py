@@ -170,6 +170,10 @@ def _log_normal(fit: LinearisedFit, centres: np.ndarray) -> LogNormal | None:
     least = y.min() if min(centres.min(), fit.outputs.min()) < y.min() / 2 else 1e-300
     variance = np.log(y / np.maximum(centres, least)).var()
     deviance = len(y) * np.log(variance) + 2 * np.log(y).sum() + np.log(len(y))
+    if not fit.shown_variance.power:
+        # A small value is no better known than the curve is there, however near it lies.
+        of_curve = fit.span.leverages * np.mean((y - centres) ** 2) / np.maximum(y, centres) ** 2
+        deviance += np.log1p(of_curve / variance).sum() - fit.span.leverages.sum()
     is_better = fit.family.name in ("gamma", "lognormal") or (
         deviance + MARGIN < fit.shown_variance.deviance(centres, y - centres)
     )
