@@ -64,8 +64,11 @@ def judged(archive: Archive, given: list[Models], clusters: Sequence[int] = ()) 
 def _without_needless_ridge(archive: Archive) -> Archive:
     """A ridge term is for effects too small to name. Where a law predicts as well, there are none.
 
-    On a dozen rows the score cannot tell that, since it takes the term for one parameter.
+    On a dozen rows the score cannot tell that, since it takes the term for one parameter. But
+    with more features than rows, the law's leave-one-out error is the luck of choosing among them.
     """
+    if len(archive.rules.features) >= len(archive.problem.rows):
+        return archive
     plain = archive.lineages()[0]
     predicts_better = plain.results.fitness[plain.best] < archive.results.fitness[archive.best]
     return plain if plain.results.is_law[plain.best] and predicts_better else archive
