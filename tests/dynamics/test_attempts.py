@@ -77,3 +77,21 @@ def test_a_rate_may_be_as_long_as_max_size_says(monkeypatch):
     X, y = measured(lambda _, x: -x, [1.0], np.linspace(0, 3, 20), 0.01)
     DynamicsRegressor(max_size=200, generations=1, random_state=0).fit(X, y)
     assert limits[0] == 200
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        lambda u, v: 0.7 * u - 0.2 * u**2 - 1.3 * u * v / (u + 0.6),
+        lambda u, v: 2.2 / (v**3 + 1.7) - 0.5 * u,
+        lambda u, v: 1.1 * v / (v + 2.5) - 0.9 * u / (u + 0.4) + 0.3,
+    ],
+)
+def test_saturating_terms_are_found_before_the_search_evolves(rate):
+    X, y = measured(
+        lambda _, x: [rate(*x), x[0] - 0.3 * x[1] ** 2], [4, 0.1], np.linspace(0, 6, 120)
+    )
+    equations = {"v": "u - 0.3*v**2"}
+    model = DynamicsRegressor(equations=equations, generations=1, random_state=0).fit(X, y)
+    points = np.random.default_rng(0).uniform(0, 6, (20, 2))
+    assert_allclose(model.predict_rates(points)[:, 0], rate(*points.T), rtol=1e-3, atol=1e-3)

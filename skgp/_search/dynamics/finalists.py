@@ -27,6 +27,7 @@ from ..sums.proposers.screening import promising
 from ..sums.proposers.shapes import Shapes
 from ..sums.schedule import Proposer, Schedule, Turn
 from ..sums.score import Score
+from .fractions import fractions
 from .holes import Sum, WeakProblem
 from .products import MAX_PRODUCTS, products
 
@@ -51,6 +52,10 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
     schedule = Schedule([*team, LocalShapes(rates, tidier)])
     generation = 0
     with suppress(OutOfTime):
+        if generations and not turn.budget.spent:
+            clock = turn.budget.check_time
+            if seeds := fractions(weak, problem.rules, _LEAST_ERROR, turn.rng(), clock):
+                archive.merge([archive.assessed(problem.with_tuned(seeds, 20), clock)])
         while not turn.budget.spent:
             if generation >= weak.effort * min(generations, 2 * last_gain + _PATIENCE):
                 break
