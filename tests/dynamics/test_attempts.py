@@ -88,10 +88,14 @@ def test_a_rate_may_be_as_long_as_max_size_says(monkeypatch):
     ],
 )
 def test_saturating_terms_are_found_before_the_search_evolves(rate):
-    X, y = measured(
-        lambda _, x: [rate(*x), x[0] - 0.3 * x[1] ** 2], [4, 0.1], np.linspace(0, 6, 120)
-    )
-    equations = {"v": "u - 0.3*v**2"}
-    model = DynamicsRegressor(equations=equations, generations=1, random_state=0).fit(X, y)
+    def rates(_, x):
+        return [rate(*x), x[0] - 0.3 * x[1] ** 2]
+
+    times = np.linspace(0, 6, 100)
+    runs = [measured(rates, start, times) for start in ([4, 0.1], [0.1, 5])]
+    X = pd.concat(X.assign(run=j) for j, (X, _) in enumerate(runs))
+    model = DynamicsRegressor(
+        run="run", equations={"v": "u - 0.3*v**2"}, generations=1, random_state=0
+    ).fit(X, pd.concat(y for _, y in runs))
     points = np.random.default_rng(0).uniform(0, 6, (20, 2))
     assert_allclose(model.predict_rates(points)[:, 0], rate(*points.T), rtol=1e-3, atol=1e-3)

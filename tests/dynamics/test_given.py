@@ -21,6 +21,15 @@ def test_a_vast_hidden_pool_gets_one_optimum_on_every_seed(seed):
     assert squares == pytest.approx(51_829, rel=1e-3)
 
 
+def test_so_it_does_under_the_weights_that_its_noise_shows():
+    models = [
+        DynamicsRegressor(equations=SIR, start={"S": 1.4e9}, random_state=seed).fit(DAYS, CASES)
+        for seed in range(3)
+    ]
+    assert {model.noise_["I"] for model in models} == {"relative"}
+    assert np.ptp([model.log_likelihood_ for model in models]) < 0.1
+
+
 def test_a_short_fit_that_leaves_the_signal_is_no_law():
     model = DynamicsRegressor(equations={"I": "k*I"}, start={"I": 0}, random_state=0)
     assert model.fit(DAYS, CASES).verdict_ == "approximation"

@@ -69,6 +69,14 @@ class Subset(NamedTuple):
     weights: np.ndarray  # all positive, since the reactions have the signs
 
 
+def _inverted(matrix: np.ndarray) -> np.ndarray:
+    """Too few rows can leave it singular in spite of a ridge."""
+    try:
+        return np.linalg.inv(matrix)
+    except np.linalg.LinAlgError:
+        return np.linalg.pinv(matrix, hermitian=True)
+
+
 def cost_of(subset: Subset) -> float:
     return subset.cost
 
@@ -143,7 +151,7 @@ class Selection:
         gram, moments, total, n_rows = self.regression
         scales = np.maximum(gram.diagonal()[columns], 1e-300) ** -0.5
         scaled = gram[np.ix_(columns, columns)] * scales * scales[:, None]
-        inverse = np.linalg.inv(scaled + _ROUNDING * np.eye(len(columns)))
+        inverse = _inverted(scaled + _ROUNDING * np.eye(len(columns)))
         weights = inverse @ (moments[columns] * scales)
         left = total - weights @ (moments[columns] * scales)
         while len(columns):
@@ -172,7 +180,7 @@ class Selection:
         gram = np.einsum("ia,iajb,jb->ij", signs, pairs, signs)
         scales = np.maximum(gram.diagonal(), 1e-300) ** -0.5
         scaled = gram * scales * scales[:, None] + 1e-14 * np.eye(len(at))
-        return np.linalg.inv(scaled) * scales * scales[:, None]
+        return _inverted(scaled) * scales * scales[:, None]
 
     def _descended(
         self,

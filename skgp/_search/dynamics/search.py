@@ -44,12 +44,11 @@ def find(
 ) -> Outcome | None:
     """None if nothing could be integrated over the runs. Found terms hold only ``codes``.
 
-    Under ``noise="auto"`` the search is unweighted. If its residuals show heteroscedasticity, it is
-    done again with weights.
+    Under ``noise="auto"`` the search is unweighted at first. If its residuals show
+    heteroscedasticity, it is done again with weights.
     """
 
-    def searched(kinds: list[str]) -> tuple[Attempt | None, bool]:
-        weighted = weighted_for_search(runs, kinds) if equations.holes else runs
+    def searched(weighted: Runs) -> tuple[Attempt | None, bool]:
         sample = sampled(weighted, may_cut=bool(equations.holes))
         part = sample.runs if sample else weighted
         judge = Judge(equations, part, weak_form(part), max_size, codes)
@@ -58,16 +57,23 @@ def find(
         best = _on_all_rows(found[0], sample, weighted, budget, rng) if sample else found[0]
         return best, _is_confirmed(found)
 
-    best, is_confirmed = searched(["constant" if noise == "auto" else noise] * runs.n_states)
+    kinds = [noise if equations.holes and noise != "auto" else "constant"] * runs.n_states
+    best, is_confirmed = searched(weighted_for_search(runs, kinds))
     if best is None:
         return None
-    if noise == "auto" and equations.holes and not budget.out_of_time:
-        kinds = kinds_shown(best.fit)
-        again = searched(kinds) if set(kinds) != {"constant"} else (None, False)
-        if again[0] is not None and not budget.out_of_time:
-            best = again[0]
-            is_confirmed = again[1]
+    is_open = noise == "auto" and equations.holes and not budget.out_of_time
+    if is_open and set(kinds := kinds_shown(best.fit)) != {"constant"}:
+        again, is_found_again = searched(weighted_for_search(runs, kinds))
+        # The budget may have cut the second search short, so the first result still competes.
+        if again and again.judge.better(best.judged.filled.terms, again.judged) is again.judged:
+            best = again
+            is_confirmed = is_found_again
     fit = reweighted(best.fit, noise)
+    if not (equations.holes or all(shown.is_homoscedastic for shown in fit.noises)):
+        # Under the weights, another minimum of given equations may be the lowest.
+        again = searched(fit.shooting.runs)[0]
+        if again and again.fit.error < fit.error * (1 - 0.1 / runs.counts.sum()):
+            fit = reweighted(again.fit, noise)
     model = best.with_verdict(fit, is_confirmed)
     assert model.verdict is not None
     reported = _rounded(fit, len(best.judged.filled.values))
