@@ -108,6 +108,9 @@ def _attempts(
         if plain and (plain.is_final or budget.out_of_time):
             return sorted(filter(None, plains), key=lambda attempt: attempt.score)
     plans = [(propose, *pair) for pair in zip(judges, plains, strict=True)]
+    # A plain system that only the close curve finds shows that this curve is the truer.
+    if plains[-1] and plains[-1].is_settled and not (plains[0] and plains[0].is_settled):
+        plans.reverse()
     if judge.equations.holes:
         plans += [(shorter, replace(fresh, seen={}), None) for fresh in judges]
     for proposer, fresh, plain in plans:
