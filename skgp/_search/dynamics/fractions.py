@@ -4,6 +4,7 @@ With all the monomials in the model, only ``K`` is not linear, and variable proj
 The terms are selected after that. A search that adds one at a time would rather extend a series.
 """
 
+from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -36,6 +37,13 @@ class _Denominator(NamedTuple):
     power: int
 
 
+class _Tuned(NamedTuple):
+    squares: float
+    chosen: list[_Denominator]
+    # The logarithms of their half points.
+    logs: list[float]
+
+
 def fractions(
     weak: WeakProblem, rules: Rules, precision: float, rng: np.random.Generator, clock: Clock
 ) -> list[Skeleton]:
@@ -44,19 +52,10 @@ def fractions(
     if n > _MAX_VARIABLES or not rules.allow(op.CONST, op.ADD, op.MUL, op.DIV):
         return []
     scan = _Scan(weak, [ONE, *products(range(n), rules.codes, 2, 99)])
-    chosen = list[_Denominator]()
-    logs = np.empty(0)
     found = []
-    for _ in range(_MAX_DENOMINATORS):
-        clock()
-        left = scan.residuals(chosen, logs)
-        # Nothing is left to explain, or the rows are too few to show it.
-        if not left @ left > precision**2 * len(left) or 2 * scan.width(chosen) > len(left):
-            break
-        options = [scan.tuned([*chosen, new], [*logs, log]) for new, log in scan.best(chosen, logs)]
-        if not options:
-            break
-        _, chosen, logs = min(options, key=lambda option: option[0])
+    # A higher power can pass for two plain denominators, so those get a path to themselves.
+    paths = (scan.path(powers, precision, clock) for powers in [(1,), (1, 2, 3, 4)])
+    for _, chosen, logs in {tuple(fit.chosen): fit for path in paths for fit in path}.values():
         terms = list(scan.monomials)
         for (variable, power), log in zip(chosen, logs, strict=True):
             raised = products([variable], rules.codes, power, power)[-1]
@@ -68,29 +67,41 @@ def fractions(
 
 
 class _Scan:
-    """A denominator's number is the logarithm of its half point."""
-
     def __init__(self, weak: WeakProblem, monomials: list[Tree]) -> None:
         self.weak = weak
         self.monomials = monomials
         self.polynomials = weak.apply(values_of([*map(Shape, monomials)], weak.X))
         self.factors = np.column_stack([weak.X, np.ones(len(weak.X))])
 
-    def width(self, chosen: list[_Denominator]) -> int:
-        return len(self.monomials) + (len(chosen) + 1) * self.factors.shape[1]
+    def path(self, powers: tuple[int, ...], precision: float, clock: Clock) -> Iterator[_Tuned]:
+        """Add one denominator after another, and choose the earlier ones anew beside it."""
+        n_rows = len(self.weak.target)
+        left = self._residuals([], [])
+        fit = _Tuned(left @ left, [], [])
+        for n_chosen in range(1, _MAX_DENOMINATORS + 1):
+            width = len(self.monomials) + n_chosen * self.factors.shape[1]
+            if not fit.squares > precision**2 * n_rows or 2 * width > n_rows:
+                return
+            before = fit.squares
+            fit = self._extended(fit.chosen, fit.logs, powers)
+            if not np.isfinite(fit.squares):
+                return
+            for _ in range(2 * (n_chosen - 1)):
+                clock()
+                fit = min(fit, self._extended(fit.chosen[1:], fit.logs[1:], powers))
+            yield fit
+            # Noise is not halved by a few more columns.
+            if fit.squares > before / 2:
+                return
 
-    def residuals(self, chosen: list[_Denominator], logs: np.ndarray) -> np.ndarray:
+    def _extended(
+        self, chosen: list[_Denominator], logs: list[float], powers: tuple[int, ...]
+    ) -> _Tuned:
+        """By the best further denominator. The likeliest on a grid of half points are tuned."""
         basis = self._basis(chosen, logs)
-        return self.weak.target - basis @ (self.weak.target @ basis)
-
-    def best(
-        self, chosen: list[_Denominator], logs: np.ndarray
-    ) -> list[tuple[_Denominator, float]]:
-        """The likeliest further denominators, on a grid of half points."""
-        basis = self._basis(chosen, logs)
-        left = self.residuals(chosen, logs)
+        left = self._residuals(chosen, logs)
         found = []
-        for variable, power in product(range(self.weak.X.shape[1]), (1, 2, 3, 4)):
+        for variable, power in product(range(self.weak.X.shape[1]), powers):
             x = self.weak.X[:, variable]
             halves = _HALF_POINTS * np.abs(x).max()
             gains = {}
@@ -101,22 +112,22 @@ class _Scan:
             if gains:
                 log = max(gains, key=gains.__getitem__)
                 found.append((gains[log], _Denominator(variable, power), log))
-        return [option[1:] for option in sorted(found, reverse=True)[:3]]
+        likeliest = sorted(found, reverse=True)[:3]
+        fits = (self._tuned([*chosen, new], [*logs, log]) for _, new, log in likeliest)
+        return min(fits, default=_Tuned(np.inf, chosen, logs))
 
-    def tuned(
-        self, chosen: list[_Denominator], logs: list[float]
-    ) -> tuple[float, list[_Denominator], np.ndarray]:
-        first = np.array(logs)
-        fit = least_squares(
-            lambda moves: self.residuals(chosen, first + moves),
-            0 * first,
-            bounds=(-3, 3),
-            max_nfev=15,
-            gtol=None,
-        )
-        return fit.cost, chosen, first + fit.x
+    def _tuned(self, chosen: list[_Denominator], logs: list[float]) -> _Tuned:
+        def residuals(moves: np.ndarray) -> np.ndarray:
+            return self._residuals(chosen, list(moves + logs))
 
-    def _basis(self, chosen: list[_Denominator], logs: np.ndarray) -> np.ndarray:
+        fit = least_squares(residuals, np.zeros(len(logs)), bounds=(-3, 3), ftol=1e-4, max_nfev=15)
+        return _Tuned(2 * fit.cost, chosen, list(fit.x + logs))
+
+    def _residuals(self, chosen: list[_Denominator], logs: list[float]) -> np.ndarray:
+        basis = self._basis(chosen, logs)
+        return self.weak.target - basis @ (self.weak.target @ basis)
+
+    def _basis(self, chosen: list[_Denominator], logs: list[float]) -> np.ndarray:
         columns = [self.polynomials, *map(self._columns, chosen, logs)]
         return orth(_unit(np.hstack(columns)), 1e-10)
 
