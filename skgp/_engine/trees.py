@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -146,7 +146,8 @@ class Trees:
         return Tree(self.codes[start:stop].copy(), self.consts[start:stop].copy())
 
     def __iter__(self) -> Iterator[Tree]:
-        return (self[i] for i in range(len(self)))
+        for start, stop in pairwise(self.offsets.tolist()):
+            yield Tree(self.codes[start:stop].copy(), self.consts[start:stop].copy())
 
     def between(self, start: int, stop: int) -> "Trees":
         if start == 0 and stop == len(self) and self.offsets[-1] == len(self.codes):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ... import _operators as op
+from ..._engine.budget import in_pieces, untimed
 from ..._engine.rows import Rows
 from ..._engine.trees import Trees
 from ..._search.sums.archive import PLAIN_SIZE
@@ -54,9 +55,13 @@ def stage_limits(run: Run) -> np.ndarray:
     engine = run.strategy.engine.unguarded
     outputs = np.full(len(rows), run.vocabulary.fallback)
     limits = np.tile(_limits(outputs, run.training), (max(0, run.generation), 1))
-    for generation, carry, update in run.stages:
-        outputs = updated(outputs, carry, engine.outputs(Trees.pack([update]), rows)[0])
-        limits[generation:] = _limits(outputs, run.training)
+    stages = list(run.stages)
+    for batch in in_pieces(len(stages), rows.outputs_per_batch, untimed):
+        generations, carries, trees = zip(*stages[batch], strict=True)
+        updates = engine.outputs(Trees.pack(trees), rows)
+        for generation, carry, update in zip(generations, carries, updates, strict=True):
+            outputs = updated(outputs, carry, update)
+            limits[generation:] = _limits(outputs, run.training)
     return limits
 
 

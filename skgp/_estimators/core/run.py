@@ -129,14 +129,15 @@ class Run:
         budget = self.budget
         self.evaluated = self.budget.settle()
         finite = report.losses[np.isfinite(report.losses)]
+        sizes = self.sizes()
         row = {
             "generation": self.generation + 1,
             "evaluations": budget.evaluations,
             "best_loss": report.best_loss,
             "best_fitness": report.best_fitness,
-            "mean_loss": finite.mean() if len(finite) else np.nan,
+            "mean_loss": finite.sum() / len(finite) if len(finite) else np.nan,
             "best_size": int(self.vocabulary.sizes(report.best_size, self._best_is_constant)),
-            "mean_size": self.sizes().mean(),
+            "mean_size": sizes.sum() / len(sizes),
             "seconds": self.earlier_seconds + budget.seconds,
         }
         if self.validation is not None:

@@ -1,10 +1,8 @@
 """The parameters that the population methods share."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, ClassVar
 
-from ..._engine.deferred import Deferred
 from ..._engine.programs import Engine
 from ..._engine.trees import Tree
 from ..._engine.variation import CLASSIC_MUTATIONS, CROSSOVERS, MAX_SIZE, MUTATIONS
@@ -13,11 +11,8 @@ from ..._search.gp.genealogy import Genealogy
 from ..._search.gp.local_search import LocalSearch
 from ..._search.gp.selection import Selection
 from ...expression import Expression, Primitive
-from ..core.deferred import WAITING, Late
 from ..core.docstrings import estimator
-from ..core.outcome import Front
 from ..core.parameters import FLAG, RULES, Rule, shares_of, whole
-from ..core.run import Run
 from ..inputs.data import Split
 from .parent_selection import SelectionFunction, make_selection, make_tournament
 from .revival import BaseRevivingRegressor
@@ -53,18 +48,6 @@ class BasePopulationRegressor(BaseRevivingRegressor):
         "local_search": whole(0, _MAX_LOCAL_STEPS),
         "genealogy": FLAG,
     }
-
-    pareto_front_ = Late()
-
-    def _choose(self, run: Run, front: Front | None) -> None:
-        """On a small table the front, a sixth of a quick fit, waits until it is asked for."""
-        # Users' own functions might not last, and a deadline would not.
-        is_lasting = not (run.loss.is_opaque or run.vocabulary.primitives or self.max_time)
-        if not (front and is_lasting and run.training.is_small):
-            return super()._choose(run, front)
-        # Without the population, and the scratch space.
-        run = replace(run, strategy=replace(run.strategy), validation=None, memory={})
-        self.__dict__[WAITING] = Deferred(lambda: {"pareto_front_": front(run)["pareto_front_"]})
 
     def _settings(self, split: Split, with_graph: bool = False, **common: Any) -> dict[str, Any]:
         max_size = self._program_size_limit()

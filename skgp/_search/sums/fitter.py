@@ -9,11 +9,11 @@ import numpy as np
 from ..._engine.budget import Clock
 from ..._engine.least_squares import Fits, fit_linear, make_problems
 from ..._engine.polish import polish
-from ..._engine.rows import aligned
 from ..._engine.trees import Tree, Trees, first_holders
+from ..._engine.tuning import make_bench, primitives_for_kernel
 from ..._kernels.prior import PRIOR
 from ..._kernels.regression import TRAINING, Problems
-from ..._kernels.tuning import MAX_CONSTANTS, N_NUMBERS, Bench, Task, tune
+from ..._kernels.tuning import MAX_CONSTANTS, Task, tune
 from ..._losses import Working
 from .likelihood import Likelihood
 from .models import Models
@@ -162,8 +162,9 @@ class Fitter:
 
         def tune_part(part: slice) -> None:
             intercepts = has_intercept[part]
-            space = engine.buffers.lend(_bench, *sizes, fixed=lengths)
-            with space as bench, points.primitives() as primitive:
+            space = engine.buffers.lend(make_bench, *sizes, fixed=lengths)
+            primitives = primitives_for_kernel(engine.primitives, lengths[0])
+            with space as bench, primitives as primitive:
                 task = Task(*data, points.padded_mixing, primitive, weight, most, *stop)
                 tune(
                     task,
@@ -217,20 +218,3 @@ class Fitter:
         fits.weights[:] *= self.likelihood.rows.unit
         fits.weights[:, 0] += self._centre * models.has_intercept
         return fits
-
-
-def _bench(n_nodes: int, depth: int, most: int, n_points: int, n_rows: int, n_mixed: int) -> Bench:
-    basis = aligned(depth + 3, n_rows)
-    basis[-3, n_mixed:] = 0.0
-    return Bench(
-        values=aligned(n_nodes + n_nodes // 2 + 8, n_points),
-        masks=np.empty(n_nodes, np.int64),
-        stack=np.empty((n_nodes + 1, 2), np.int64),
-        bounds=np.empty((n_nodes + 1, 2)),
-        basis=basis,
-        r=np.empty((depth + 1, depth)),
-        normal=np.empty((most, most + 1)),
-        work=np.empty((most + 1, most + 1)),
-        firsts=np.empty(most, np.int64),
-        numbers=np.zeros((N_NUMBERS, most)),
-    )

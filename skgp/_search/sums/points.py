@@ -1,6 +1,5 @@
 """The places at which terms are evaluated, laid out for the kernels."""
 
-import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,10 +13,8 @@ from ..._engine.least_squares import padded_length
 from ..._engine.programs import Engine
 from ..._engine.rows import Rows, aligned
 from ..._engine.trees import Tree, Trees
-from ...expression._evaluate import apply
 
 ONE = Tree.node(op.CONST, 1.0)
-_PRIMITIVE = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,35 +62,6 @@ class Points:
         padded = np.zeros((len(mixing), self.features.shape[1]))
         padded[:, : mixing.shape[1]] = mixing
         return padded
-
-    @contextmanager
-    def primitives(self) -> Iterator[int]:
-        """The address of a function through which a kernel applies users' primitives."""
-        length = self.features.shape[1]
-        raised = list[BaseException]()
-        if not self.engine.primitives:
-            yield 0
-            return
-
-        def vector(address: int, moves: int = -1) -> np.ndarray:
-            return np.frombuffer(
-                memoryview((ctypes.c_double * (length if moves else 1)).from_address(address))
-            )
-
-        def call(code: int, out: int, arguments: int) -> None:
-            places = np.reshape(
-                (ctypes.c_int64 * (2 * op.arity(code))).from_address(arguments), (-1, 2)
-            )
-            values = [np.resize(vector(*place), length) for place in places.tolist()]
-            try:
-                vector(out)[:] = np.nan if raised else apply(code, values, self.engine.primitives)
-            except BaseException as error:  # It cannot pass through the kernel.
-                raised.append(error)
-
-        function = _PRIMITIVE(call)
-        yield ctypes.cast(function, ctypes.c_void_p).value or 0
-        if raised:
-            raise raised[0]
 
     @cached_property
     def _extended(self) -> Rows:
