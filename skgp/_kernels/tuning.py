@@ -26,6 +26,8 @@ _EVERY_NODE = 1 << MAX_CONSTANTS
 _DELTA = 1e-7
 _LEAST_DELTA = 1e-13
 _LARGEST_MOVE = 1e-5
+# With its free steps, a model is evaluated at most this many times ``n_steps + 1``.
+PASSES_PER_STEP = 4
 _VALUE, _SHARE, _PER_STEP, _STEP, N_NUMBERS = range(5)
 
 
@@ -245,8 +247,12 @@ def tune(
     problem_of: np.ndarray,
     ends: np.ndarray,
     has_intercept: np.ndarray,
-) -> None:
-    """Improve ``task.consts``. Model ``i`` has the terms from ``ends[i]`` to ``ends[i + 1]``."""
+) -> int:
+    """Improve ``task.consts``, and return the number of steps tried.
+
+    Model ``i`` has the terms from ``ends[i]`` to ``ends[i + 1]``.
+    """
+    n_tried = 0
     fit = 8 * problems.n_training
     ones = address_of(task.features[len(task.features) - 1])
     base = address_of(bench.basis[len(bench.basis) - 2])
@@ -270,7 +276,8 @@ def tune(
         lowest = math.inf
         damping = 1e-3
         steps_left = task.n_steps + 1
-        for step in range(4 * steps_left):
+        for step in range(PASSES_PER_STEP * steps_left):
+            n_tried += step > 0
             subtract(residual, base, 0.0, roots, fit)
             n = n_fixed
             bits = _EVERY_NODE - 1 if step else _EVERY_NODE
@@ -305,3 +312,4 @@ def tune(
                 break
             _set_constants(task, bench, origin, stop, k, 1.0)
         _set_constants(task, bench, origin, stop, k, 0.0)
+    return n_tried

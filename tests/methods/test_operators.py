@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from skgp import Expression, Primitive, StandardGPRegressor
+from skgp import DynOpEqRegressor, Expression, NSGA2Regressor, Primitive, StandardGPRegressor
+from skgp._engine.trees import Tree, Trees
+from skgp._search.gp.local_search import with_weights
 from tests.methods.watching import POPULATION_METHODS, keys, make_data, small, watch
 
 X, y = make_data()
@@ -124,7 +126,7 @@ def test_local_search_finds_the_constants_and_the_children_keep_them(settings):
     formula = "wave(1.4*x0) + 0.5*x1" if "function_set" in settings else "sin(1.4*x0) + 0.5*x1"
     target = np.sin(1.7 * X[:, 0]) + 0.3 * X[:, 1]
     model = seeded(formula, local_search=10, **settings).fit(X, target)
-    assert np.median(model.population_.losses) < 1e-6
+    assert model.population_.losses.min() < 1e-6
     assert seeded(formula, **settings).fit(X, target).population_.losses.min() > 1e-4
 
 
@@ -145,8 +147,44 @@ def test_local_search_makes_no_child_worse(settings):
     assert (tuned.population_.fitness < plain.population_.fitness).any()
 
 
+@pytest.mark.parametrize(
+    ("formula", "limits", "expected"),
+    [
+        ("x0 - (sin(x1 + x0) + x1)", (50, 9), "x0*1 - (sin(x1 + x0)*1 + x1*1)"),
+        ("2*sin(x0) + x1*3 + 4 + x0*x1", (50, 9), "2*sin(x0) + x1*3 + 4 + x0*x1*1"),
+        ("sin(x0 + x1)", (50, 9), "sin(x0 + x1)"),
+        ("x0 + x1", (6, 9), "x0 + x1*1"),
+        ("x0 + x1", (50, 1), "x0 + x1"),
+    ],
+)
+def test_summands_get_weights_within_the_limits(formula, limits, expected):
+    given, wanted = (
+        Tree(*Expression.parse(text, ["x0", "x1"])._postfix(("x0", "x1"), ()))
+        for text in (formula, expected)
+    )
+    weighted = list(with_weights(Trees.pack([given] * 2), *limits))
+    assert [tree.equals(wanted) for tree in weighted] == [True, True]
+
+
+@pytest.mark.parametrize("functions", [["add", "mul"], ["add", "sub"]])
+def test_local_search_weighs_summands_only_if_it_may_multiply(functions):
+    model = seeded("x0 + x1 + 0.5", local_search=5, function_set=functions)
+    model.fit(X, 3 * X[:, 0] - 0.7 * X[:, 1])
+    assert (model.population_.losses.min() < 1e-6) == ("mul" in functions)
+
+
+@pytest.mark.parametrize("method", [StandardGPRegressor, DynOpEqRegressor, NSGA2Regressor])
+def test_local_search_keeps_to_max_size(method):
+    assert small(method, local_search=1, max_size=15).fit(X, y).population_.sizes.max() <= 15
+
+
 def test_the_steps_count_as_evaluations_within_the_budget():
-    assert seeded("sin(1.4*x0)", local_search=3).fit(X, y).n_evaluations_ == 5 + 4 * (1 + 3)
+    def steps(n, target):
+        # Five founders, four children, and the judging of the one that is tuned.
+        return seeded("sin(1.4*x0)", local_search=n).fit(X, target).n_evaluations_ - 10
+
+    assert steps(1, y) == 1
+    assert 2 <= steps(1000, np.sin(1.7 * X[:, 0])) < 30
     model = small(StandardGPRegressor, local_search=7, generations=None, max_evaluations=333)
     assert model.fit(X, y).n_evaluations_ == 333
 

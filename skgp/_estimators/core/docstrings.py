@@ -111,8 +111,9 @@ _PARAMETERS = {
     ),
     "local_search": (
         "int",
-        "Levenberg-Marquardt steps on each child's constants, which it keeps and passes on. "
-        "Each counts as an evaluation.",
+        "Levenberg-Marquardt steps on the constants of the fittest fifth of the children, "
+        "which keep them and pass them on. Their summands get weights. "
+        "Each step counts as an evaluation.",
     ),
     "genealogy": (
         "bool",

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ... import _operators as op
 from ..._engine.programs import Engine
 from ..._engine.trees import Tree
-from ..._engine.variation import CLASSIC_MUTATIONS, CROSSOVERS, MAX_SIZE, MUTATIONS
+from ..._engine.variation import CLASSIC_MUTATIONS, CROSSOVERS, MAX_SIZE, MUTATIONS, Breeder
 from ..._kernels.breeding import Variation
 from ..._search.gp.genealogy import Genealogy
 from ..._search.gp.local_search import LocalSearch
@@ -76,14 +77,23 @@ class BasePopulationRegressor(BaseRevivingRegressor):
             "seeds": self._seeds(common["engine"].primitives, variation),
             "polishing": self.optimize_constants,
             "second_chance": self._second_chance(),
-            "local_search": self._local_search(split, common["engine"]),
+            "local_search": self._local_search(
+                split, common["engine"], common["breeder"], variation
+            ),
             "genealogy": Genealogy(self._scales(split)) if self.genealogy else None,
         }
 
-    def _local_search(self, split: Split, engine: Engine) -> LocalSearch | None:
+    def _local_search(
+        self, split: Split, engine: Engine, breeder: Breeder, variation: Variation
+    ) -> LocalSearch | None:
         if not self.local_search:
             return None
-        return LocalSearch(int(self.local_search), engine, split.training, self._scales(split))
+        # A weight is a constant and a product, which the user may have ruled out.
+        may_weigh = self.const_range is not None and op.MUL in breeder.alphabet.functions
+        limits = variation if may_weigh else None
+        return LocalSearch(
+            int(self.local_search), engine, split.training, self._scales(split), limits
+        )
 
     def _selection(self, split: Split) -> Selection:
         return make_tournament(self)

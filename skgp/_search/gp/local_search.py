@@ -1,6 +1,7 @@
 """Lamarckian local search: Levenberg-Marquardt steps on the constants of children."""
 
 from collections.abc import Callable
+from math import ceil
 
 import numpy as np
 
@@ -12,10 +13,14 @@ from ..._engine.programs import Engine
 from ..._engine.rows import Rows, aligned
 from ..._engine.trees import Trees
 from ..._engine.tuning import make_bench, primitives_for_kernel
-from ..._kernels.tuning import MAX_CONSTANTS, Task, tune
+from ..._kernels.breeding import Variation
+from ..._kernels.summands import WEIGHT_NODES, mark_unweighted
+from ..._kernels.tuning import MAX_CONSTANTS, PASSES_PER_STEP, Task, tune
 
 # The kernel keeps every node's values, so steps come from at most this many rows, evenly spaced.
 MAX_ROWS = 1024
+# The share of a brood that is tuned. The others would seldom win a tournament even so.
+TUNED_SHARE = 0.2
 # Nodes times rows times steps between two looks at the clock, without primitives and with.
 _PIECE = 1 << 27
 _SLOW_PIECE = 1 << 20
@@ -24,10 +29,29 @@ _TOLERANCE = 1e-4
 _NO_MIXING = np.empty((0, 0))
 
 
-class LocalSearch:
-    """Steps are by least squares, with the line of linear scaling projected out."""
+def with_weights(trees: Trees, max_size: int, max_depth: int) -> Trees:
+    """Multiply each summand that has no weight by 1, as far as the limits allow."""
+    marked = np.zeros(len(trees.codes), bool)
+    stack = np.empty(trees.sizes.max(initial=0) + op.MAX_ARITY, np.int32)
+    mark_unweighted(trees.codes, trees.offsets, max_size, max_depth, stack, marked)
+    after = np.repeat(marked.nonzero()[0] + 1, WEIGHT_NODES)
+    return Trees(
+        np.insert(trees.codes, after, np.resize([op.CONST, op.MUL], len(after))),
+        np.insert(trees.consts, after, np.resize([1.0, 0.0], len(after))),
+        trees.offsets + np.searchsorted(after, trees.offsets, side="right"),
+    )
 
-    def __init__(self, n_steps: int, engine: Engine, rows: Rows, scaled: bool) -> None:
+
+class LocalSearch:
+    """Steps are by least squares, with the line of linear scaling projected out.
+
+    Summands get weights within the ``limits``, and with None they get none.
+    """
+
+    def __init__(
+        self, n_steps: int, engine: Engine, rows: Rows, scaled: bool, limits: Variation | None
+    ) -> None:
+        self._limits = limits
         self._n_steps = n_steps
         self._engine = engine
         self._scaled = scaled
@@ -41,27 +65,30 @@ class LocalSearch:
         self._features[-1] = 1.0
 
     def improve(self, children: Scored, score: Callable[[Trees], Scored], budget: Budget) -> Scored:
-        """Tune the children that have constants and a finite fitness, while the budget lasts.
+        """Tune the fittest children, while the budget lasts.
 
         ``score`` evaluates and counts trees. A child keeps its new constants if they are fitter.
         """
-        trees = children.trees
-        if not len(trees):
+        if not len(children):
             return children
+        trees = children.trees
+        if self._limits:
+            trees = with_weights(trees, self._limits.max_size, self._limits.max_depth)
         has_constant = np.logical_or.reduceat(trees.codes == op.CONST, trees.offsets[:-1])
         chosen = np.flatnonzero(has_constant & np.isfinite(children.fitness))
-        chosen = chosen[: budget.affordable(len(chosen) * self._n_steps) // self._n_steps]
+        chosen = chosen[children.fitness[chosen].argsort(kind="stable")]
+        # The budget must hold a child's longest run of steps, and its scoring.
+        dearest = PASSES_PER_STEP * (self._n_steps + 1)
+        chosen = chosen[: budget.affordable(ceil(TUNED_SHARE * len(children)) * dearest) // dearest]
         tuned = score(self._tuned(trees.take(chosen), budget))
         chosen = chosen[: len(tuned)]
-        # Scoring has paid for each one's last step.
-        budget.charge(np.full(len(tuned) * (self._n_steps - 1), np.nan))
         better = np.flatnonzero(tuned.fitness < children.fitness[chosen])
         kept = np.arange(len(children))
         kept[chosen[better]] = len(children) + better
         return Scored.drawn_from([children, tuned], kept)
 
     def _tuned(self, trees: Trees, budget: Budget) -> Trees:
-        """Change the constants in place, and return the trees that were reached in time."""
+        """Change constants in place, pay for the steps, and return the trees reached in time."""
         engine = self._engine
         length = self._features.shape[1]
         owners = np.where(trees.codes == op.CONST, np.arange(len(trees.codes)), -1)
@@ -72,6 +99,8 @@ class LocalSearch:
         work_per_tree = largest * length * self._n_steps
         per_piece = max(1, (_SLOW_PIECE if engine.primitives else _PIECE) // work_per_tree)
 
+        steps = list[int]()
+
         def tune_trees(positions: range) -> None:
             ends = np.arange(positions.start, positions.stop + 1)
             has_intercept = np.full(len(positions), self._scaled)
@@ -81,7 +110,7 @@ class LocalSearch:
                 primitives_for_kernel(engine.primitives, length) as primitive,
             ):
                 task = Task(*data, _NO_MIXING, primitive, self._weight, MAX_CONSTANTS, *stop)
-                tune(task, bench, self._problems, problem_of, ends, has_intercept)
+                steps.append(tune(task, bench, self._problems, problem_of, ends, has_intercept))
 
         done = 0
         while done < len(trees) and not budget.out_of_time:
@@ -92,4 +121,5 @@ class LocalSearch:
                 len(piece) * work_per_tree,
             )
             done = piece.stop
+        budget.charge(np.full(sum(steps), np.nan))
         return trees.between(0, done)
