@@ -157,7 +157,8 @@ class Run:
         assert self.report is not None
         budget = self.budget
         enough = self.stopping_loss
-        if not np.ptp(self.training.limits) or self.strategy.is_exact(self.report):
+        lowest, highest = self.training.limits
+        if lowest == highest or self.strategy.is_exact(self.report):
             return "exact"
         if enough is not None and self.strategy.reaches(self.report, enough):
             return "stopping_loss"
