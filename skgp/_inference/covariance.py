@@ -63,7 +63,7 @@ class Covariance:
         if self.parameter_df is not None and places is not None and np.any(effects):
             dfs = self.parameter_df[places]
             shares = np.square(effects) / np.square(effects).sum()
-            df = min(1 / (shares**2 / dfs).sum(), max(self.df, dfs.max()))
+            df = min(1 / max((shares**2 / dfs).sum(), 1e-12), max(self.df, dfs.max()))
         return float(student(df, coverage) * np.sqrt(1 + self.lost_df / max(df, 1)))
 
     def correlations(self, places: Any) -> np.ndarray:

@@ -28,7 +28,7 @@ from .noise.correlation import Correlation
 from .noise.model import NoiseModel
 from .noise.outliers import Outliers, find_outliers
 from .noise.replicates import replicate_groups
-from .orthogonal import shifted_rows
+from .orthogonal import shifted_rows, with_set_values
 from .parameters import Parameters
 from .profiles import Traces, profile_formula
 from .reweighting import chosen, reweighted
@@ -100,9 +100,10 @@ def fitted_model(
         if bounds is None:
             bounds = np.tile([[-np.inf], [np.inf]], len(form.names))
 
-        layout = layout_of(fit.rows)
+        tested = fit if rows.sigma_X is None else with_set_values(fit, rows.X[seen])
+        layout = layout_of(tested.rows)
         used = sorted({*form.formula.columns(), *(by.column for by in form.by_label.values())})
-        tests, correlation = _examined(fit, used, clusters and clusters.take(seen), provenance)
+        tests, correlation = _examined(tested, used, clusters and clusters.take(seen), provenance)
         shown = fit.with_components(_noise_shown(fit, correlation))
         if shown.has_sigma:
             tests |= against_sigma(shown.dispersion * fit.df, fit.df)
@@ -176,7 +177,10 @@ def _linearised(
 
 
 def _examined(
-    fit: LinearisedFit, used: list[int], clusters: Candidates | None, provenance: Provenance | None
+    fit: LinearisedFit,
+    used: list[int],
+    clusters: Candidates | None,
+    provenance: Provenance | None,
 ) -> tuple[FitTests, Correlation | None]:
     """The tests of fit, and the correlation that the residuals show."""
     if fit.df < 1 or fit.is_exact:
@@ -192,7 +196,7 @@ def _examined(
     is_tested = shared is not None and clusters is not None and not clusters.is_given
     # Labels that only name the replicate groups cannot tell their own error from lack of fit.
     is_within = shared is not None and not (
-        is_tested and _is_same_partition(shared.correlation.clusters, fit.rows.X[:, used])
+        is_tested and _is_same_partition(shared.correlation.clusters, layout.X[:, used])
     )
     tested = shared.within if shared and is_within else residuals
     tests = run_tests_of_fit(tested, layout, fit.outputs, used, is_thorough)

@@ -226,6 +226,11 @@ class MixedFit(LinearisedFit):
     @cached_property
     def _weighted_scale(self) -> float:
         """The deviation of the weighted residuals."""
+        is_capped = self._ratios > 0.999 * self._linear.units * np.sqrt(np.expm1(_RANGE[1]))
+        if self._known_scale is None and is_capped.any():
+            # The rows have next to no noise, so the labels' values show their variance as they are.
+            shrunken = (self.effects / self._ratios[self.owners])[is_capped[self.owners]]
+            return float(norms(shrunken) / np.sqrt(len(shrunken)))
         return self._known_scale or np.sqrt(self._linear.solved(self._ratios)[0] / len(self.rows))
 
     def _penalised_span(self, roots: np.ndarray) -> ColumnSpace:

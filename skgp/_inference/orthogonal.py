@@ -7,6 +7,7 @@ models".
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from .._engine.forms import Form
 from .._engine.rows import Rows
 from .descent import converge
+from .linearised import LinearisedFit
 
 _MAX_ROUNDS = 100
 _MAX_SHIFTS = 30
@@ -59,6 +61,19 @@ def shifted_rows(form: Form, rows: Rows) -> Rows:
         nearest = np.minimum(nearest, reached)
         lengths = np.where(is_better, np.minimum(1.5 * lengths, 1.0), lengths / 4)
     return _widened(rows, X, target, effects)
+
+
+def with_set_values(fit: LinearisedFit, X: np.ndarray) -> LinearisedFit:
+    """For the tests of fit: the residuals, at the given values of each feature whose values repeat.
+
+    The shifts follow the residuals, so among the rows of one setting they would make a pattern.
+    """
+    rows = fit.rows
+    X = np.where([len(np.unique(column)) < len(column) for column in X.T], X, rows.X)
+    moved = replace(fit, rows=Rows(X, rows.y, rows.weights, rows.sigma))
+    roots = np.sqrt(rows.weights)
+    residuals = moved.span.projected_out((fit.errors * roots)[:, None])[:, 0] / roots
+    return replace(fit, rows=Rows(X, moved.outputs + residuals, rows.weights, rows.sigma))
 
 
 def orthogonal_fit(form: Form, rows: Rows, bounds: np.ndarray | None = None) -> Form:

@@ -401,3 +401,19 @@ def test_a_row_that_the_line_passes_through_by_chance_does_not_shrink_the_errors
     y = [0.1, 2.1, 3.9, 6.2, 7.9]
     default, plain = (given("a*x0 + b", **s).fit(X, y) for s in ({}, {"noise": "constant"}))
     assert_allclose(errors(default), errors(plain))
+
+
+@in_most_draws
+def test_errors_in_x_put_no_pattern_into_replicates(rng):
+    x = np.arange(6.0).repeat(10)
+    y = rng.normal(1 + 2 * rng.normal(x, 0.1), 0.2)
+    model = given("a + b*x0").fit(x[:, None], y, sigma=0.2, sigma_X=0.1)
+    assert "approximation" not in words(model)
+
+
+def test_random_effects_without_noise_have_the_variance_of_their_values():
+    X, _ = subjects(np.random.default_rng(0))
+    heights = np.arange(5.0, 17)
+    model = given("a[subject]*exp(-k*t)", random_effects=["a"])
+    model.fit(X, heights.repeat(6) * np.exp(-0.3 * X["t"]))
+    assert model.variance_components_["a"] == pytest.approx(heights.var(), rel=1e-3)
