@@ -19,6 +19,7 @@ from .tests_of_fit import FitTest
 
 # The key of a record's kind. No name that a user gives can be it.
 _TAG = None
+_PUBLIC = "record"
 # These keys, and the names of the records' fields, are the stored format. A new field needs a
 # default, under which an older model answers as it did.
 _RECORDS: dict[str, type] = {
@@ -62,19 +63,23 @@ def plain(held: Any) -> Any:
     if (key := _KEYS.get(type(held))) is not None:
         names = getattr(held, "_fields", None) or [field.name for field in fields(held)]
         return {_TAG: key} | {name: plain(getattr(held, name)) for name in names}
-    if type(held) is dict:
-        return {name: plain(value) for name, value in held.items()}
+    if isinstance(held, dict):
+        tag = {} if type(held) is dict else {_TAG: _PUBLIC}
+        return tag | {name: plain(value) for name, value in held.items()}
     return [plain(item) for item in held] if type(held) is list else held
 
 
-def restored(held: Any) -> Any:
-    """The reverse of ``plain``."""
+def restored(held: Any, public: type) -> Any:
+    """The reverse of ``plain``. ``public`` is the kind of dict that users get as a record."""
     if type(held) is list:
-        return [restored(item) for item in held]
+        return [restored(item, public) for item in held]
     if type(held) is not dict:
         return held
-    content = {name: restored(value) for name, value in held.items()}
-    return _RECORDS[content.pop(_TAG)](**content) if _TAG in content else content
+    content = {name: restored(value, public) for name, value in held.items()}
+    if _TAG not in content:
+        return content
+    key = content.pop(_TAG)
+    return (public if key == _PUBLIC else _RECORDS[key])(**content)
 
 
 def family_named(name: str) -> families.Family:

@@ -10,8 +10,8 @@ from .formats import FORMAT, added_parameters, renumbered
 from .migration import with_fitted_models
 from .stored_callbacks import with_callbacks_parameter
 
-_RECORDS = "pareto_front_", "rivals_"
-_WITH_MODELS = "_checkpoint", "_fitted_"
+_FRONTS = "pareto_front_", "rivals_"
+_WITH_RECORDS = "_checkpoint", "_fitted_", "curve_", *_FRONTS
 
 
 class StorageMixin:
@@ -26,9 +26,7 @@ class StorageMixin:
     def __getstate__(self) -> dict[str, Any]:
         catch_up(self)
         state = self._without_run()
-        state |= {name: plain(state[name]) for name in state.keys() & _WITH_MODELS}
-        for name in state.keys() & _RECORDS:
-            state[name] = [dict(record) for record in state[name]]
+        state |= {name: plain(state[name]) for name in state.keys() & _WITH_RECORDS}
         return state | {"_format": FORMAT}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -40,12 +38,12 @@ class StorageMixin:
             )
         if found < 3:
             state |= renumbered({name: v for name, v in state.items() if name.startswith("_")})
-        state |= {name: restored(state[name]) for name in state.keys() & _WITH_MODELS}
+        state |= {name: restored(state[name], Bunch) for name in state.keys() & _WITH_RECORDS}
         if found < 4:
             state = with_fitted_models(state)
             state = with_callbacks_parameter(state)
-        for name in state.keys() & _RECORDS:
-            state[name] = [Bunch(**record) for record in state[name]]
+            for name in state.keys() & _FRONTS:
+                state[name] = [Bunch(**record) for record in state[name]]
         self.__dict__.update(added_parameters(type(self)) | state)
 
     def _without_run(self) -> dict[str, Any]:

@@ -292,7 +292,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         entries = run.front + run.rivals
         works = {id(m): Deferred(partial(self._describe, m, r.expression, run)) for m, r in entries}
         described = [works[id(model)] for model, _ in entries]
-        return described if run.training.is_small else restored(plain(described))
+        return described if run.training.is_small else restored(plain(described), Bunch)
 
 
 def _checked_index(index: Any, front: list[Bunch], demand: str) -> int:
