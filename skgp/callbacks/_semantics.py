@@ -85,6 +85,6 @@ class Redundancy(Measure):
             for member in run.strategy.members()[0]
             for formula in vocabulary.formulas(member)
         )
-        stand_ins = vocabulary.encoding.stand_ins if vocabulary.encoding else None
-        redundant, total = count_nodes(trees, run.training.X, vocabulary.primitives, stand_ins)
+        # The training rows need no stand-ins: a formula fills their gaps itself.
+        redundant, total = count_nodes(trees, run.training.X, vocabulary.primitives, None)
         return redundant / total

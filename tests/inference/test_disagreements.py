@@ -77,7 +77,7 @@ def test_an_undetermined_constant_has_no_finite_error_of_any_kind():
     X, sizes = subjects(rng, list("abcdefgh"), 20)
     X["dose"] = np.repeat([0, 1], 80)
     drift = np.convolve(rng.normal(size=167), np.ones(8), "valid")
-    model = FormulaRegressor(formula="(a[who] + d*dose)*exp(-k*t)", noise="constant")
+    model = FormulaRegressor(formula="(a[who] + d*dose)*exp(-k*t)", noise="constant", cluster=None)
     model.fit(X, sizes * np.exp(-0.3 * X["t"]) + 0.05 * drift)
     lines = model.summary().splitlines()
     assert any("allowing for" in line for line in lines)

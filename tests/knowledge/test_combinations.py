@@ -105,7 +105,7 @@ def test_what_has_no_meaning_for_a_softmax_is_refused(settings):
 
 @pytest.mark.parametrize("loss", ["poisson", "gamma"])
 def test_a_loss_with_its_own_noise_takes_no_sigma(loss):
-    with pytest.raises(ValueError, match="Leave sigma out"):
+    with pytest.raises(ValueError, match="takes no sigma"):
         SymbolicRegressor(loss=loss).fit(X, counts, sigma=np.sqrt(counts))
 
 

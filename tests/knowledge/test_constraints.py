@@ -170,8 +170,9 @@ def test_constraints_reach_the_tests_of_categories_and_gaps():
 def test_a_printed_formula_with_categories_and_gaps_is_a_start():
     table, target = table_with_gaps()
     seed = '(a - 1)**2*(kind == "p") + fill(b, 1.5) - 3*is_missing(b)'
-    model = SymbolicRegressor(initial_expressions=[seed], generations=0).fit(table, target)
-    again = SymbolicRegressor(initial_expressions=[str(model.expression_)], generations=0)
+    model = SymbolicRegressor(initial_expressions=[seed], generations=0, random_state=0)
+    printed = str(model.fit(table, target).expression_)
+    again = SymbolicRegressor(initial_expressions=[printed], generations=0, random_state=0)
     assert again.fit(table, target).score(table, target) > 0.999
 
 

@@ -19,7 +19,7 @@ from ...._kernels.pricing import FITTED, PARAMETERS
 from ...._kernels.prior import PRIOR
 from ..algebra.rewriting import Style
 from ..algebra.tidying import Tidier
-from ..models import SumModel, linked, summands_of
+from ..models import SumModel, as_written, linked, summands_of
 from ..problem import Problem, Results
 from .finding import Finding
 from .rounding import rounded
@@ -184,6 +184,11 @@ class Finisher:
             return problem.model(other[0], results.weights[0], model.score), results
         return model, before
 
+    def _n_faults(self, total: Tree) -> int:
+        """Such as the square of a test, which the formula could not be read back with."""
+        terms = Trees.pack(as_written(total).terms)
+        return int(self.problem.rules.faults(terms).sum())
+
     def _written(self, total: Tree, is_close: bool) -> Tree:
         """As a person would write the sum, unless that changes its values or breaks a rule."""
         rules = self.problem.rules
@@ -194,6 +199,7 @@ class Finisher:
                 tree = units.unmarked(tree) if units else tree
                 new, old = rules.tree_sizes(Trees.pack([tree, total]))
                 fits = new <= max(old, rules.max_size - (rules.link is not None))
+                fits &= self._n_faults(tree) <= self._n_faults(total)
                 if fits and self.agree(tree, total) and rules.keeps(linked(tree, rules.link)):
                     return tree
         return total
