@@ -72,6 +72,10 @@ CHANGES = {
     "mutation_depth": 1,
     "optimize_constants": None,
     "initial_expressions": ["x0*sin(2*x1) + x2^2"],
+    "crossover": "one_point",
+    "local_search": 2,
+    "known_curves": False,
+    "power": 1.2,
     "bin_width": 7,
     "max_openings": 0,
     "objectives": ("variance",),
@@ -103,6 +107,7 @@ NEEDS = {
     "patience": {"generations": 9, "max_size": 3},
     "fit_intercept": {"fit_intercept": True},
     "quantile": {"loss": "quantile"},
+    "power": {"loss": "tweedie"},
     "gbc_delta": {"weighted_fitness": True},
     "gbc_epsilon": {"weighted_fitness": True},
     "gbc_range": {"weighted_fitness": True},
@@ -115,7 +120,7 @@ NEEDS = {
     },
 }
 # These must not change a run from the start. Other tests show what they do.
-NEUTRAL = {"n_jobs", "verbose", "warm_start"}
+NEUTRAL = {"n_jobs", "verbose", "warm_start", "genealogy", "cluster"}
 
 
 def trace(model):

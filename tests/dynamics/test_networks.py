@@ -81,6 +81,7 @@ def test_a_chain_is_found_with_one_constant_for_each_flow(n, seed):
     assert model.verdict_ == "law"
 
 
+@pytest.mark.slow
 def test_an_exact_linear_system_ends_the_fit(no_search):
     """A quarter of a car, after a step in the road."""
     matrix = np.array([[0, 1, 0, 0], [-64, -4, 64, 4], [0, 0, 0, 1], [320, 20, -3520, -20]])

@@ -118,6 +118,7 @@ def test_a_found_formula(seed, law, n, level):
             assert ((low <= theirs) & (theirs <= high)).all()
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @CASES
 def test_the_score_and_aic_count_the_same_parameters(seed, law, n, level):

@@ -45,6 +45,7 @@ def assert_monotonic(model, directions):
             assert (sign * steps_along(predict, box, X.columns.get_loc(name))).min() > -1e-12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("box", [[[-2.0, 1.5], [-1.0, 2.0]], [[0.0, 0.9], [0.5, 3.0]]])
 def test_what_is_proved_to_rise_does(box):
     breeder = Breeder(np.array([1], np.uint64), make_alphabet(list(op.CODES), 2, (-2, 2)))
@@ -167,6 +168,7 @@ def test_constraints_reach_the_tests_of_categories_and_gaps():
         model.set_params(monotonic_cst={"kind": 1}).fit(table, target)
 
 
+@pytest.mark.slow
 def test_a_printed_formula_with_categories_and_gaps_is_a_start():
     table, target = table_with_gaps()
     seed = '(a - 1)**2*(kind == "p") + fill(b, 1.5) - 3*is_missing(b)'

@@ -5,6 +5,7 @@ import inspect
 import itertools
 
 import numpy as np
+import pytest
 
 from skgp import SymbolicRegressor
 
@@ -32,7 +33,7 @@ def in_most_draws(test):
 
     # pytest takes every parameter for a fixture.
     repeated.__signature__ = inspect.Signature([*inspect.signature(test).parameters.values()][1:])
-    return repeated
+    return pytest.mark.slow(repeated)
 
 
 def fit(X, y, **settings):

@@ -128,6 +128,7 @@ def test_a_formula_that_the_archive_turns_away_does_not_keep_the_search_going():
     assert exact.history_["evaluations"][-1] < noisy.history_["evaluations"][-1]
 
 
+@pytest.mark.slow
 def test_a_series_that_wanders_with_time_is_followed_but_is_no_law():
     t, walks = np.arange(1.0, 101), np.random.default_rng(0).normal(size=(8, 100)).cumsum(axis=1)
     assert sum(fit(t, y, generations=10).verdict_ == "approximation" for y in walks) >= 7

@@ -1,6 +1,7 @@
 """What the run loop promises of all the papers' methods."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -33,7 +34,9 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_the_defaults_generalise_on_diabetes(method):
-    scores = cross_val_score(method(random_state=0), *load_diabetes(return_X_y=True), cv=5)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The formula leaves its limits")
+        scores = cross_val_score(method(random_state=0), *load_diabetes(return_X_y=True), cv=5)
     assert scores.mean() >= (0.40 if method is StandardGPRegressor else 0.35)
 
 

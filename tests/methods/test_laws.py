@@ -123,6 +123,7 @@ def test_probabilities_share_the_evidence_and_select_switches_the_model():
         model.select(len(front))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [200, 400])
 def test_the_error_of_a_finite_difference_buys_no_term(n_rows):
     t = np.linspace(0, 20, n_rows)

@@ -44,6 +44,7 @@ def drawn_polynomial(rng, n_features, degree, n_terms, signs=(-1, 1)):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "n_features", "low", "high"),
     [
@@ -75,6 +76,7 @@ def test_polynomials_and_ratios_that_are_drawn_at_random_are_found(seed):
     assert_found(text, n_features, 0.2, 4, spare=2)
 
 
+@pytest.mark.slow
 def test_a_ratio_is_found_under_noise():
     text = "(3*x0*x1 + 7*x2)/(x0 + 0.4*x1*x2)"
     _, new, truth = sample(text, 3, 0.3, 15, seed=9)

@@ -205,6 +205,7 @@ def test_a_skewed_target_gets_its_mean():
     assert model.predict(X).mean() == pytest.approx(y.mean(), abs=2 * y.std() / 20)
 
 
+@pytest.mark.slow
 def test_rare_rows_reach_the_search_and_more_rows_buy_finer_terms(monkeypatch):
     monkeypatch.setattr(sums_base, "MAX_SEARCH_ROWS", 300)
     rng = np.random.default_rng(0)

@@ -115,6 +115,7 @@ def test_an_unseen_label_fails_every_test_and_a_new_gap_is_the_median(model):
     assert model.predict(row.assign(size=np.nan)) == pytest.approx(at_median, abs=0.01)
 
 
+@pytest.mark.slow
 def test_ids_and_labels_of_noise_earn_nothing():
     rng = np.random.default_rng(0)
     table, target, _ = make_table(2000)

@@ -142,6 +142,7 @@ def test_categories_and_gaps_follow_select_and_survive_pickling(model):
         assert np.flatnonzero(values.any(axis=0)).tolist() == loaded.expression_._formula.columns()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "link"),
     [

@@ -29,6 +29,7 @@ _NODE_NATS = log(16)
 _NEAR = 0.1
 _TAIL_ROWS = 4
 _MAX_TRIAL_ROWS = 1_000
+_BATCH_VALUES = 1 << 16
 
 _KINKS = {op.ABS, op.MIN, op.MAX, op.LT, op.GT}
 # From an operator's arguments, a value that is 0 at its singularity.
@@ -56,7 +57,7 @@ def stage_limits(run: Run) -> np.ndarray:
     outputs = np.full(len(rows), run.vocabulary.fallback)
     limits = np.tile(_limits(outputs, run.training), (max(0, run.generation), 1))
     stages = list(run.stages)
-    for batch in in_pieces(len(stages), rows.outputs_per_batch, untimed):
+    for batch in in_pieces(len(stages), max(1, _BATCH_VALUES // len(rows)), untimed):
         generations, carries, trees = zip(*stages[batch], strict=True)
         updates = engine.outputs(Trees.pack(trees), rows)
         for generation, carry, update in zip(generations, carries, updates, strict=True):
