@@ -45,6 +45,7 @@ def test_halving_with_generations_as_the_resource(model):
     assert search.best_estimator_.n_generations_ == 4
 
 
+@pytest.mark.slow
 def test_a_randomised_search_with_numpy_numbers(model):
     space = {"generations": np.arange(1, 4), "validation_fraction": np.linspace(0.1, 0.4, 4)}
     search = RandomizedSearchCV(model, space, n_iter=2, cv=2, error_score="raise", random_state=0)
@@ -64,6 +65,7 @@ def test_several_targets(finder):
     assert_allclose(wrapped.predict(FRAME)[:, 1], 3 * X[:, 1])
 
 
+@pytest.mark.slow
 def test_bagging_draws_rows_through_the_weights(model):
     bag = BaggingRegressor(model, n_estimators=3, random_state=0).fit(X, y)
     counts = np.bincount(bag.estimators_samples_[0], minlength=len(y))
@@ -73,6 +75,7 @@ def test_bagging_draws_rows_through_the_weights(model):
     assert bag.score(X, y) > 0.5
 
 
+@pytest.mark.slow
 def test_stacking(model):
     stack = StackingRegressor([("gp", model), ("ridge", Ridge())], cv=2).fit(FRAME, y)
     assert_array_equal(stack.transform(FRAME)[:, 0], model.fit(FRAME, y).predict(FRAME))

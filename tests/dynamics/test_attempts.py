@@ -79,6 +79,7 @@ def test_a_rate_may_be_as_long_as_max_size_says(monkeypatch):
     assert limits[0] == 200
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "rate",
     [

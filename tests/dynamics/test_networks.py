@@ -70,7 +70,8 @@ def test_the_linearised_trajectories_lead_from_a_rough_fit_to_the_rates():
     assert_allclose(weights, [-0.002, -0.45, 0.002], rtol=2e-3)
 
 
-@pytest.mark.parametrize(("n", "seed"), [(5, 0), pytest.param(10, 4, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("n", "seed"), [(5, 0), (10, 4)])
 def test_a_chain_is_found_with_one_constant_for_each_flow(n, seed):
     matrix, X, y = chain(n, seed)
     model = DynamicsRegressor(generations=1, random_state=0).fit(X, y)

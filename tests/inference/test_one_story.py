@@ -96,6 +96,7 @@ def test_a_given_formula(seed, law, n, level):
         assert n_counted == pytest.approx(2 + model._fitted_.diagnostics.n_noise_parameters)
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @CASES
 @example(seed=0, law="a*t/(b + t)", n=7, level=0.3)

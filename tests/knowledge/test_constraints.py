@@ -76,6 +76,7 @@ def test_the_proof_sees_through_kinks_and_misses_no_narrow_dip(text, rises):
     assert proved(Trees.pack([tree]), np.array([[0.0, 10.0], [1.0, 2.0]]))[0] == rises
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"loss": "mae", "clip": True}])
 def test_the_whole_front_is_monotonic(settings):
     directions = {"a": 1, "b": -1}

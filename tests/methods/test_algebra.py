@@ -85,6 +85,7 @@ def test_any_function_set_spells_a_tree_rightly_or_not_at_all(names):
                 assert_allclose(ref.evaluate(spelt, X), expected, rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.slow
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.one_of(st.just(["add", "mul"]), FUNCTION_SETS))
 def test_a_search_keeps_to_any_function_set(names):

@@ -39,6 +39,7 @@ def started(formula, y, X=X):
     return archive, Tidier(whole.rules.codes, X, ()), Turn(source, Budget())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "law"),
     [
@@ -106,6 +107,7 @@ def test_a_power_near_its_limit_gives_way_to_the_logarithm():
     assert str(model.expression_) == "2.13*log(|x0|) + 3"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", [1990, 400, -730])
 @pytest.mark.parametrize("noise", [0, 0.02])
 def test_a_decay_far_from_zero_is_measured_from_its_origin(origin, noise):
@@ -129,6 +131,7 @@ def test_odd_numbers_and_coincidences_cost_more():
     assert price("x0*(x2 - 2000)", PARAMETERS) == price("x0*(x2 - 2001)", PARAMETERS) - 1
 
 
+@pytest.mark.slow
 @in_most_draws
 def test_thirteen_runs_of_a_central_composite_design_earn_their_quadratic(rng):
     a = np.array([-1, -1, 1, 1, 0, 0, 0, 0, 0, 1.414, -1.414, 0, 0])
@@ -138,6 +141,7 @@ def test_thirteen_runs_of_a_central_composite_design_earn_their_quadratic(rng):
     assert fitted(runs, y, generations=3).score(runs, y) > 0.95
 
 
+@pytest.mark.slow
 @in_most_draws
 def test_a_damped_wave_on_a_few_rows_is_not_called_none(rng):
     x = np.linspace(9, 25, 14)
@@ -157,6 +161,7 @@ def test_each_given_form_is_listed_even_if_a_more_general_one_fits_better():
     assert corners[0] / corners[1] == pytest.approx(corners[2] / corners[3])
 
 
+@pytest.mark.slow
 def test_many_labels_get_no_idle_lookup():
     rng = np.random.default_rng(1)
     t = np.tile([0, 1, 2, 4, 8, 12.0], 300)
@@ -166,6 +171,7 @@ def test_many_labels_get_no_idle_lookup():
     assert str(model.expression_).count("lookup") == 1
 
 
+@pytest.mark.slow
 def test_doubled_rows_among_exact_ones_are_named():
     X = np.random.default_rng(0).uniform(1, 5, (300, 2))
     y = X.prod(axis=1) * np.where(np.arange(300) % 30, 1, 2)

@@ -120,6 +120,7 @@ def test_rows_of_little_weight_do_not_hide_a_relation():
     assert terms == {((1, 0), False), ((0, 1), True), ((0, 0), True)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "functions", [["add", "mul"], ["add", "sub", "mul", "square"], ["add", "mul", "div"]]
 )

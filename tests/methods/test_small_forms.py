@@ -68,6 +68,7 @@ def error_after_both_turns(X, y):
     return archive.results.loss.min() / y.std()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_features", [1, 2])
 def test_forms_drawn_at_random_are_found_from_exact_rows(n_features):
     with np.errstate(all="ignore"):

@@ -339,6 +339,7 @@ def test_damped_steps_solve_the_normal_equations():
         assert_allclose(step, np.linalg.solve(matrix, equations[:, 4]), rtol=1e-8)
 
 
+@pytest.mark.slow
 def test_a_threshold_is_printed_with_the_digits_that_the_rows_decide():
     formulas = []
     for rng in map(np.random.default_rng, range(4)):

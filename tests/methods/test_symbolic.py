@@ -167,6 +167,7 @@ def test_a_jump_is_written_with_a_threshold():
     assert "(age < 24.5)" in str(jump.expression_) and jump.expression_.size <= 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("loss", "error"), [("rmse", 0.3), ("mae", 0.03), ("huber", 0.03)])
 def test_mistyped_rows_buy_no_term(loss, error):
     X, rng = table(150, high=5), np.random.default_rng(1)
@@ -189,6 +190,7 @@ def test_mistyped_rows_do_not_hide_which_curve_the_rest_follow():
     assert sum("exp" in str(own) and own.size <= 9 for own in formulas) >= 7, formulas
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["mae", "huber"])
 def test_a_mistyped_row_at_the_edge_of_an_idle_column_buys_no_threshold(loss):
     X, rng = table(150, high=5), np.random.default_rng(2)

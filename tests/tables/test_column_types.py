@@ -95,6 +95,7 @@ NAMES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name_type", NAMES)
 @every_model
 def test_names_of_a_subclass_of_str_are_their_text(kind, name_type):
@@ -134,6 +135,7 @@ def test_the_states_of_a_system_can_be_named_so():
         assert list(model.fit(TIME[:, None], held).equations_) == ["group"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [kind for kind in MODELS if kind not in WITHOUT_TEXT])
 def test_labels_of_a_subclass_of_str_are_their_text(kind):
     Group = Enum("Group", {"A": "a", "B": "b"}, type=str)
@@ -244,6 +246,7 @@ BY_POSITION = {
 }
 
 
+@pytest.mark.slow
 @needs_string_dtype
 @every_model
 def test_numpys_strings_of_any_length_are_text(kind):

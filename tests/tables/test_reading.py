@@ -105,6 +105,7 @@ def test_an_unseen_label_gets_a_value_among_the_real_ones():
     assert np.quantile(known, 0.2) < unseen < np.quantile(known, 0.8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "cells", [{"district": "Total"}, houses[["area", "total"]].sum().to_dict()]
 )

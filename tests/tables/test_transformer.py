@@ -31,6 +31,7 @@ def test_the_columns_are_distinct_and_span_the_formula(n_components):
     assert_allclose(LinearRegression().fit(columns, found).predict(columns), found, atol=1e-8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("output", "kind"), [("pandas", pd.DataFrame), ("polars", pl.DataFrame)])
 def test_each_column_is_named_by_its_formula(output, kind):
     X, y, _ = make_table()
