@@ -39,6 +39,7 @@ SWEEPS = {
     "ParsimonyGP": [{}],
     "SSHC": grid(generations=[10, 20, 30, 100], mutation_depth=[1, 2, 3]),
     "ACASSHC": [{}],
+    "GSGP": [{}],
 }
 
 

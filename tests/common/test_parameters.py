@@ -112,6 +112,7 @@ NEEDS = {
     "gbc_epsilon": {"weighted_fitness": True},
     "gbc_range": {"weighted_fitness": True},
     "rank_pressure": {"selection": "rank"},
+    "replacement_pressure": {"refresh_rate": 2},
     "mutation_step": {"mutation": "bm"},
     "optimize_constants": {"loss": "mae"},
     "lexicographic": {
