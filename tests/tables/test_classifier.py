@@ -152,3 +152,17 @@ def test_many_weak_features_are_kept_and_mere_noise_is_not():
     sparse = short().fit(X[:300], (2 * X[:, 0] - X[:, 1] > noise)[:300])
     assert sparse.expression_._formula.columns() == [0, 1]
     assert short().fit(X[:300], noise[:300] > 0).expression_.size == 1
+
+
+@pytest.mark.slow
+def test_heavy_weights_on_doubtful_rows_buy_no_idle_feature():
+    n_idle = 0
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1000, 6))
+        y = 3 * X[:, 0] + X[:, 1] > rng.logistic(size=len(X))
+        weights = 1 + 20.5 * (abs(X[:, 0]) < 0.03)
+        model = SymbolicClassifier(generations=12, random_state=seed).fit(X, y, weights)
+        moved = X * [1, 1, -1, -1, -1, -1]
+        n_idle += not np.allclose(model.decision_function(X), model.decision_function(moved))
+    assert n_idle <= 2

@@ -172,14 +172,19 @@ def _design_effect_error(archive: Archive) -> float:
     """Weights that are no precisions let a few rows decide, which makes chance look like a gain.
 
     Returns the error, in variances, whose addition undoes that: the best model's own, times Kish's
-    design effect ``n*sum(w**2)/sum(w)**2`` less one.
+    design effect ``n*sum(w**2)/sum(w)**2`` less one. Under a deviance the rows count by their
+    Fisher information v, since chance gains nothing on a row whose outcome is certain:
+    ``n*sum(v*w**2)/(sum(w)*sum(v*w))``.
     """
     problem = archive.problem
     likelihood = problem.likelihood
     facts = likelihood.facts
     groups = likelihood.groups
-    weights = likelihood.untilted.rows.weights
+    rows = likelihood.untilted.rows
+    weights = rows.weights
     totals = np.bincount(groups, weights)
+    loss = likelihood.objective.loss
+    information = likelihood.rows.weights if loss.power == 1 and not loss.is_opaque else weights
     (residuals,) = _residuals(problem, archive.models.take(np.array([archive.best])), True)
     error = archive.unexplained
     between = error - facts.pure_error / facts.variance
@@ -189,9 +194,16 @@ def _design_effect_error(archive: Archive) -> float:
         residuals = np.bincount(groups, residuals * np.sqrt(weights)) / np.sqrt(totals)
         error = between
         weights = totals
+        information = np.bincount(groups, information)
+        may_be_precisions = True
     else:
         weights = weights / likelihood.counts
+        information = information / likelihood.counts
+        # The variance of one of two outcomes follows from its mean.
+        may_be_precisions = not np.isin(rows.y, rows.limits).all()
     squares = residuals**2 + 1e-300
     are_precisions = np.log(squares.mean() / (squares / weights).mean()) < np.log(weights).mean()
-    effect = len(weights) * (weights @ weights) / weights.sum() ** 2
-    return 0.0 if are_precisions or effect < 1.001 else float((effect - 1) * error)
+    effect = np.average(weights, weights=information) / weights.mean()
+    if (may_be_precisions and are_precisions) or effect < 1.001:
+        return 0.0
+    return float((effect - 1) * error)
