@@ -20,7 +20,7 @@ from skgp.datasets import fetch_pharma
 DRUGS = ["bioavailability", "ld50", "ppb"]
 METHODS = [
     *("Symbolic", "StandardGP", "SteadyStateGP", "DynOpEq", "NSGA2", "SecondChance"),
-    *("PrototypeNiching", "ParsimonyGP", "SSHC", "ACASSHC"),
+    *("PrototypeNiching", "ParsimonyGP", "SSHC", "ACASSHC", "GSGP"),
 ]
 LOWEST_R2 = -3
 

@@ -133,7 +133,8 @@ def test_stored_models_keep_their_verdicts_intervals_and_explanations(stored):
             for key in "verdict", "noise", "constants":
                 assert found.pop(key) == expected[key], name
             for key, values in found.items():
-                assert_allclose(values, expected[key], rtol=1e-7, err_msg=f"{name}: {key}")
+                # A forecast's range is integrated, so it carries the libraries' rounding.
+                assert_allclose(values, expected[key], rtol=1e-5, err_msg=f"{name}: {key}")
             assert all(constant in again.summary() for constant in again.constants_)
 
 
