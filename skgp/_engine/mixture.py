@@ -16,7 +16,7 @@ from .variation import CLASSIC_MUTATIONS, SPLICES, Breeder
 TreeFunction = Callable[[Tree, Tree, np.random.Generator], Tree | None]
 
 
-class Operator(NamedTuple):
+class VariationOperator(NamedTuple):
     """``method`` is a built-in's name or a function. ``share`` is of all that are not copied."""
 
     name: str
@@ -29,7 +29,7 @@ class Operator(NamedTuple):
 class Mixture:
     """Crossovers come first. ``made_by`` numbers the operators from 1, with 0 for no child."""
 
-    operators: tuple[Operator, ...]
+    operators: tuple[VariationOperator, ...]
     variation: Variation
 
     @cached_property
@@ -62,7 +62,7 @@ class Mixture:
 
     def _apply(
         self,
-        operator: Operator,
+        operator: VariationOperator,
         breeder: Breeder,
         trees: Trees,
         parents: np.ndarray,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.breeding import Variation
-from .._kernels.generation import Problem, Tallies, make_generation
+from .._kernels.generation import Tallies, TrainingSet, make_generation
 from .._kernels.interpreter import N_SUMS
 from .._kernels.program import Workspace
 from .objective import BATCH_WORK, Objective
@@ -41,7 +41,7 @@ class Nursery:
         self._objective = objective
         self._breeder = breeder
         loss = objective.loss.kernel or 0, objective.scaling(scaled)
-        self._problem = Problem(rows.features, rows.targets, engine.kernel_box, *loss)
+        self._problem = TrainingSet(rows.features, rows.targets, engine.kernel_box, *loss)
         self._work = Workspace.holding(0)
         self._tallies = self._tallies_for(0, 0)
 

@@ -23,7 +23,7 @@ from .mixed import MixedFit
 from .model import Diagnostics, FittedModel, StoredForm
 from .naming import without_redundant
 from .noise.censoring import Censored
-from .noise.clusters import Candidates, Clustered, clusters_shown
+from .noise.clusters import Clustered, LabelColumns, clusters_shown
 from .noise.correlation import Correlation
 from .noise.model import NoiseModel
 from .noise.outliers import Outliers, find_outliers
@@ -79,7 +79,7 @@ def fitted_model(
     provenance: Provenance | None = None,
     follows_residuals: bool = False,
     bounds: np.ndarray | None = None,
-    clusters: Candidates | None = None,
+    clusters: LabelColumns | None = None,
 ) -> FittedModel:
     """``form`` holds the printed numbers, and any link. ``noise`` weights the rows.
 
@@ -179,7 +179,7 @@ def _linearised(
 def _examined(
     fit: LinearisedFit,
     used: list[int],
-    clusters: Candidates | None,
+    clusters: LabelColumns | None,
     provenance: Provenance | None,
 ) -> tuple[FitTests, Correlation | None]:
     """The tests of fit, and the correlation that the residuals show."""

@@ -17,7 +17,7 @@ _tournaments, _room_to_breed, _breed = map(as_routine, (tournaments, room_to_bre
 _run, _fit_lines = map(as_routine, (run, fit_lines))
 
 
-class Problem(NamedTuple):
+class TrainingSet(NamedTuple):
     """The rows in blocks, the box of the interval guard, and the loss."""
 
     features: np.ndarray
@@ -44,7 +44,7 @@ def _score(
     consts: np.ndarray,
     const_bits: np.ndarray,
     offsets: np.ndarray,
-    problem: Problem,
+    problem: TrainingSet,
     work: Workspace,
     tallies: Tallies,
     scores: np.ndarray,
@@ -98,7 +98,7 @@ def make_generation(
     new_consts: np.ndarray,
     new_const_bits: np.ndarray,
     new_offsets: np.ndarray,
-    problem: Problem,
+    problem: TrainingSet,
     work: Workspace,
     tallies: Tallies,
     scores: np.ndarray,

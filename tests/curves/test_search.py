@@ -16,7 +16,7 @@ from skgp._search.sums.curves.recognition import recognised
 from skgp._search.sums.curves.score import CurveScore, price_of
 from skgp._search.sums.curves.sums import CurveBatch, curve_sums
 from skgp._search.sums.models import Skeleton
-from skgp._search.sums.score import Score
+from skgp._search.sums.score import DescriptionLength
 
 NO_ALPHABET = Alphabet(*[None] * len(Alphabet._fields))
 X = np.random.default_rng(0).uniform(0.3, 6, (25, 2))
@@ -104,7 +104,7 @@ def test_the_prior_counts_the_usual_constants_and_charges_at_most_the_name():
     sums = curve_sums()
     with np.errstate(all="ignore"):
         models = CurveBatch(sums, 1).started(rows, [1, 0], np.random.default_rng(0))
-    plain = Score(rules).costs(models)
+    plain = DescriptionLength(rules).costs(models)
     known = CurveScore(rules).costs(models)
     assert plain[:, FITTED].tolist() == [len(curve.curve.constants) for curve in sums]
     prices = np.array([price_of(curve.curve) for curve in sums])
@@ -116,7 +116,7 @@ def test_the_prior_counts_the_usual_constants_and_charges_at_most_the_name():
     # With a further term, none is a known curve.
     further = CurveBatch(sums[-1:], 1).started(rows, [0, 1], np.random.default_rng(0))[0].terms
     longer = rules.packed([Skeleton([*terms, *further], has) for terms, has in models])
-    assert np.array_equal(CurveScore(rules).costs(longer), Score(rules).costs(longer))
+    assert np.array_equal(CurveScore(rules).costs(longer), DescriptionLength(rules).costs(longer))
 
 
 def inhibition(seed):

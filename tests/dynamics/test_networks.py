@@ -15,7 +15,7 @@ from skgp._search.dynamics.equations import Shape
 from skgp._search.dynamics.fitting import SystemFit
 from skgp._search.dynamics.judging import Judge
 from skgp._search.dynamics.products import products
-from skgp._search.dynamics.reactions import Reactions, Regression, Selection
+from skgp._search.dynamics.reactions import Reactions, SubsetSearch, WeakSystem
 from skgp._search.dynamics.variational import linearised
 from skgp._search.dynamics.weak import weak_form
 from tests.dynamics.systems import ALL_CODES, SIR, epidemic, prepared, solved
@@ -52,8 +52,8 @@ def test_the_selection_finds_the_best_of_all_subsets(seed):
         deviance = squares if squares < 40 else 40 * (1 + np.log(squares / 40))
         return deviance / 2 + prices[subset].sum() + len({*reactions.monomials[subset]})
 
-    regression = Regression(design.T @ design, target @ design, target @ target, 40)
-    found = Selection(regression, reactions, prices, np.ones(2)).search((), np.arange(n), rng)
+    regression = WeakSystem(design.T @ design, target @ design, target @ target, 40)
+    found = SubsetSearch(regression, reactions, prices, np.ones(2)).search((), np.arange(n), rng)
     subsets = [list(subset) for size in (1, 2, 3, 4) for subset in combinations(range(n), size)]
     assert found.cost == pytest.approx(min(map(cost, subsets)))
 

@@ -36,7 +36,7 @@ from skgp._search.sums.report.finishing import Finisher
 from skgp._search.sums.report.weighing import refitted
 from skgp._search.sums.sampling import telling_sample
 from skgp._search.sums.schedule import Proposer, Schedule, Turn
-from skgp._search.sums.score import Score
+from skgp._search.sums.score import DescriptionLength
 from tests.engine.reference import ARITHMETIC, breeder, parse, random_rows
 from tests.methods.watching import make_data, watch
 
@@ -55,7 +55,7 @@ def sums(*models, intercept=True):
 def problem(rows, loss="rmse", near=None, probes=None, source=None, engine=None):
     likelihood = Likelihood.of(Objective(rows, make_loss(loss, quantile=0.8)))
     points = Points(engine or Engine(), rows.X, rows.X[:0] if probes is None else probes)
-    found = Problem(points, likelihood, Score(rules_for(rows, source)))
+    found = Problem(points, likelihood, DescriptionLength(rules_for(rows, source)))
     return found if near is None else found.under(near=near)
 
 
@@ -64,7 +64,7 @@ def fitter(rows, probes=None):
 
 
 def costs(rows, models):
-    return Score(rules_for(rows)).costs(models)
+    return DescriptionLength(rules_for(rows)).costs(models)
 
 
 def expression(tree):
@@ -353,7 +353,9 @@ def test_a_threshold_is_printed_with_the_digits_that_the_rows_decide():
 
 def test_the_prior_does_not_depend_on_max_size():
     rules, models = rules_for(random_rows(2000)), sums(TERMS[:4])
-    assert_array_equal(*(Score(replace(rules, max_size=n)).costs(models) for n in (64, 512)))
+    assert_array_equal(
+        *(DescriptionLength(replace(rules, max_size=n)).costs(models) for n in (64, 512))
+    )
 
 
 def test_tuning_reaches_the_minimum_that_scipy_finds():

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils.validation import check_array
 
 from ..._engine.forms import Form
-from ..._inference.noise.clusters import Candidates
+from ..._inference.noise.clusters import LabelColumns
 from ..._losses import LINKED_LOSSES, LogSquared, Loss, LossFunction
 from ...expression._names import brief, spell
 from ...expression._table import Table, as_frame, column_names
@@ -122,7 +122,7 @@ def cluster_column(cluster: Any, table: Table) -> int | None:
     return column
 
 
-def cluster_candidates(cluster: Any, table: Table, X: np.ndarray, form: Form) -> Candidates:
+def cluster_candidates(cluster: Any, table: Table, X: np.ndarray, form: Form) -> LabelColumns:
     """Under "auto": all that the formula does not read as numbers, if they are labels or whole."""
     if (given := cluster_column(cluster, table)) is not None or cluster is None:
         columns = [] if given is None else [given]
@@ -132,7 +132,7 @@ def cluster_candidates(cluster: Any, table: Table, X: np.ndarray, form: Form) ->
     labels = {}
     for j in columns:
         labels[j] = table.indices(j, dict(enumerate(table.labels(j))))
-    return Candidates(labels, given is not None)
+    return LabelColumns(labels, given is not None)
 
 
 def random_symbols(names: Any, form: Form) -> list[int]:

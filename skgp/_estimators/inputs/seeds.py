@@ -8,7 +8,7 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.trees import CLIPPING_NODES, Tree, Trees
 from ..._search.sums.models import as_written
-from ..._search.sums.score import Score
+from ..._search.sums.score import DescriptionLength
 from ..._search.sums.search import SumSearch
 from ..._search.sums.template_search import TemplateSearch
 from ...expression import Expression, Primitive
@@ -153,7 +153,9 @@ def _obstacle(tree: Tree, search: SumSearch) -> str | None:
     models = rules.packed(search.skeletons_of(tree))
     if not (allowed := models.total(rules.faults(models.terms)) == 0).any():
         return "has a term with features that interaction_cst keeps apart, or a misplaced test"
-    if not (allowed := allowed & np.isfinite(Score(rules).costs(models)).all(axis=1)).any():
+    if not (
+        allowed := allowed & np.isfinite(DescriptionLength(rules).costs(models)).all(axis=1)
+    ).any():
         return "does not agree with X_units. Write a number wherever a unit has to change"
     if not (allowed & rules.admit(models)).any():
         return f"has more than the {rules.max_size} nodes that max_size leaves, with its weights"

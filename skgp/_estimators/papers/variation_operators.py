@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._engine.mixture import Mixture, Operator
+from ..._engine.mixture import Mixture, VariationOperator
 from ..._engine.trees import Tree
 from ..._kernels.breeding import Variation
 from ...expression import Expression
@@ -39,7 +39,7 @@ def make_mixture(estimator: Any, variation: Variation) -> Mixture:
             else:
                 name = name_of(method)
                 method = _UserOperator(method, kind, estimator, variation.max_depth)
-            operators.append(Operator(name, method, kind == "crossover", chance * share))
+            operators.append(VariationOperator(name, method, kind == "crossover", chance * share))
     return Mixture(tuple(operators), variation)
 
 

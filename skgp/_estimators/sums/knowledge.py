@@ -11,12 +11,12 @@ from ..._engine.trees import Tree
 from ..._inference.last_fit import Provenance, fitted_model
 from ..._inference.layout import layout_of
 from ..._inference.naming import named_form
-from ..._inference.noise.clusters import Candidates
+from ..._inference.noise.clusters import LabelColumns
 from ..._inference.noise.families import family_of
 from ..._inference.noise.model import NoiseModel
 from ..._search.sums.constraints.rules import Rules
 from ..._search.sums.report.finding import Finding, as_finding
-from ..._search.sums.score import Score
+from ..._search.sums.score import DescriptionLength
 from ..._search.sums.search import SumSearch
 from ..._search.sums.template_search import TemplateSearch
 from ...expression import Expression
@@ -118,7 +118,9 @@ class InformedSums(BaseSums):
 
     def _finding(self, model: Any, run: Run) -> Finding:
         assert isinstance(run.strategy, SumSearch)
-        return as_finding(model, Score(run.strategy.rules), NoiseModel(family_of(run.loss)))
+        return as_finding(
+            model, DescriptionLength(run.strategy.rules), NoiseModel(family_of(run.loss))
+        )
 
     def _inferred(
         self,
@@ -126,7 +128,7 @@ class InformedSums(BaseSums):
         run: Run,
         is_chosen: bool,
         follows_residuals: bool = False,
-        clusters: Candidates | None = None,
+        clusters: LabelColumns | None = None,
     ) -> dict[str, Any]:
         """The fitted model, with the units of its constants and any template's parts."""
         structure = getattr(run.strategy, "structure", None)

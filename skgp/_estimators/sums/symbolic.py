@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from ..._engine.objective import Objective
 from ..._engine.rows import Rows
 from ..._inference.noise.censoring import censored_loss
-from ..._inference.noise.clusters import Candidates
+from ..._inference.noise.clusters import LabelColumns
 from ..._inference.noise.variance import VarianceFunction
 from ..._inference.verdict import verdict
 from ..._losses import LINKED_LOSSES, LOSSES, Loss
@@ -244,7 +244,7 @@ class SymbolicRegressor(
             # Rounding has no kind of noise.
             finding = replace(finding, noise=replace(finding.noise, variance=VarianceFunction()))
         labels = {j: run.training.X[:, j] for j in self._cluster_columns()}
-        clusters = Candidates(labels, self.cluster != "auto", may_enter=self.template is None)
+        clusters = LabelColumns(labels, self.cluster != "auto", may_enter=self.template is None)
         is_chosen = expression is vars(self)["expression_"]
         found = self._inferred(finding, run, is_chosen, self.noise == "auto", clusters)
         judged = verdict(found["_fitted_"], rivals_of(finding, run))

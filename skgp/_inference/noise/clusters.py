@@ -16,7 +16,7 @@ _MAX_SHAPES = 3
 _NO_ROWS = np.empty(0, np.intp)
 
 
-class Candidates(NamedTuple):
+class LabelColumns(NamedTuple):
     """By column, each row's label as a number from 0, or NaN or -1 for a row without one."""
 
     labels: dict[int, np.ndarray]
@@ -25,7 +25,7 @@ class Candidates(NamedTuple):
     # Whether a search was free to put the labels into the formula.
     may_enter: bool = False
 
-    def take(self, chosen: np.ndarray) -> "Candidates":
+    def take(self, chosen: np.ndarray) -> "LabelColumns":
         return self._replace(labels={j: labels[chosen] for j, labels in self.labels.items()})
 
 
@@ -110,7 +110,7 @@ class ClusterTest(NamedTuple):
 
 
 def clusters_shown(
-    residuals: Residuals, shapes: np.ndarray, candidates: Candidates
+    residuals: Residuals, shapes: np.ndarray, candidates: LabelColumns
 ) -> ClusterTest | None:
     """The column whose labels explain the residuals best, if that is more than chance.
 

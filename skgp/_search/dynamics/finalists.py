@@ -26,7 +26,7 @@ from ..sums.proposers.pruning import Pruning
 from ..sums.proposers.screening import promising
 from ..sums.proposers.shapes import Shapes
 from ..sums.schedule import Proposer, Schedule, Turn
-from ..sums.score import Score
+from ..sums.score import DescriptionLength
 from .fractions import fractions
 from .holes import Sum, WeakProblem
 from .products import MAX_PRODUCTS, products
@@ -96,7 +96,7 @@ def _problems(weak: WeakProblem, max_size: int, turn: Turn) -> tuple[Problem, Ro
     rules = replace(rules, most_terms=most_terms, allows_approximations=False)
     rows = Rows(X, weak.target, sigma=np.full(n, _LEAST_ERROR))
     points = Points(Engine((), box), weak.X, X[:0], weak.matrix)
-    problem = Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)
+    problem = Problem(points, Likelihood.of(Objective(rows), False), DescriptionLength(rules), True)
     is_clear = np.abs(areas) > masses / 2
     rates = np.concatenate([part.changes for part in weak.parts]) / areas
     return problem, Rows(X[is_clear], rates[is_clear]) if is_clear.sum() > 4 else None

@@ -21,7 +21,7 @@ from ..sums.models import Skeleton
 from .equations import ONE, Shape, values_of
 from .holes import WeakProblem
 from .products import products
-from .reactions import Reactions, Regression, Selection
+from .reactions import Reactions, SubsetSearch, WeakSystem
 
 _MAX_VARIABLES = 5
 _MAX_DENOMINATORS = 3
@@ -147,10 +147,10 @@ def _selected(
     """The first term is the intercept."""
     design = _unit(weak.apply(values_of([*map(Shape, terms)], weak.X)))
     target = weak.target / precision
-    regression = Regression(design.T @ design, target @ design, target @ target, len(target))
+    regression = WeakSystem(design.T @ design, target @ design, target @ target, len(target))
     singles = Reactions.of([[]] * len(terms), np.ones((1, len(terms)), bool))
     prices = np.full(len(singles.monomials), _PER_TERM)
-    selection = Selection(
+    selection = SubsetSearch(
         regression, singles, prices, _PER_NODE * np.array([t.size for t in terms])
     )
     best = singles.monomials[list(selection.search((), np.arange(len(prices)), rng).chosen)]

@@ -16,7 +16,7 @@ from .equations import ONE, Filling, RateTerm, Shape, values_of
 from .fitting import SystemFit
 from .judging import PRICE_OF_A_TERM, Judge, Judged
 from .products import MAX_PRODUCTS, products
-from .reactions import Reactions, Regression, Selection, Subset, cost_of
+from .reactions import Reactions, Subset, SubsetSearch, WeakSystem, cost_of
 from .variational import linearised
 
 # The normal equations are dense, with a column for each rate and monomial.
@@ -95,7 +95,7 @@ class PlainSearch:
         pools = [np.flatnonzero(kind) for kind in kinds]
         return [*{tuple(pool): pool for pool in pools if len(pool)}.values()]
 
-    def _selected(self, regression: Regression, fit: SystemFit) -> list[Filling]:
+    def _selected(self, regression: WeakSystem, fit: SystemFit) -> list[Filling]:
         """The best, the best of each kind, and then the close rivals of the best.
 
         The regression is only approximate, and the more general kinds can fit its errors.
@@ -106,7 +106,7 @@ class PlainSearch:
         n_terms = np.count_nonzero(self._reactions.signs, axis=1)
         prices = judge.price_of_constant(fit) + PRICE_OF_A_TERM * n_terms
         of_shapes = np.array([judge.price_of_shape(shape) for shape in self._shapes])
-        selection = Selection(regression, self._reactions, prices, of_shapes)
+        selection = SubsetSearch(regression, self._reactions, prices, of_shapes)
         selection.fitted(self._last)
         # Each kind goes on from the one before, and the most general from the best of all.
         start: tuple[int, ...] = ()
@@ -135,12 +135,12 @@ class PlainSearch:
             if sign
         )
 
-    def _weak_regression(self) -> Regression:
+    def _weak_regression(self) -> WeakSystem:
         weak = self.judge.weak
         parts = [weak.rows[state] for state in self.judge.equations.sought]
         monomials = values_of(self._shapes, weak.variables)
         designs = [part.apply(monomials) for part in parts]
-        return Regression(
+        return WeakSystem(
             block_diag(*(design.T @ design for design in designs)),
             np.concatenate([p.target @ design for p, design in zip(parts, designs, strict=True)]),
             sum(part.target @ part.target for part in parts),

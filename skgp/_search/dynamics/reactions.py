@@ -1,7 +1,7 @@
 """Best-subset selection of reactions, on the normal equations of all the rates at once.
 
 A reaction is a monomial that up to three rates gain or lose with one constant. The selection is
-stepwise, with Miller's exchanges (Subset Selection in Regression), in an iterated local search.
+stepwise, with Miller's exchanges (Subset SubsetSearch in WeakSystem), in an iterated local search.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _N_NEIGHBOURS = 4
 _DISCOUNT = 0.9
 
 
-class Regression(NamedTuple):
+class WeakSystem(NamedTuple):
     """Whitened least squares. Its columns go by rate, and then by monomial."""
 
     gram: np.ndarray
@@ -82,10 +82,10 @@ def cost_of(subset: Subset) -> float:
 
 
 @dataclass
-class Selection:
+class SubsetSearch:
     """Finds the subsets of least description length, and keeps all the good ones that it meets."""
 
-    regression: Regression
+    regression: WeakSystem
     reactions: Reactions
     # Of each reaction; and of each monomial, which is paid once.
     prices: np.ndarray

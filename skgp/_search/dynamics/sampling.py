@@ -13,14 +13,14 @@ _FEWEST_TIMES = 100
 _LONGEST_MOVE = 0.2
 
 
-class Sample(NamedTuple):
+class RunSample(NamedTuple):
     runs: Runs
     # The runs that it has, and the least share of one's knots that it spans.
     chosen: np.ndarray
     share: float
 
 
-def sampled(runs: Runs, may_cut: bool) -> Sample | None:
+def sampled(runs: Runs, may_cut: bool) -> RunSample | None:
     """Thin the times as far as the states allow. None if all would be kept.
 
     If it ``may_cut``, and they are still too many, only the first parts of some runs are kept.
@@ -48,7 +48,7 @@ def sampled(runs: Runs, may_cut: bool) -> Sample | None:
     if is_whole or (np.minimum(runs.counts, _FEWEST_TIMES // 10) > sample.counts).any():
         return None
     spans = np.bincount(runs.run_of[is_spanned], minlength=runs.n_runs) / np.diff(runs.offsets)
-    return Sample(sample, chosen, float(spans[chosen].min()))
+    return RunSample(sample, chosen, float(spans[chosen].min()))
 
 
 def _stride(runs: Runs) -> int:

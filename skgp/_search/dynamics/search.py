@@ -16,7 +16,7 @@ from .judging import Judge, structure
 from .noise import kinds_shown, reweighted, weighted_for_search
 from .plain import PlainSearch
 from .runs import Runs
-from .sampling import Sample, sampled
+from .sampling import RunSample, sampled
 from .weak import weak_form
 
 # What a smoother leaves of a state's variance may be a fast signal from the first share, and is
@@ -130,7 +130,7 @@ def _attempts(
 
 
 def _on_all_rows(
-    attempt: Attempt, sample: Sample, runs: Runs, budget: Budget, rng: np.random.Generator
+    attempt: Attempt, sample: RunSample, runs: Runs, budget: Budget, rng: np.random.Generator
 ) -> Attempt | None:
     """Fit a sample's system to all the rows, which may show more terms and more constants."""
     judge = replace(attempt.judge, runs=runs, weak=weak_form(runs), seen={})

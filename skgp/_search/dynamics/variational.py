@@ -5,7 +5,7 @@ import numpy as np
 from ..._inference.jacobian import span_of_information
 from .equations import Shape, values_of
 from .fitting import SystemFit
-from .reactions import Regression
+from .reactions import WeakSystem
 from .shooting import RELATIVE_STEP
 
 # The trajectories are started afresh where they have magnified a change so many times.
@@ -13,7 +13,7 @@ _MAX_GROWTH = 100.0
 _KNOTS_AT_ONCE = 100
 
 
-def linearised(fit: SystemFit, sought: list[int], shapes: list[Shape]) -> Regression:
+def linearised(fit: SystemFit, sought: list[int], shapes: list[Shape]) -> WeakSystem:
     """The measurements, as a linear function of all the rates' weights, about a fit.
 
     The variational equations ``S' = J S + monomials`` are solved by the trapezoidal rule. The
@@ -68,7 +68,7 @@ def linearised(fit: SystemFit, sought: list[int], shapes: list[Shape]) -> Regres
             sensitivities[:, -1] += jumps[knot]
         shared = span_of_information(of_starts[:, :n], is_free).to_basis.T @ of_starts[:, n:]
         normal -= shared.T @ shared
-    return Regression(normal[:-1, :-1], normal[:-1, -1], normal[-1, -1], int(runs.counts.sum()))
+    return WeakSystem(normal[:-1, :-1], normal[:-1, -1], normal[-1, -1], int(runs.counts.sum()))
 
 
 def _with_jacobians(fit: SystemFit, variables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

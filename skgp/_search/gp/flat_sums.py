@@ -33,7 +33,7 @@ class Step:
 
 
 @dataclass(slots=True, eq=False)
-class Term:
+class SharedTerm:
     """Relatives share the object."""
 
     tree: Tree
@@ -51,14 +51,14 @@ class FlatSum:
     step: Step
     intercept: float
     scale: float
-    terms: tuple[Term, ...]
+    terms: tuple[SharedTerm, ...]
     n_nodes: int
     outputs: np.ndarray
 
     @classmethod
     def of_tree(cls, tree: Tree, outputs: np.ndarray) -> Self:
         step = Step(INITIAL, 0.0, 0.0, 1.0, tree)
-        return cls(step, 0.0, 1.0, (Term(tree, 1.0, True),), tree.size, outputs)
+        return cls(step, 0.0, 1.0, (SharedTerm(tree, 1.0, True),), tree.size, outputs)
 
     @property
     def is_bare(self) -> bool:
@@ -72,7 +72,7 @@ class FlatSum:
         intercept = step.intercept + step.carry * self.intercept
         scale = step.carry * self.scale
         if step.tree is not None:
-            terms = self.terms + (Term(step.tree, step.weight / scale),)  # noqa: RUF005
+            terms = self.terms + (SharedTerm(step.tree, step.weight / scale),)  # noqa: RUF005
             n_nodes = self.n_nodes + len(step.tree.codes)
         elif step.operator == DEFLATE:
             terms = self.terms[: step.place] + self.terms[step.place + 1 :]
@@ -86,7 +86,7 @@ class FlatSum:
 
 
 @dataclass(frozen=True)
-class Sums:
+class FlatSums:
     """Flat sums with their sizes and scores. Selection and genealogy take it for ``Scored``."""
 
     members: list[FlatSum]
@@ -96,7 +96,7 @@ class Sums:
     births: np.ndarray | None = None
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Sums"]) -> Self:
+    def concatenate(cls, parts: Sequence["FlatSums"]) -> Self:
         births = [part.births for part in parts if part.births is not None]
         return cls(
             [member for part in parts for member in part.members],
@@ -107,7 +107,7 @@ class Sums:
         )
 
     @classmethod
-    def drawn_from(cls, parts: Sequence["Sums"], chosen: np.ndarray) -> "Sums":
+    def drawn_from(cls, parts: Sequence["FlatSums"], chosen: np.ndarray) -> "FlatSums":
         return cls.concatenate(parts).take(chosen)
 
     def __len__(self) -> int:
@@ -126,10 +126,10 @@ class Sums:
     def fitness(self) -> np.ndarray:
         return self.scores[:, FITNESS]
 
-    def take(self, chosen: np.ndarray) -> "Sums":
+    def take(self, chosen: np.ndarray) -> "FlatSums":
         members = [self.members[i] for i in chosen.tolist()]
         births = None if self.births is None else self.births[chosen]
-        return Sums(members, self.sizes[chosen], self.scores[chosen], self.written, births)
+        return FlatSums(members, self.sizes[chosen], self.scores[chosen], self.written, births)
 
     def formula_sizes(self, scaled: bool) -> np.ndarray:
         return self.sizes
@@ -139,12 +139,12 @@ class Sums:
         return Trees.pack([self.written(member) for member in self.members])
 
 
-def _merged(*parts: tuple[float, tuple[Term, ...]]) -> tuple[Term, ...]:
+def _merged(*parts: tuple[float, tuple[SharedTerm, ...]]) -> tuple[SharedTerm, ...]:
     """The terms times their factors. A tree that is in both parts is written once."""
-    by_tree: dict[int, Term] = {}
+    by_tree: dict[int, SharedTerm] = {}
     for factor, terms in parts:
         for term in terms:
-            blank = Term(term.tree, 0.0, term.is_initial, term.outputs)
+            blank = SharedTerm(term.tree, 0.0, term.is_initial, term.outputs)
             merged = by_tree.setdefault(id(term.tree), blank)
             merged.weight += factor * term.weight
     return tuple(by_tree.values())

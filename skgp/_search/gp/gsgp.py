@@ -19,7 +19,7 @@ from ..._kernels.semantics import mean_squares, take_steps
 from ..strategy import Report
 from . import flat_sums
 from .base import BROOD
-from .flat_sums import CROSSOVER, DEFLATE, INFLATE, OPERATORS, FlatSum, Step, Sums
+from .flat_sums import CROSSOVER, DEFLATE, INFLATE, OPERATORS, FlatSum, FlatSums, Step
 from .genealogy import REVIVAL, Genealogy
 from .second_chance import SecondChance
 from .selection import Candidates, Selection
@@ -50,12 +50,12 @@ class GeometricSemanticGP(SemanticStrategy):
     p_crossover: float
     max_size: int
     max_initial_size: int
-    second_chance: SecondChance[Sums] | None
+    second_chance: SecondChance[FlatSums] | None
     genealogy: Genealogy | None
 
-    population: Sums = field(init=False)
+    population: FlatSums = field(init=False)
     # Of all that the run has evaluated, the lowest loss in each band of sizes.
-    archive: Sums = field(init=False)
+    archive: FlatSums = field(init=False)
     _reported: FlatSum | None = field(init=False, default=None)
 
     def start(self) -> Report:
@@ -67,14 +67,14 @@ class GeometricSemanticGP(SemanticStrategy):
                 parts.append(self._founded(scored.formulas(self.scaling)))
             if self.budget.spent:
                 break
-        self.adopt(Sums.concatenate(parts))
+        self.adopt(FlatSums.concatenate(parts))
         return self.report()
 
     def restart(self, formulas: Trees) -> Report:
         self.adopt(self._founded(formulas))
         return self.report()
 
-    def adopt(self, population: Sums) -> None:
+    def adopt(self, population: FlatSums) -> None:
         """Begin with this population."""
         if not np.isfinite(population.fitness).any():
             # No term can mend a sum that is not finite.
@@ -93,32 +93,32 @@ class GeometricSemanticGP(SemanticStrategy):
         self._enter(bred)
         if self.second_chance and self.second_chance.is_due(generation):
             revived, chosen = self.second_chance.merge(bred, bred.fitness, self._revive)
-            bred = Sums.drawn_from([bred, revived], chosen)
+            bred = FlatSums.drawn_from([bred, revived], chosen)
         self.population = bred
         return self.report()
 
-    def _revive(self, saved: Sums, n: int) -> Sums:
+    def _revive(self, saved: FlatSums, n: int) -> FlatSums:
         revived = saved.take(self.select(saved, n))
         return self._born(revived, [REVIVAL], parents=self._enter(revived))
 
-    def _born(self, sums: Sums, *record: Any, **named: Any) -> Sums:
+    def _born(self, sums: FlatSums, *record: Any, **named: Any) -> FlatSums:
         """With records of their birth, if the run keeps a genealogy."""
         if not self.genealogy:
             return sums
-        return cast(Sums, self.genealogy.born(cast(Scored, sums), *record, **named))
+        return cast(FlatSums, self.genealogy.born(cast(Scored, sums), *record, **named))
 
-    def _recorded(self, sums: Sums) -> Sums:
+    def _recorded(self, sums: FlatSums) -> FlatSums:
         """Those without records count as initial."""
         return self._born(sums) if sums.births is None else sums
 
-    def _enter(self, sums: Sums) -> np.ndarray | None:
+    def _enter(self, sums: FlatSums) -> np.ndarray | None:
         return self.genealogy.enter(cast(Scored, sums)) if self.genealogy else None
 
     def member_ids(self) -> np.ndarray | None:
         """The members' rows in the genealogy."""
         return self._enter(self.population)
 
-    def _offspring(self) -> Sums:
+    def _offspring(self) -> FlatSums:
         population = self.population
         n = self.population_size - 1
         parents = self.select(population, n)
@@ -138,9 +138,9 @@ class GeometricSemanticGP(SemanticStrategy):
             sources.append(children)
             n_known += len(children)
             self._remember(children)
-        return Sums.drawn_from(sources, chosen)
+        return FlatSums.drawn_from(sources, chosen)
 
-    def select(self, among: Sums, n: int) -> np.ndarray:
+    def select(self, among: FlatSums, n: int) -> np.ndarray:
         def errors(rows: Rows) -> np.ndarray:
             if rows is not self.objective.rows:
                 return self.errors(among.formulas(), among.loss, rows)
@@ -149,7 +149,7 @@ class GeometricSemanticGP(SemanticStrategy):
         candidates = Candidates(cast(Scored, among), among.fitness, self.objective.rows, errors)
         return self.selection.draw(candidates, n, self.breeder, self.budget.check_time)
 
-    def _children(self, parents: np.ndarray, donors: np.ndarray) -> tuple[Sums, np.ndarray]:
+    def _children(self, parents: np.ndarray, donors: np.ndarray) -> tuple[FlatSums, np.ndarray]:
         """The children, and their places among the parents.
 
         A child that is not finite, is too large or has a degenerate term is left out.
@@ -269,7 +269,7 @@ class GeometricSemanticGP(SemanticStrategy):
         scores[:, LOSS] = means
         return objective.close(scores)
 
-    def _founded(self, formulas: Trees) -> Sums:
+    def _founded(self, formulas: Trees) -> FlatSums:
         members: list[FlatSum] = []
         for batch in in_pieces(len(formulas), self._batch, untimed):
             trees = formulas.between(batch.start, batch.stop)
@@ -277,26 +277,26 @@ class GeometricSemanticGP(SemanticStrategy):
             members += map(FlatSum.of_tree, trees, map(np.copy, outputs))
         return self._judged(members)
 
-    def _judged(self, members: list[FlatSum]) -> Sums:
+    def _judged(self, members: list[FlatSum]) -> FlatSums:
         scores = [
             self._scores(_stacked([member.outputs for member in members[batch]]))
             for batch in in_pieces(len(members), self._batch, untimed)
         ]
         return self._sums(members, np.concatenate(scores))
 
-    def _sums(self, members: list[FlatSum], scores: np.ndarray) -> Sums:
+    def _sums(self, members: list[FlatSum], scores: np.ndarray) -> FlatSums:
         lengths = np.array([len(member.terms) for member in members], np.int64)
         sizes = self.flat_size(lengths, np.array([member.n_nodes for member in members], np.int64))
         for i in (lengths == 1).nonzero()[0].tolist():
             if members[i].is_bare:
                 sizes[i] = members[i].n_nodes
-        return Sums(members, sizes, scores, self.formula)
+        return FlatSums(members, sizes, scores, self.formula)
 
-    def _remember(self, children: Sums) -> None:
+    def _remember(self, children: FlatSums) -> None:
         to_beat = np.full(_N_BANDS, np.inf)
         to_beat[_bands(self.archive.sizes)] = self.archive.loss
         if len(hopeful := (children.loss < to_beat[_bands(children.sizes)]).nonzero()[0]):
-            self.archive = _banded(Sums.concatenate([self.archive, children.take(hopeful)]))
+            self.archive = _banded(FlatSums.concatenate([self.archive, children.take(hopeful)]))
 
     def _elite(self) -> FlatSum:
         return self.population.members[self.population.fitness.argmin()]
@@ -379,7 +379,7 @@ class GeometricSemanticGP(SemanticStrategy):
             for name, births in state["births"].items():
                 groups[name] = replace(groups[name], births=np.array(births))
         self.adopt(groups["population"])
-        self.archive = _banded(Sums.concatenate([groups["archive"], self.archive]))
+        self.archive = _banded(FlatSums.concatenate([groups["archive"], self.archive]))
         if self.second_chance and "saved" in groups:
             self.second_chance.saved = self._recorded(groups["saved"])
         return self.report()
@@ -393,7 +393,7 @@ def _bands(sizes: np.ndarray) -> np.ndarray:
     return (np.log(sizes) / np.log(FRONT_GROWTH)).astype(int)
 
 
-def _banded(sums: Sums) -> Sums:
+def _banded(sums: FlatSums) -> FlatSums:
     """The lowest loss in each band of sizes. Of equals, the first."""
     bands = _bands(sums.sizes)
     order = np.lexsort((sums.loss, bands))

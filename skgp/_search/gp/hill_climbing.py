@@ -17,7 +17,7 @@ from .semantic import FRONT_GROWTH, JOINING_NODES, SemanticStrategy
 
 
 @dataclass(frozen=True)
-class Step:
+class Climb:
     """The climber becomes ``intercept + carry * climber + weight * term``."""
 
     intercept: float
@@ -51,7 +51,7 @@ class HillClimber(SemanticStrategy):
     initial: Tree = field(init=False)
     initial_outputs: np.ndarray = field(init=False)
     # May hold one step more than ``position``, if Ctrl-C fell between the two.
-    steps: list[Step] = field(init=False, default_factory=list)
+    steps: list[Climb] = field(init=False, default_factory=list)
     position: Position = field(init=False)
 
     def start(self) -> Report:
@@ -77,7 +77,7 @@ class HillClimber(SemanticStrategy):
                 self.budget.charge(scores[:, LOSS])
                 i = int(scores[:, FITNESS].argmin())
                 if scores[i, FITNESS] < to_beat:
-                    step = Step(fits[i, 0], fits[i, 1], fits[i, 2], terms[i])
+                    step = Climb(fits[i, 0], fits[i, 1], fits[i, 2], terms[i])
                     best = (step, outputs[i].copy(), scores[i])
                     to_beat = scores[i, FITNESS]
         if best is None:
@@ -124,7 +124,7 @@ class HillClimber(SemanticStrategy):
         self._begin(initial)
         for (intercept, carry, weight), term in zip(state["fits"], terms, strict=True):
             outputs = intercept + carry * self.position.outputs + weight * self.outputs_of(term)
-            self._move(Step(intercept, carry, weight, term), outputs, self.position.scores)
+            self._move(Climb(intercept, carry, weight, term), outputs, self.position.scores)
         self.position = replace(self.position, scores=self._judge(self.position.outputs[None])[0])
         return self._report(self.formula())
 
@@ -132,7 +132,7 @@ class HillClimber(SemanticStrategy):
         return {}
 
     @property
-    def _steps_taken(self) -> list[Step]:
+    def _steps_taken(self) -> list[Climb]:
         return self.steps[: len(self.position.weights) - 1]
 
     def _judge(self, climbers: np.ndarray) -> np.ndarray:
@@ -160,7 +160,7 @@ class HillClimber(SemanticStrategy):
         climbers = intercept + carry * parent + weight * outputs
         return fits, climbers, self._judge(climbers)
 
-    def _move(self, step: Step, outputs: np.ndarray, scores: np.ndarray) -> None:
+    def _move(self, step: Climb, outputs: np.ndarray, scores: np.ndarray) -> None:
         old = self.position
         size = old.size if self.steps else self.flat_size(1, old.size)
         size += step.term.size + JOINING_NODES
@@ -180,7 +180,7 @@ class HillClimber(SemanticStrategy):
         """The first ``n`` terms, the initial model being one."""
         return Trees.pack([self.initial, *(step.term for step in self.steps[: n - 1])])
 
-    def _difference(self, step: Step) -> Tree:
+    def _difference(self, step: Climb) -> Tree:
         """What a step adds to the model, after ``step.carry`` has scaled it."""
         weights = np.array([(1 - step.carry) * self.anchor, self.gain * step.weight])
         terms = Trees.pack([self.initial, step.term])

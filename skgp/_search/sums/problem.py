@@ -25,7 +25,7 @@ from .fitter import Fitter, SumFit
 from .likelihood import Likelihood
 from .models import Models, Skeleton, SumModel
 from .points import Points
-from .score import Score
+from .score import DescriptionLength
 
 _ROUGHLY = 1e3
 # A heat of a race has from so many rows, and there are at most so many heats.
@@ -55,7 +55,7 @@ class Problem:
 
     points: Points
     likelihood: Likelihood
-    score: Score
+    score: DescriptionLength
     # Whether its target is the user's, or one that a proposer has derived.
     is_derived: bool = False
 
@@ -101,7 +101,9 @@ class Problem:
     def derived(self, rows: Rows, rules: Rules, engine: Engine | None = None) -> "Problem":
         """Plain least squares on other rows, for a search whose findings come back here."""
         points = Points(engine or self.engine, rows.X, rows.X[:0])
-        return Problem(points, Likelihood.of(Objective(rows), False), Score(rules), True)
+        return Problem(
+            points, Likelihood.of(Objective(rows), False), DescriptionLength(rules), True
+        )
 
     def values(self, formula: Tree) -> np.ndarray:
         """On the rows; NaN if it fails the interval guard."""

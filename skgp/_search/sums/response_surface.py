@@ -15,13 +15,13 @@ from ..._kernels.pricing import AS_LAW
 from ..._kernels.prior import PRIOR
 from .archive import Archive
 from .models import Models, Skeleton
-from .score import Score
+from .score import DescriptionLength
 
 _MAX_FEATURES = 4
 
 
 @dataclass(frozen=True, eq=False)
-class _SurfaceScore(Score):
+class _SurfaceScore(DescriptionLength):
     """These forms have one price each, in place of those of their nodes."""
 
     forms: frozenset[tuple[object, ...]] = frozenset()

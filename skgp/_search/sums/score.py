@@ -24,7 +24,7 @@ class Priced(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Score:
+class DescriptionLength:
     """The prior, for one table. Its numbers are those of ``PRIOR``."""
 
     rules: Rules

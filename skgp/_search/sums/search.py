@@ -40,7 +40,7 @@ from .reweighing import Anchor, best_anchor, first_anchor
 from .ridge import RidgeColumn, ridge_column
 from .sampling import second_look
 from .schedule import Proposer, Schedule, Turn
-from .score import Score
+from .score import DescriptionLength
 from .structure import Structure
 
 # Idle generations after which an exact archive stops looking for a shorter way to say it.
@@ -361,7 +361,11 @@ class SumSearch(IslandStrategy):
                 objective.rows.counts,
             )
             likelihood = replace(likelihood, objective=replace(objective, rows=rows))
-        score = CurveScore(rules) if self.known_curves and CurveScore.suits(rules) else Score(rules)
+        score = (
+            CurveScore(rules)
+            if self.known_curves and CurveScore.suits(rules)
+            else DescriptionLength(rules)
+        )
         return Problem(Points(engine, X, probes), likelihood, score)
 
     def _proposers(self, problem: Problem) -> list[Proposer]:

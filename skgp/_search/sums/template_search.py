@@ -20,7 +20,7 @@ from .proposers.holes import Holes, put
 from .proposers.team import all_proposers
 from .report.finishing import Finisher
 from .schedule import Proposer
-from .score import Score
+from .score import DescriptionLength
 from .search import SumSearch, rebases_at
 from .structure import Filling, Structure
 from .templated import StructuredProblem, StructureFinisher
@@ -64,7 +64,7 @@ class TemplateSearch(SumSearch):
         setting = (
             Points(self.engine, X, make_probes(X)),
             Likelihood.of(self.objective),
-            Score(self.rules),
+            DescriptionLength(self.rules),
         )
         return StructuredProblem(*setting, structure=self.structure)
 

@@ -20,7 +20,7 @@ from .problem import Problem
 from .report.finding import Finding
 from .report.finishing import Finisher
 from .report.rounding import rounded
-from .score import Score
+from .score import DescriptionLength
 from .structure import Filling, Structure, negated_numbers, with_signs_folded
 
 _STEP = 1e-7
@@ -102,8 +102,8 @@ class StructuredProblem(Problem):
         return wholes[0], np.concatenate([*keys, [-1]])[origins]
 
     @cached_property
-    def of_parts(self) -> Score:
-        return Score(self.rules.for_columns(np.arange(len(self.rules.box))))
+    def of_parts(self) -> DescriptionLength:
+        return DescriptionLength(self.rules.for_columns(np.arange(len(self.rules.box))))
 
     def costs(self, models: Models) -> np.ndarray:
         costs = self.of_parts.priced(models.terms).costs[models.members[:, 1:]].sum(axis=1)

@@ -24,7 +24,7 @@ from ..models import Models, Skeleton
 from ..points import Points
 from ..problem import Problem
 from ..proposers.halving import best_starts
-from ..score import Score
+from ..score import DescriptionLength
 from .sums import CurveBatch, CurveSum, curve_sums
 
 _POINTS = 40
@@ -114,7 +114,7 @@ def _problem(X: np.ndarray, y: np.ndarray, alphabet: Alphabet) -> Problem:
     """Errors are relative, except where the values are small."""
     sizes = np.abs(y) / np.abs(y).max()
     rows = Rows(X, y, 1 / (sizes + np.median(sizes) + _IDLE) ** 2)
-    score = Score(Rules(alphabet, rows.box, len(rows), _MAX_SIZE, None))
+    score = DescriptionLength(Rules(alphabet, rows.box, len(rows), _MAX_SIZE, None))
     return Problem(Points(Engine(), X, X[:0]), Likelihood.of(Objective(rows), False), score, True)
 
 

@@ -12,7 +12,7 @@ from ...._kernels.pricing import AS_LAW
 from ...._kernels.prior import PRIOR
 from ..constraints.rules import Rules
 from ..models import Models, Skeleton
-from ..score import Score
+from ..score import DescriptionLength
 from .sums import CurveBatch, curve_sums
 
 # The nats for the name of a common, a usual and a rare curve, beside those for each constant.
@@ -35,7 +35,7 @@ def numeric_features(rules: Rules) -> np.ndarray:
     return rules.features if rules.tests is None else rules.features[~rules.tests[rules.features]]
 
 
-class _Table(NamedTuple):
+class _CurveIndex(NamedTuple):
     """Each curve in each choice of features, by rising key."""
 
     keys: np.ndarray
@@ -46,7 +46,7 @@ class _Table(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class CurveScore(Score):
+class CurveScore(DescriptionLength):
     """A law that is a known curve may be written by its name, in place of node by node.
 
     It still pays for the digits of its constants, for the cycles of a wave, and for any misuse.
@@ -66,7 +66,7 @@ class CurveScore(Score):
         return costs
 
     @cached_property
-    def _table(self) -> _Table:
+    def _table(self) -> _CurveIndex:
         return _table(tuple(numeric_features(self.rules).tolist()))
 
     @cached_property
@@ -74,13 +74,13 @@ class CurveScore(Score):
         """On features from 1 to 2, a curve pays for nothing but its nodes."""
         box = self.rules.box
         harmless = np.where(box[:, :1] < box[:, 1:], [1.0, 2.0], box)
-        plain = Score(replace(self.rules, box=harmless, units=None))
+        plain = DescriptionLength(replace(self.rules, box=harmless, units=None))
         by_nodes = plain.costs(self._table.models)[:, AS_LAW]
         return np.maximum(by_nodes - self._table.prices, 0.0)[self._table.examples]
 
 
 @lru_cache(16)
-def _table(features: tuple[int, ...]) -> _Table:
+def _table(features: tuple[int, ...]) -> _CurveIndex:
     keys = []
     places = []
     examples = list[Skeleton]()
@@ -102,7 +102,7 @@ def _table(features: tuple[int, ...]) -> _Table:
     # Two curves may have the same nodes. The cheaper comes first.
     order = np.lexsort((np.take(prices, place), key))
     models = Models.of(examples, max(len(example.terms) for example in examples))
-    return _Table(key[order], models, np.array(prices), place[order])
+    return _CurveIndex(key[order], models, np.array(prices), place[order])
 
 
 @cache

@@ -23,7 +23,7 @@ from ..points import ONE
 _N_FEATURES = 2
 
 
-class Scale(NamedTuple):
+class StartScale(NamedTuple):
     """A start is a draw of this kind from a feature, to a power."""
 
     kind: str
@@ -33,19 +33,19 @@ class Scale(NamedTuple):
 
 
 _SCALES = {
-    "1": Scale("number"),
-    "±1": Scale("signed number", is_signed=True),
-    "x": Scale("size"),
-    "z": Scale("size", 1),
-    "±x": Scale("shift", is_signed=True),
-    "√x": Scale("size", power=0.5),
-    "1/x": Scale("size", power=-1.0),
-    "dx": Scale("width"),
-    "1/dx": Scale("width", power=-1.0),
-    "at": Scale("place", is_signed=True),
-    "at_z": Scale("place", 1, is_signed=True),
-    "frequency": Scale("frequency"),
-    "phase": Scale("phase", is_signed=True),
+    "1": StartScale("number"),
+    "±1": StartScale("signed number", is_signed=True),
+    "x": StartScale("size"),
+    "z": StartScale("size", 1),
+    "±x": StartScale("shift", is_signed=True),
+    "√x": StartScale("size", power=0.5),
+    "1/x": StartScale("size", power=-1.0),
+    "dx": StartScale("width"),
+    "1/dx": StartScale("width", power=-1.0),
+    "at": StartScale("place", is_signed=True),
+    "at_z": StartScale("place", 1, is_signed=True),
+    "frequency": StartScale("frequency"),
+    "phase": StartScale("phase", is_signed=True),
 }
 
 
@@ -57,7 +57,7 @@ class CurveSum:
     # The usual formula, over the features 0 and 1.
     form: Form
     # The inner constants, by name.
-    scales: dict[str, Scale]
+    scales: dict[str, StartScale]
     skeleton: Skeleton
     holds: np.ndarray
     powers: np.ndarray

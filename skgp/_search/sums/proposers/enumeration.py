@@ -22,7 +22,7 @@ MAX_CONSTANTS = 3
 _POWERS = "power", "reciprocal", "square", "root"
 
 
-class Step(NamedTuple):
+class Extension(NamedTuple):
     # In postfix. The arguments are u and v, and the constants c and d.
     words: str
     # The steps after which it would say nothing that another form does not, with no more steps.
@@ -37,18 +37,18 @@ class Step(NamedTuple):
 # A shift may put zero among the rows for some steps that follow it, and must not for the others.
 _SHIFTS = "centre", "margin"
 STEPS = {
-    "centre": Step("u c add", _SHIFTS),
-    "margin": Step("u c add", _SHIFTS),
-    "power": Step("u c pow", (*_POWERS, "exp", "centre")),
-    "reciprocal": Step("1 u div", ("power", "reciprocal", "quotient", "exp", "centre")),
-    "square": Step("u square", ("power", "reciprocal", "root", "exp", "margin")),
-    "root": Step("u sqrt", ("power", "reciprocal", "square", "exp", "centre")),
-    "log": Step("u log", (*_POWERS, "exp", "centre")),
-    "exp": Step("c u mul exp", ("log", *_SHIFTS)),
-    "wave": Step("c u mul d add sin", _SHIFTS, size=2),
-    "sum": Step("u c v mul add", _SHIFTS),
-    "product": Step("u v mul", ("reciprocal", "margin")),
-    "quotient": Step("u v div", ("reciprocal",)),
+    "centre": Extension("u c add", _SHIFTS),
+    "margin": Extension("u c add", _SHIFTS),
+    "power": Extension("u c pow", (*_POWERS, "exp", "centre")),
+    "reciprocal": Extension("1 u div", ("power", "reciprocal", "quotient", "exp", "centre")),
+    "square": Extension("u square", ("power", "reciprocal", "root", "exp", "margin")),
+    "root": Extension("u sqrt", ("power", "reciprocal", "square", "exp", "centre")),
+    "log": Extension("u log", (*_POWERS, "exp", "centre")),
+    "exp": Extension("c u mul exp", ("log", *_SHIFTS)),
+    "wave": Extension("c u mul d add sin", _SHIFTS, size=2),
+    "sum": Extension("u c v mul add", _SHIFTS),
+    "product": Extension("u v mul", ("reciprocal", "margin")),
+    "quotient": Extension("u v div", ("reciprocal",)),
 }
 
 
@@ -186,7 +186,7 @@ def enumeration(codes: frozenset[int], n_features: int) -> Enumeration:
         return Enumeration(codes, n_features)
 
 
-def _operators(step: Step) -> set[int]:
+def _operators(step: Extension) -> set[int]:
     return {op.CODES.get(word, op.CONST) for word in step.words.split() if word not in ("u", "v")}
 
 

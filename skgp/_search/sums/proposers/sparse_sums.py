@@ -111,7 +111,7 @@ class SparseSums(Proposer):
             yield Skeleton([speller.product(1.0, m) for m in total if m], () in total)
 
 
-class _Sum(NamedTuple):
+class _SparseSum(NamedTuple):
     terms: list[Tree]
     has_intercept: bool
     # As a share of the variance.
@@ -139,15 +139,15 @@ class _Pursuit:
         degree = 2 if len(self.features) <= 3 else 1
         self.cofactors = [ONE, *monomials_up_to(degree, sample.features, rules)]
 
-    def length(self, total: _Sum) -> float:
+    def length(self, total: _SparseSum) -> float:
         nodes = sum(term.size for term in total.terms)
         n_terms = len(total.terms) + total.has_intercept / 2
         return float(len(self.target) * np.log(max(total.error, EXACT)) + PRICE * n_terms + nodes)
 
-    def search(self, fixed: list[Tree], start: list[Tree]) -> list[_Sum]:
+    def search(self, fixed: list[Tree], start: list[Tree]) -> list[_SparseSum]:
         """The likeliest sums, the best first. The fixed terms can be dropped only at the end."""
         beam = [start]
-        found = list[_Sum]()
+        found = list[_SparseSum]()
         least = 1.0
         for _ in range(_ROUNDS):
             children = [[*terms, *new] for terms in beam for new in self._additions(fixed + terms)]
@@ -264,7 +264,7 @@ class _Pursuit:
         order = np.argsort(lengths, kind="stable")[: 2 * _BEAM]
         return [list(models[i].terms[len(fixed) :]) for i in order if np.isfinite(lengths[i])]
 
-    def _pruned(self, terms: list[Tree], n_fixed: int) -> _Sum:
+    def _pruned(self, terms: list[Tree], n_fixed: int) -> _SparseSum:
         """By backward elimination. The intercept goes only where no term is fixed."""
         rows = self.problem.rows
         columns = np.nan_to_num(self._values([ONE, *terms]) * self.roots).T
@@ -281,7 +281,7 @@ class _Pursuit:
             if len(kept) == 1 or not losses[worst] < max(
                 error * np.expm1(PRICE / len(rows)), EXACT
             ):
-                return _Sum([terms[i - 1] for i in kept if i], kept[0] == 0, error)
+                return _SparseSum([terms[i - 1] for i in kept if i], kept[0] == 0, error)
             kept = np.delete(kept, worst)
             triangle = triangle_of(np.delete(triangle, worst, axis=1))
 

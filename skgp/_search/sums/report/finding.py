@@ -7,7 +7,7 @@ import numpy as np
 
 from ...._engine.trees import Tree
 from ...._inference.noise.model import NoiseModel
-from ..score import Score
+from ..score import DescriptionLength
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Finding:
     is_given: bool = False
 
 
-def as_finding(model: Any, score: Score, noise: NoiseModel) -> Finding:
+def as_finding(model: Any, score: DescriptionLength, noise: NoiseModel) -> Finding:
     """A run that was cut short reports its models as they are."""
     if isinstance(model, Finding):
         return model
