@@ -97,7 +97,6 @@ _NEEDS = [
     _Need("mutation_depth", _grows_branches, 'the mutation "subtree"'),
     _Need("crossover", lambda m: getattr(m, "p_mutation", 0) < 1, "a p_mutation below 1"),
     _Need("local_search", _has_inner_constants, "constants in the programs: a const_range"),
-    _Need("known_curves", lambda m: m.template is None, "template=None"),
     _Need("max_openings", lambda m: m.target_distribution is None, "target_distribution=None"),
     _Need(
         "p_deflate mutation mutation_step mutation_depth",
