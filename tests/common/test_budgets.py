@@ -39,6 +39,7 @@ def assert_consistent(model):
     assert np.isfinite(stages).all() and model.pareto_front_ and len(model.population_)
 
 
+@pytest.mark.slow
 @every_estimator
 def test_the_stop_reason_names_what_ended_the_run(cls):
     whole = small(cls, generations=6).fit(X, y)
@@ -94,6 +95,7 @@ def test_the_clock_is_read_inside_a_generation(cls, deadline, clock, monkeypatch
     assert model.score(*data) > 0.3
 
 
+@pytest.mark.slow
 @every_estimator
 def test_only_a_deadline_cuts_the_front_short(cls, clock, monkeypatch):
     record = outcome._record
@@ -211,6 +213,7 @@ def test_a_failed_refit_loses_nothing(cls, warm_start):
     assert_same_run(model.fit(X, y), twin.set_params(generations=7).fit(X, y))
 
 
+@pytest.mark.slow
 @having("mutation")
 def test_the_clock_is_read_within_the_work_of_a_huge_setting(cls, clock):
     for name in {"population_size", "tournament_size", "n_neighbors"} & cls().get_params().keys():

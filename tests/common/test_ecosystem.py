@@ -110,6 +110,7 @@ def test_weights_are_routed(model):
     assert folds["test_score"][0] == direct.score(X[test], y[test], weights[test])
 
 
+@pytest.mark.slow
 def test_validation_rows_pass_through_the_earlier_steps(model):
     (X_val, y_val), scaler = make_data(20, seed=1), StandardScaler().fit(X)
     direct = clone(model).fit(scaler.transform(X), y, X_val=scaler.transform(X_val), y_val=y_val)

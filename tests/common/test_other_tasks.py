@@ -42,6 +42,7 @@ def assert_same(one, other):
     assert_array_equal(outputs(one, X), outputs(other, X))
 
 
+@pytest.mark.slow
 def test_a_pickle_names_public_classes_and_resumes_as_one_run(task):
     model, y = task
     stored = pickle.dumps(clone(model).set_params(warm_start=True).fit(X, y))

@@ -238,6 +238,7 @@ def test_max_size_bounds_every_reported_formula(cls, clip):
         assert 1 < max(*sizes, *model.population_.sizes) <= max_size
 
 
+@pytest.mark.slow
 @every_estimator
 def test_validation_rows_are_scored_and_never_trained_on(cls):
     held_out = small(cls, validation_fraction=0.25).fit(X, y)
@@ -327,6 +328,7 @@ def test_generators_repeat_and_global_ones_are_untouched(cls):
     assert pickle.dumps((np.random.get_state(), random.getstate())) == before  # noqa: NPY002
 
 
+@pytest.mark.slow
 @every_estimator
 def test_no_random_state_follows_numpys_global_seed(cls):
     def fits(seed):
@@ -480,6 +482,7 @@ def test_fifty_fits_leave_nothing_behind(cls):
     assert left < 50 * 4_000
 
 
+@pytest.mark.slow
 @every_estimator
 def test_the_model_keeps_no_rows(cls):
     features, target = make_data(5000)

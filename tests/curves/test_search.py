@@ -137,6 +137,7 @@ def test_the_search_finds_and_names_a_curve_of_two_features():
     assert model.select(0).curve_ is None
 
 
+@pytest.mark.slow
 def test_constants_go_by_label():
     table = pd.DataFrame({"t": np.tile(np.linspace(0, 10, 12), 3), "pot": np.repeat([*"abc"], 12)})
     y = np.repeat([20, 31, 45], 12) / (1 + np.exp(0.9 * (4 - table["t"])))
