@@ -100,6 +100,11 @@ class Rows:
         return self.limits[0] > 0 or self.limits[1] < 0
 
     @property
+    def has_two_outcomes(self) -> bool:
+        """Whether every target is the lowest or the highest."""
+        return bool(np.isin(self.y, self.limits).all())
+
+    @property
     def is_small(self) -> bool:
         """Whether a fitted model can afford to hold a copy for a while."""
         return self.X.size <= _MAX_HELD_VALUES

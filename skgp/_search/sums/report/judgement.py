@@ -112,7 +112,7 @@ def _autocorrelation(archive: Archive) -> _Autocorrelation | None:
     rows = problem.likelihood.objective.rows
     leaders = archive.leaders[archive.results.sizes[archive.leaders] > 1]
     # With two labels, residuals have the labels' signs: the better a fit, the smoother they are.
-    if np.isin(rows.y, rows.limits).all() or not len(leaders):
+    if rows.has_two_outcomes or not len(leaders):
         return None
     # Replicates are allowed for already. So a group counts once, in the place of its first row.
     groups = problem.likelihood.groups
@@ -200,7 +200,7 @@ def _design_effect_error(archive: Archive) -> float:
         weights = weights / likelihood.counts
         information = information / likelihood.counts
         # The variance of one of two outcomes follows from its mean.
-        may_be_precisions = not np.isin(rows.y, rows.limits).all()
+        may_be_precisions = not rows.has_two_outcomes
     squares = residuals**2 + 1e-300
     are_precisions = np.log(squares.mean() / (squares / weights).mean()) < np.log(weights).mean()
     effect = np.average(weights, weights=information) / weights.mean()
