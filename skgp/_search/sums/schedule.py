@@ -1,4 +1,7 @@
-"""Give proposers turns, by the score that each has gained for its work."""
+"""Give proposers turns, by the score that each has gained for its work.
+
+Fixed shares alone cost accuracy on small tables, where few of the proposers have anything to find.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

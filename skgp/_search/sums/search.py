@@ -284,7 +284,10 @@ class SumSearch(IslandStrategy):
         return Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
 
     def _past_outliers(self, archive: Archive, turn: Turn) -> Archive:
-        """Outliers have blurred what tells one law from another, so search on without them."""
+        """Outliers have blurred what tells one law from another, so search on without them.
+
+        Otherwise a few mistyped rows often leave a wrong form, which then passes for a law.
+        """
         if archive.is_exact or not archive.results.is_law[archive.best]:
             return archive
         if (clear := with_outliers_set_aside(archive)).problem.noise.outliers is None:

@@ -119,6 +119,8 @@ class MixedModel:
         predictions = likelihood.weighted.loss.link.to_prediction(outputs)
         error = likelihood.error_of(likelihood.weighted.judge(predictions[None])[0, FITNESS])
         error *= 1 + self._penalty / (weights @ residuals**2 + 1e-300)
+        # Judged under the variance that its own predictions imply, or a lookup could run away on
+        # rows to which the shared form gave little weight.
         if likelihood.inflates and error > likelihood.facts.floor:
             error *= likelihood.inflation(outputs[None])[0]
         # Leaving a row out costs the shared form what it did before.

@@ -75,7 +75,10 @@ def cuts_of(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tr
 
 
 def _sharpened(model: SumModel, problem: Problem) -> Iterator[Skeleton]:
-    """Where a term only imitates a step along a feature: the step, times what it is on a side."""
+    """Where a term only imitates a step along a feature: the step, times what it is on a side.
+
+    A steep curve fits a jump about as well, so tuning alone would never turn it into a step.
+    """
     terms, has_intercept = model.skeleton
     X = problem.rows.X
     for position, term in enumerate(terms):

@@ -136,7 +136,10 @@ class Logarithms(Detour):
 
 @dataclass
 class Switches(Detour):
-    """Where the best model has a threshold, a law on each side: ``f*(x < c) + g*(x > c)``."""
+    """Where the best model has a threshold, a law on each side: ``f*(x < c) + g*(x > c)``.
+
+    Mutation seldom finds two regimes, since neither law fits until the other does.
+    """
 
     shares = (0.02, 0.15)
     outlay = _STEPS / 2
