@@ -21,16 +21,17 @@ _UNDECIDED = (
     "The data does not decide on a formula: ",
     "The data does not decide on the equations: ",
 )
-_ROUGH = "This is an approximation, and no law: ", "These equations are an approximation: "
+_ROUGH = "This is an approximation, not a law: ", "These equations are an approximation: "
 # By the verdict's reason: the opening for a formula, that for equations, and the rest.
 _VERDICTS = {
     "exact": (
-        "This formula is exact: it gives every row, ",
+        "This formula is exact: it reproduces every row, ",
         "These equations follow the data exactly, ",
-        "but for rounding.",
+        "up to rounding.",
     ),
     "law": (
-        "This looks like a law: it leaves only noise, and no likely rival predicts otherwise",
+        "This looks like a law: the residuals are only noise, and the other plausible formulas "
+        "that the search found make the same predictions",
         "These equations leave only noise",
         ".",
     ),
@@ -39,15 +40,15 @@ _VERDICTS = {
         "No change of the states ",
         "was found.",
     ),
-    "rivals": (*_UNDECIDED, "a likely rival predicts otherwise."),
-    "pattern": (*_UNDECIDED, "no relation was found, but more than noise is left."),
-    "untested": (*_UNDECIDED, "too few rows test the fit."),
+    "rivals": (*_UNDECIDED, "an alternative fits about as well, but predicts differently."),
+    "pattern": (*_UNDECIDED, "no relation was found, but the residuals show a pattern."),
+    "untested": (*_UNDECIDED, "there are too few rows to test the fit."),
     "unconfirmed": (*_UNDECIDED, "the search ended before it could confirm its choice."),
-    "structure": (*_ROUGH, "more than noise is left."),
+    "structure": (*_ROUGH, "the residuals are not just noise."),
     "long": (*_ROUGH, "too many terms or numbers are needed."),
     # A model of format 3 kept no reason.
-    "undecided": (*_UNDECIDED, "a rival predicts otherwise, or too few rows test the fit."),
-    "approximation": (*_ROUGH, "more than noise is left, or too many terms are needed."),
+    "undecided": (*_UNDECIDED, "an alternative predicts differently, or there are too few rows."),
+    "approximation": (*_ROUGH, "the residuals are not just noise, or many terms are needed."),
 }
 _WEIGHTS = {
     "trials": "the trials of each proportion",
@@ -91,7 +92,7 @@ def summarise(
     opening = openings[model.form is None] + rest
     is_spanning = model.form and model.verdict.reason in ("rivals", "untested", "unconfirmed")
     if is_spanning and not all(rival.is_the_model for rival in rivals):
-        opening += " The intervals of predictions span its rivals."
+        opening += " Prediction intervals are widened to span its rivals, listed below."
     return Summary.of(formulas, blocks, [opening])
 
 
@@ -116,9 +117,9 @@ def _on_model(model: FittedModel, features: Sequence[str]) -> Iterator[Block]:
     yield from _on_equivalents(parameters)
     if model.is_found and parameters.names:
         yield (
-            f"The errors take the form of the {'formula' if model.form else 'equations'} as given, "
-            "with any number in it that has no name. The form was chosen on the same rows, and "
-            "they do not say whether it is right."
+            "The standard errors and intervals take the form of the "
+            f"{'formula' if model.form else 'equations'} as given, and treat its unnamed numbers "
+            "as fixed. That form was chosen on the same rows, so they do not show that it is right."
         )
 
 
@@ -151,11 +152,11 @@ def _table(model: FittedModel) -> Iterator[Block]:
         yield f"{n_more:,} more are in constants_ and confidence_intervals()."
     if differs:
         yield (
-            "The printed numbers are rounded, or shrunken so as to predict better. The errors and "
-            "the intervals are those of the best fit."
+            "The printed numbers are rounded, or shrunk by a ridge penalty. The standard errors "
+            "and intervals belong to the best fit."
         )
     if parameters.bounds is not None and parameters.profiles is None:
-        yield "These intervals come from the standard errors, and not from the profile likelihood."
+        yield "These are Wald intervals, from the standard errors, not from the profile likelihood."
 
 
 def _shown_places(parameters: Parameters) -> list[int]:
@@ -185,10 +186,10 @@ def _on_noise(model: FittedModel) -> str:
         is_measured = isfinite(noise.dispersion)
         return text + f" χ² per degree of freedom is {noise.dispersion:.3g}." * is_measured
     if noise.family.name == "binomial":
-        return f"Noise: that of two classes, with {rows}."
+        return f"Noise: Bernoulli, with {rows}."
     if not noise.family.has_scale:
-        law = "Poisson's" if noise.family.name == "poisson" else "binomial"
-        law = law if noise.is_scale_known else "taken from the residuals"
+        law = "Poisson" if noise.family.name == "poisson" else "binomial"
+        law = law if noise.is_scale_known else f"quasi-{law}"
         return f"Noise: {law}, with {rows}. The dispersion is {noise.dispersion:.3g}."
     if fit.df < 1:
         return "Noise: unknown, since the constants use up all the rows. Add rows, or give sigma."
@@ -226,9 +227,7 @@ def _on_experiment(model: FittedModel, features: Sequence[str]) -> Iterator[str]
     if noise.has_sigma_X:
         sentences.append("With sigma_X, this is an orthogonal distance regression.")
     if noise.n_censored:
-        sentences.append(
-            f"Censored rows, which count by the Tobit likelihood: {noise.n_censored:,}."
-        )
+        sentences.append(f"Censored rows, fitted by the Tobit likelihood: {noise.n_censored:,}.")
     if noise.random_effects and noise.random_effects.variances:
         sizes = [f"{name} {v**0.5:.3g}" for name, v in noise.random_effects.variances.items()]
         sentences.append(
@@ -236,8 +235,8 @@ def _on_experiment(model: FittedModel, features: Sequence[str]) -> Iterator[str]
         )
     if isinstance(shared := noise.correlation, Clustered):
         sentences.append(
-            f"Rows with one label of {spell(features[shared.column])} may share an error, so the "
-            f"errors are cluster-robust, from {shared.n_clusters:,} clusters."
+            f"Rows with the same {spell(features[shared.column])} may be correlated, so the "
+            f"standard errors are cluster-robust, from {shared.n_clusters:,} clusters."
         )
     if sentences:
         yield " ".join(sentences)
@@ -279,7 +278,7 @@ def _on_parameters(parameters: Parameters, fit: Diagnostics) -> Iterator[str]:
             "fit just as well."
         )
     if (at_bound := parameters.at_bound).any():
-        yield f"At a bound: {listed(names[at_bound])}. The errors take no account of bounds."
+        yield f"At a bound: {listed(names[at_bound])}. The standard errors ignore bounds."
     is_measured = np.isfinite(errors) & (errors > 0) & (not fit.is_exact)
     if (is_vague := is_measured & (np.abs(parameters.best) < 2 * errors)).any():
         yield f"Within two standard errors of zero: {listed(names[is_vague])}."
@@ -331,11 +330,11 @@ def _on_residuals(model: FittedModel, features: Sequence[str]) -> Iterator[str]:
                 covariance.other_errors is not None
             )
         elif isinstance(noise.correlation, AR1):
-            effect = "The errors allow for the serial correlation."
+            effect = "The standard errors allow for the serial correlation."
         elif isinstance(noise.correlation, Clustered):
-            effect = "The errors allow for what the clusters share."
+            effect = "The standard errors allow for the correlation within clusters."
         else:
-            effect = "The errors allow for what the replicates share."
+            effect = "The standard errors allow for the correlation among replicates."
         findings = [_finding(kind, test, features) for kind, test in rejected.items()]
         yield (
             f"The residuals {'; they '.join(findings)}. So the {subject} is only an approximation, "
@@ -367,14 +366,16 @@ def _on_rivals(rivals: Sequence[Listed]) -> list[Block]:
     if not rivals:
         return []
     if all(rival.is_the_model for rival in rivals):
-        return ["No other formula that the search met comes close. It cannot meet them all."]
+        return [
+            "No other formula that the search tried comes close, though it cannot try them all."
+        ]
     table = [
         (_share(probability), str(size), f"{loss:.4g}", text + "  (this one)" * is_the_model)
         for probability, size, loss, text, is_the_model in rivals
     ]
     return [
-        "Formulas that the data cannot rule out. The weights compare only those that the search "
-        "met, and are not the chance of being right:",
+        "Formulas that the data cannot rule out. Like Akaike weights, the weights compare only the "
+        "formulas that were tried, and are not the chance of being right:",
         [("weight", "size", "loss", "formula"), *table],
     ]
 

@@ -80,7 +80,7 @@ def check_verdict(model):
     if verdict in ("law", "exact"):
         assert "only an approximation" not in text and "sigma is wrong" not in text
     assert verdict != "exact" or "none beyond rounding" in text
-    if "rival predicts otherwise" in text and verdict == "undecided":
+    if "predicts differently" in text and verdict == "undecided":
         assert "cannot rule out" in text
     assert not ("span its rivals" in text and "comes close" in text)
 

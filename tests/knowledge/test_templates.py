@@ -147,5 +147,5 @@ def test_a_template_that_cannot_be_used_is_named(template, settings, message):
 
 
 def test_a_function_that_is_taken_for_a_hole_gets_a_warning():
-    with pytest.warns(UserWarning, match="'asinh' is no known function"):
+    with pytest.warns(UserWarning, match="'asinh' is not a known function"):
         searching("asinh(t)*f(x)", generations=0).fit(X, y)

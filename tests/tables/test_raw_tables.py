@@ -191,7 +191,7 @@ def test_the_notes_name_each_column_that_is_left_out(hold):
         "arm": ["a", "b"] * (N // 2),
     }
     model = pickle.loads(pickle.dumps(short(generations=0).fit(hold(columns), x)))
-    reasons = ["as in a column of ids", "label never changes", "value never changes", "is a gap"]
+    reasons = ["as with ids", "label never changes", "value never changes", "is missing"]
     for note, name, reason in zip(model._notes_, model._names()[1:5], reasons, strict=True):
         assert f"{name!r} was left out" in note and reason in note
 

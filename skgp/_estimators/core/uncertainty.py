@@ -165,7 +165,7 @@ def _remarks(model: FittedModel, expression: Expression) -> Iterator[str]:
     if expression.limits:
         yield (
             'Under clip="auto", predictions are held within the limits {:g} and {:g}, since this '
-            "formula is not meant to extrapolate.".format(*expression.limits)
+            "formula may not extrapolate safely.".format(*expression.limits)
         )
     used = {*expression._formula.columns(), *(by[0] for by in model.form.by_label.values())}
     unused = [spell(name) for j, name in enumerate(expression.feature_names) if j not in used]

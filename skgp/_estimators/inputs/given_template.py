@@ -119,7 +119,7 @@ def _without_calls(
             raise ValueError(f"{name!r} is called, but is a feature or a constant. Is a * missing?")
         if len(name) > 2 and (hasattr(math, name) or get_close_matches(name, functions, 1, 0.65)):
             warnings.warn(
-                f"{name!r} is no known function, so the template takes it as a hole to fill.",
+                f"{name!r} is not a known function, so the search will find a formula for it.",
                 stacklevel=2,
             )
     return plain, holes

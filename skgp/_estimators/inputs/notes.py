@@ -23,7 +23,7 @@ def column_notes(
         if j in tested or (j not in encoding.categories and lows[j] < highs[j]):
             continue
         if np.isnan(lows[j]):
-            reason = "every cell is a gap"
+            reason = "every value is missing"
         elif j in encoding.categories:
             reason = _why_untested(X[:, j])
         else:
@@ -48,5 +48,5 @@ def _why_untested(indices: np.ndarray) -> str:
     if counts.max() == np.isfinite(indices).sum():
         return "the label never changes"
     if counts.max() < (least := least_rows(len(indices))):
-        return f"no label has the {least} rows that a test needs, as in a column of ids"
-    return "a table this large has room for few tests, and other columns' labels matter more"
+        return f"no label has the {least} rows that it needs to enter a formula, as with ids"
+    return "only so many labels of a large table are tried, and other columns' matter more"

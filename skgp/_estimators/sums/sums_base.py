@@ -257,7 +257,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         self._notes_ += column_notes(run.training.X, run.vocabulary.encoding, self._names(), used)
         if getattr(run.strategy, "is_cramped", False):
             self._notes_.append(
-                f"The formula has all the nodes that max_size={self.max_size!r} allows. A larger "
+                f"The formula is as large as max_size={self.max_size!r} allows. A larger "
                 "max_size may fit better."
             )
         # The search can go. Users' own functions might not last, and a deadline would not.
