@@ -50,6 +50,18 @@ class Curve(NamedTuple):
         return _NAME.sub(lambda name: texts[name[0]], self.formula)
 
 
+class CurveText(str):
+    """A curve's formula that knows its features, so that no other column passes for a constant."""
+
+    name: str
+    features: tuple[str, ...]
+    spellings: list[str]
+
+    def beside(self, columns: Collection[str]) -> str:
+        curve = CURVES[self.name]
+        return curve.written(self.spellings, curve.constants_beside({*columns, *self.features}))
+
+
 # By field. Of two curves that a function is, with as many constants, the earlier names it.
 FIELDS: dict[str, tuple[Curve, ...]] = {
     "trends": (

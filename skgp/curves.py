@@ -1,8 +1,9 @@
 """Standard models of growth, decay, dose and response, binding, peaks and more, by name."""
 
+import copyreg
 from difflib import get_close_matches
 
-from ._curves import CURVES, FIELDS
+from ._curves import CURVES, FIELDS, CurveText
 from .expression._names import brief, spell
 
 __all__ = ["formula", "names"]
@@ -49,7 +50,8 @@ def formula(name: str, *features: str) -> str:
     -------
     str
         The formula, with the field's names for its constants. A constant that has the name of one
-        of these features gets an underscore.
+        of these features gets an underscore. So does one that has the name of another column of
+        ``X``, in ``fit``, unless you have edited the text.
 
     Examples
     --------
@@ -72,4 +74,13 @@ def formula(name: str, *features: str) -> str:
             f"The curve {name!r} is {curve.formula}, and takes a different name for each of "
             f"{list(curve.features)}. Got {brief(features)}."
         )
-    return curve.written([spell(feature) for feature in features], curve.constants_beside(features))
+    spellings = [spell(feature) for feature in features]
+    text = CurveText(curve.written(spellings, curve.constants_beside(features)))
+    text.name = name
+    text.features = features
+    text.spellings = spellings
+    return text
+
+
+# A pickle names only public objects.
+copyreg.pickle(CurveText, lambda text: (formula, (text.name, *text.features)))

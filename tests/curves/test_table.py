@@ -1,11 +1,13 @@
 """The table of known curves, and its public functions."""
 
+import pickle
 import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 
 from skgp import Expression, FormulaRegressor, curves
 from skgp._curves import CURVES, FIELDS
@@ -54,6 +56,16 @@ def test_no_constant_looks_like_the_column_of_an_array():
     assert not any(
         re.fullmatch(r"[xX]\d*", c) for curve in CURVES.values() for c in curve.constants
     )
+
+
+def test_another_column_is_not_taken_for_a_constant():
+    X = pd.DataFrame({"dose": np.geomspace(0.1, 100, 15), "n": 20})
+    y = 80 / (1 + (4 / X["dose"]) ** 1.7)
+    model = FormulaRegressor(curves.formula("hill", "dose"), random_state=0)
+    stored = pickle.dumps(clone(model))
+    assert b"_curves" not in stored
+    constants = pickle.loads(stored).fit(X, y).constants_
+    assert constants == pytest.approx({"top": 80, "ec50": 4, "n_": 1.7})
 
 
 def test_a_formula_fits_with_the_usual_constants():

@@ -196,14 +196,20 @@ def test_the_notes_name_each_column_that_is_left_out(hold):
         assert f"{name!r} was left out" in note and reason in note
 
 
+@pytest.mark.parametrize("unit", ["Nm", "Nm/s", "pH", "1/a.u."])
+def test_a_unit_that_pint_would_misread_is_refused(unit):
+    with pytest.raises(ValueError, match=r"Pint reads .* Write"):
+        short(X_units=[unit], y_units="m").fit(x[:, None], x)
+
+
 def test_the_notes_spell_out_every_unit():
     read = {
-        "Nm": "number_meter, of dimension length/mass",
-        "a.u.": "year*unified_atomic_mass_unit",
+        "N*m": "newton*meter",
+        "nm": "nanometer, of dimension length",
         "C": "coulomb",
         "F": "farad",
         "G": "gauss",
-        "pH": "picohenry",
+        "picohenry": "picohenry",
     }
     X = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (N, 6)), columns=list("abcdef"))
     notes = short(generations=0, X_units=list(read), y_units="m/s").fit(X, x)._notes_

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ... import _operators as op
+from ..._curves import CurveText
 from ..._engine.forms import ByLabel, Form
 from ..._inference.naming import compared_nodes, constant_names
 from ...expression import Expression, Primitive
@@ -46,6 +47,8 @@ def read_form(
         return _of_text(" + ".join([*terms, intercept]), features)
     if (length := len(formula) if isinstance(formula, str) else formula.size) > MAX_LENGTH:
         raise ValueError(f"The formula has a length of {length:,}, over {MAX_LENGTH:,}.")
+    if isinstance(formula, CurveText):
+        formula = formula.beside(features)
     is_typed = isinstance(formula, str)
     if isinstance(formula, str):
         form = _of_text(formula, features, primitives)

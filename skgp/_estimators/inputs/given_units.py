@@ -1,5 +1,6 @@
 """Read ``X_units`` and ``y_units`` with Pint, and name the units of a formula's constants."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -20,6 +21,12 @@ from .notes import listed
 FeatureUnits = Mapping[str, str] | Sequence[str] | None
 # The unit of a constant is written with so few of the user's, if that can be done.
 _FEW_UNITS = 3
+# Spellings that Pint takes for something that a user hardly means, and what to write instead.
+_MISREAD = {
+    "Nm": 'a yarn count. Write "N*m" for newton metres',
+    "pH": 'picohenries. Write "" for a pH, or else "picohenry"',
+    "a.u.": 'years times daltons. Write "" for arbitrary units, or "au" for astronomical ones',
+}
 
 
 @dataclass(frozen=True)
@@ -87,7 +94,7 @@ def read_units(
 
 
 def unit_notes(X_units: FeatureUnits, y_units: str | None, names: tuple[str, ...]) -> list[str]:
-    """A sentence on how each unit was read. To Pint, "Nm" is a yarn count and "C" a coulomb."""
+    """A sentence on how each unit was read. To Pint, "C" is a coulomb and "F" a farad."""
     if X_units is None or y_units is None:
         return []
     owners: dict[str, list[str]] = {}
@@ -123,6 +130,8 @@ def _dimensions_in(unit: Any) -> set[str]:
 def _parsed(text: Any, owner: str) -> Any:
     if not isinstance(text, str):
         raise ValueError(f'{owner} must be text, such as "m/s" or "", but is {brief(text)}.')
+    for word in _MISREAD.keys() & re.findall(r"[A-Za-z_.]+", text):
+        raise ValueError(f"{owner} is {brief(text)}. Pint reads {word!r} as {_MISREAD[word]}.")
     registry = _registry()
     try:
         unit = registry.parse_units(text)
