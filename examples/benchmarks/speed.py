@@ -3,6 +3,7 @@
 Usage: python examples/benchmarks/speed.py [SECTION ...] [--against CHECKOUT] [--quick]
 
 The sections operon, million and startup run by default, and take under three minutes together.
+gplearn, threads and populations run when they are named. calls.py times everything else.
 """
 
 import argparse
@@ -17,11 +18,9 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from sklearn.datasets import make_friedman1
 from threadpoolctl import threadpool_limits
 
 import skgp
-from skgp import callbacks
 
 ARITHMETIC = ("add", "sub", "mul", "div")
 ELEMENTARY = (*ARITHMETIC, "exp", "log", "sin", "cos", "sqrt")
@@ -152,25 +151,6 @@ def threads(quick):
     print(f"n_jobs=-1 on 100 × 2: {times[1] / times[0]:.2f}× the serial time")
 
 
-def sums(quick):
-    def fit(n_rows, n_features=10, n_jobs=1):
-        model = skgp.SymbolicRegressor(
-            generations=2 if quick else 50, patience=None, n_jobs=n_jobs, random_state=0
-        )
-        data = make_friedman1(n_rows, n_features, noise=1.0, random_state=0)
-        return timed_fit(model, *data), model.expression_
-
-    warm_up([skgp.SymbolicRegressor], 100)
-    for n_rows in (2_000,) if quick else (2_000, 4_000):
-        serial, one = fit(n_rows)
-        parallel, other = fit(n_rows, n_jobs=2)
-        print(f"n_jobs=2, {n_rows:,} rows: {serial / parallel:.2f}×; same formula: {one == other}")
-    rows = [(10**k, 10) for k in range(3, 7)]
-    columns = [(1_000, 10**k) for k in range(2, 4)]
-    for shape in [] if quick else rows + columns:
-        print(f"{shape[0]:,} × {shape[1]:,}: {fit(*shape)[0]:.1f} s")
-
-
 def time_process(checkout, code, **variables):
     """Python finds the package in its working directory first."""
     check = f"import skgp; assert skgp.__file__.startswith({str(checkout)!r}), skgp.__file__; "
@@ -221,69 +201,10 @@ def populations(quick):
                 model = estimator(generations=None, max_time=limit, random_state=0)
                 seconds = timed_fit(model.set_params(**{parameter: huge}), X, y)
                 print(f"{name}, {parameter}={huge:,}, max_time={limit}: back in {seconds:.2f} s")
-    sizes = (20, 200) if quick else (1_000, 10_000)
-    for name, estimator in ESTIMATORS.items():
-        if hasattr(estimator, "population_size"):
-            models = (estimator(population_size=n, generations=10, random_state=0) for n in sizes)
-            small, large = (timed_fit(model, X, y) for model in models)
-            print(f"{name}, population {sizes[0]:,} to {sizes[1]:,}: {large / small:.1f}× the time")
-
-
-def per_individual(model, X, y, n_seeds):
-    seconds = evaluations = 0
-    for seed in range(n_seeds):
-        seconds += timed_fit(model.set_params(random_state=seed), X, y)
-        evaluations += model.n_evaluations_
-    return seconds / evaluations
-
-
-def measures(quick):
-    n_seeds, settings = (1, {"generations": 3}) if quick else (5, {})
-    X, y = make_data(1_000)
-    for is_weighted in (False, True):
-        warm_up([skgp.StandardGPRegressor], 100, weighted_fitness=is_weighted)
-    plain, watched = (skgp.StandardGPRegressor(validation_fraction=0.2, **settings) for _ in "ab")
-    names = ["Bloat", "Overfitting", "MultiSlope", "GBC", "GBLA", "Entropy", "FitnessHistogram"]
-    stopping = callbacks.EarlyStopping(patience=1000)
-    watched.set_params(callbacks=[*(getattr(callbacks, name)() for name in names), stopping])
-    ratio = per_individual(watched, X, y, n_seeds) / per_individual(plain, X, y, n_seeds)
-    print(f"all callbacks on 1,000 × 10: {ratio - 1:+.0%}")
-    for n_rows in (1_000,) if quick else (1_000, 10_000):
-        X, y = make_data(n_rows)
-        plain, weighted = (
-            per_individual(skgp.StandardGPRegressor(weighted_fitness=on, **settings), X, y, n_seeds)
-            for on in (False, True)
-        )
-        print(f"weighted fitness on {n_rows:,} rows: {weighted / plain:.2f}× a plain fit")
-
-
-def methods(quick):
-    X, y = make_data(1_000)
-    warm_up(PAPERS.values(), 100)
-    settings = {"population_size": POPULATION, "generations": 3 if quick else 50, "max_size": 54}
-    standard = None
-    for name in [
-        "StandardGP",
-        "SteadyStateGP",
-        "DynOpEq",
-        "NSGA2",
-        "SecondChance",
-        "ParsimonyGP",
-        "PrototypeNiching",
-    ]:
-        seconds = per_individual(getattr(skgp, f"{name}Regressor")(**settings), X, y, 3)
-        standard = standard or seconds
-        print(f"{name}: {seconds * 1e6:.1f} µs per individual, {seconds / standard:.2f}× standard")
-    for climber in (skgp.SSHCRegressor, skgp.ACASSHCRegressor):
-        model = climber(generations=30 if quick else 1_010, random_state=0).fit(X, y)
-        steps = np.diff(model.history_["seconds"]) * 1e3
-        early = np.median(steps[:20])
-        late = np.median(steps[-20:])
-        print(f"{climber.__name__}: {early:.2f} ms a step at first, {late:.2f} ms at the end")
 
 
 USUAL = operon, million, startup
-SECTIONS = {f.__name__: f for f in (*USUAL, gplearn, threads, sums, populations, measures, methods)}
+SECTIONS = {f.__name__: f for f in (*USUAL, gplearn, threads, populations)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
