@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from skgp import Expression, SymbolicClassifier, SymbolicRegressor, SymbolicTransformer
+from skgp._estimators.explaining import shapley
 from skgp._estimators.explaining.background import background_of
 from skgp._estimators.explaining.parts import parts_of
 from skgp._estimators.explaining.shapley import mean_of, shapley_values
@@ -98,6 +99,18 @@ def test_the_values_are_those_against_the_training_rows(text, limits, tolerance,
     )
     assert not values[:, [f"x{j}" not in text for j in range(8)]].any()
     assert_array_equal(explained(text, X, X[[5, 1, 7]], limits, weights)[1][1], values[1])
+
+
+@pytest.mark.parametrize("rest", ["", " + x4 - x5 + x6*x7"])
+def test_the_rows_that_no_limit_can_reach_lose_nothing_by_being_passed_over(rest, monkeypatch):
+    X = np.random.default_rng(0).uniform(0, 1, (200, 8))
+    rows = X[:12] * np.geomspace(0.5, 8, 12)[:, None]
+    problem = f"x0*x1 - x0*x1**2 + x2 - x2**2 + x3 + 1{rest}", X, rows
+    values = explained(*problem, (-3, 7))[1]
+    is_cut = np.abs(values - explained(*problem)[1]).max(axis=1) > 1e-9
+    assert is_cut.any() and not is_cut.all()
+    monkeypatch.setattr(shapley, "_within_reach", lambda *_: slice(None))
+    assert_allclose(values, explained(*problem, (-3, 7))[1], atol=1e-12)
 
 
 def test_every_subset_is_tried_for_a_term_of_few_features():

@@ -1,7 +1,7 @@
 """A formula before its link, as a sum of functions of few features."""
 
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,34 +42,57 @@ class Part:
         return np.stack([self(np.where(turns < step, X[:, None], others)) for step in steps], -1)
 
 
+class Group(NamedTuple):
+    """The sum of the parts that have the same features."""
+
+    columns: list[int]
+    parts: list[Part]
+
+    def __call__(self, X: np.ndarray) -> Any:
+        return sum(part(X) for part in self.parts)
+
+
 class Cut:
     """What clipping adds to a sum of parts."""
 
     def __init__(self, parts: list[Part], limits: tuple[float, float]) -> None:
         self.columns = sorted({column for part in parts for column in part.columns})
-        self._parts = [(part, np.searchsorted(self.columns, part.columns)) for part in parts]
-        self._limits = limits
+        self.limits = limits
+        groups: dict[tuple[int, ...], Group] = {}
+        for part in parts:
+            groups.setdefault(tuple(part.columns), Group(part.columns, [])).parts.append(part)
+        # Each with the places of its features among ``columns``.
+        self.groups = [(g, np.searchsorted(self.columns, g.columns)) for g in groups.values()]
 
     def __call__(self, X: np.ndarray) -> np.ndarray:
-        return self._cut(sum(part(X[..., columns]) for part, columns in self._parts))
+        return self._cut(sum(group(X[..., places]) for group, places in self.groups))
 
     def along(self, X: np.ndarray, others: np.ndarray, turns: np.ndarray) -> np.ndarray:
         """As for a part. A step changes few parts, so each is followed through its own steps."""
-        changes = np.zeros((len(X), len(others), len(self.columns) + 1))
+        # A function of one feature has two values: that of the row, and that of the other.
+        after = np.zeros(X.shape)
+        before = np.zeros(others.shape)
+        for group, places in self.groups:
+            if len(places) == 1:
+                after[:, places[0]] = group(X[:, places])
+                before[:, places[0]] = group(others[:, places])
+        order = turns.argsort(axis=1)
+        changes = np.empty((len(X), len(others), len(self.columns) + 1))
+        changes[..., 0] = sum(group(others[:, places]) for group, places in self.groups)
+        np.subtract(after[:, order], np.take_along_axis(before, order, 1), out=changes[..., 1:])
         each = np.arange(len(others))[:, None]
-        for part, columns in self._parts:
-            values = part.along(
-                X[:, columns], others[:, columns], turns[:, columns].argsort().argsort()
-            )
-            changes[..., 0] += values[..., 0]
-            changes[:, each, np.sort(turns[:, columns]) + 1] += np.diff(values)
-        cut = self._cut(changes.cumsum(axis=-1))
+        for group, places in self.groups:
+            if len(places) > 1:
+                own = X[:, places], others[:, places], turns[:, places].argsort().argsort()
+                values = sum(part.along(*own) for part in group.parts)
+                changes[:, each, np.sort(turns[:, places]) + 1] += np.diff(values)
+        cut = self._cut(changes.cumsum(axis=-1, out=changes))
         # An overflow on the way must not reach the end.
         cut[..., -1] = self(X)[:, None]
         return cut
 
     def _cut(self, total: Any) -> np.ndarray:
-        return np.clip(total, *self._limits) - total
+        return np.clip(total, *self.limits) - total
 
 
 def parts_of(formula: Formula, shell: Shell) -> list[Part | Cut]:

@@ -10,12 +10,13 @@ from math import comb
 import numpy as np
 
 from .background import N_INVENTED, Background
-from .parts import Cut, Part
+from .parts import Cut, Group, Part
 
 # Up to this many features in a part, every subset of them is tried.
 MAX_EXACT = 6
-# The values that are held at once.
-_MAX_VALUES = 1 << 21
+# The values that are held at once. More would fall out of the cache.
+_MAX_VALUES = 1 << 19
+_ALL = slice(None)
 
 
 def mean_of(game: Part | Cut, background: Background) -> float:
@@ -38,7 +39,10 @@ def shapley_values(games: list[Part | Cut], X: np.ndarray, background: Backgroun
             whole = game(features)
             mean = mean_of(game, background)
             play = _by_subsets if len(game.columns) <= MAX_EXACT else _by_orders
-            found[:, game.columns] += play(game, features, whole, mean, background)
+            rows = _within_reach(game, features, background) if isinstance(game, Cut) else _ALL
+            values = np.zeros(features.shape)
+            values[rows] = play(game, features[rows], whole[rows], mean, background)
+            found[:, game.columns] += values
             is_finite &= np.isfinite(whole)
     found[~is_finite] = np.nan
     return found
@@ -49,18 +53,48 @@ def _by_subsets(
 ) -> np.ndarray:
     n = len(game.columns)
     found = np.repeat((whole - mean)[:, None] / n, n, axis=1)
+    for is_present, weights, rows, values in _mixes(game, X, background):
+        size = int(is_present.sum())
+        shares = np.where(is_present, 1 / comb(n - 1, size - 1), -1 / comb(n - 1, size)) / n
+        found[rows] += ((_finite(values, mean) - mean) * weights).sum(axis=1)[:, None] * shares
+    return found
+
+
+def _mixes(
+    game: Part | Group | Cut, X: np.ndarray, background: Background
+) -> Iterator[tuple[np.ndarray, np.ndarray, slice, np.ndarray]]:
+    """By proper subset of present features: the background's weights, some rows, their values."""
+    n = len(game.columns)
     for subset in range(1, 2**n - 1):
         is_present = np.array([subset >> j & 1 for j in range(n)], bool)
         others, weights = background.of(np.compress(~is_present, game.columns).tolist())
-        size = int(is_present.sum())
-        shares = np.where(is_present, 1 / comb(n - 1, size - 1), -1 / comb(n - 1, size)) / n
         for rows in _chunks(len(X), len(others) * n):
             mixed = np.empty((n, len(X[rows]), len(others)))
             mixed[is_present] = X[rows].T[is_present, :, None]
             mixed[~is_present] = others.T[:, None]
-            values = _finite(game(np.moveaxis(mixed, 0, -1)), mean) - mean
-            found[rows] += (values * weights).sum(axis=1)[:, None] * shares
-    return found
+            yield is_present, weights, rows, game(np.moveaxis(mixed, 0, -1))
+
+
+def _within_reach(cut: Cut, X: np.ndarray, background: Background) -> np.ndarray | slice:
+    """The rows of which a mix with the background may pass the limits. The others lose nothing.
+
+    The sum is no further out than the extremes of its groups, added up.
+    """
+    if any(len(group.columns) > MAX_EXACT for group, _ in cut.groups):
+        return _ALL
+    lows = np.zeros(len(X))
+    highs = np.zeros(len(X))
+    for group, places in cut.groups:
+        own = group(X[:, places])
+        absent = group(background.of(group.columns)[0]) if group.columns else own[:1]
+        low = np.minimum(own, absent.min())
+        high = np.maximum(own, absent.max())
+        for _, _, rows, values in _mixes(group, X[:, places], background):
+            low[rows] = np.minimum(low[rows], values.min(axis=1))
+            high[rows] = np.maximum(high[rows], values.max(axis=1))
+        lows += low
+        highs += high
+    return ~((cut.limits[0] <= lows) & (highs <= cut.limits[1]))
 
 
 def _by_orders(
