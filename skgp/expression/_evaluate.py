@@ -87,6 +87,7 @@ def _evaluate_chunk(
 ) -> Any:
     columns: dict[tuple[int, bool], np.ndarray] = {}
     stack: list[Any] = []
+    indices: list[float] = []
     for position in nodes:
         code = codes[position]
         if code < 0:
@@ -98,7 +99,10 @@ def _evaluate_chunk(
                 )
             stack.append(columns[code, fills])
         elif code == op.LABEL:
-            stack[-1] = _OPERATORS[code](stack[-1], consts[position])
+            indices.append(consts[position])
+        elif code == op.IN:
+            stack[-1] = _is_among(stack[-1], indices)
+            indices.clear()
         elif code == op.CONST:
             stack.append(consts[position])
         elif code < op.FIRST_PRIMITIVE:
@@ -113,6 +117,14 @@ def _evaluate_chunk(
             first = -op.arity(code)
             stack[first:] = [primitives[op.primitive_index(code)]._call(stack[first:], len(X))]
     return stack[0]
+
+
+def _is_among(column: np.ndarray, indices: list[float]) -> np.ndarray:
+    """As the ``LABEL`` nodes and their ``IN``, at a byte for each row and label."""
+    found = column == indices[0]
+    for index in indices[1:]:
+        found |= column == index
+    return found.astype(np.float64)
 
 
 def _acting_guards(operator: op.Operator, stack: list[Any]) -> int:

@@ -1,11 +1,12 @@
 """From a data frame or an array to the float64 matrix that a tree takes."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -46,6 +47,17 @@ def plain_text(value: Any) -> Any:
     return str.__str__(value) if isinstance(value, str) else value
 
 
+class _Factor(NamedTuple):
+    """A column's distinct values as plain Python, with None for a gap; and each row's place."""
+
+    values: list[Any]
+    places: np.ndarray
+
+    def mapped(self, convert: Callable[[Any], float]) -> np.ndarray:
+        numbers = [math.nan if value is None else convert(value) for value in self.values]
+        return np.array(numbers, float)[self.places]
+
+
 class Table:
     """A pandas, polars or pyarrow frame, an array or a list of rows. Columns go by position."""
 
@@ -59,26 +71,38 @@ class Table:
             # NumPy would turn the numbers of a list that also holds text into text.
             dtype = object if isinstance(X, list | tuple) else None
             self._data = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
+        self.frame: Any = self._data if self._is_frame else None
         self.names = column_names(self._data) if self._is_frame else None
         self.n_rows, self.n_columns = self._data.shape
+        self.dtypes = (
+            self._data.schema.dtypes() if self._is_frame else [self._data.dtype] * self.n_columns
+        )
+        self._keys = self._data.columns if self._is_frame else []
+        self._factors: dict[int, _Factor] = {}
+
+    def is_numeric(self, column: int) -> bool:
+        dtype = self.dtypes[column]
+        if self._is_frame:
+            return bool(dtype.is_numeric() or dtype == nw.Boolean)
+        return dtype.kind in "biuf"
 
     def is_categorical(self, column: int) -> bool:
         """Tell whether a column has a categorical type, or holds text."""
-        values = self._data[:, column]
-        if self.has_categorical_type(column) or (self._is_frame and values.dtype == nw.String):
+        if self.is_numeric(column):
+            return False
+        if self._is_frame and self.dtypes[column] in (nw.Categorical, nw.Enum, nw.String):
             return True
-        return not self._is_numeric(values) and any(isinstance(v, str) for v in values)
+        return any(isinstance(value, str) for value in self._column(column))
 
     def has_categorical_type(self, column: int) -> bool:
-        return self._is_frame and self._data[:, column].dtype in (nw.Categorical, nw.Enum)
+        return self._is_frame and self.dtypes[column] in (nw.Categorical, nw.Enum)
 
     def order(self, column: int) -> list[Label] | None:
         """Return the labels of an ordered category, from the lowest."""
-        if not (
-            self.has_categorical_type(column) and nw.is_ordered_categorical(self._data[:, column])
-        ):
+        values = self._column(column)
+        if not (self.has_categorical_type(column) and nw.is_ordered_categorical(values)):
             return None
-        return list(map(_as_label, self._data[:, column].cat.get_categories().to_list()))
+        return list(map(_as_label, values.cat.get_categories().to_list()))
 
     def labels(self, column: int) -> tuple[Label, ...]:
         """Return the distinct labels that occur in a column, sorted."""
@@ -90,22 +114,22 @@ class Table:
 
     def counts(self, column: int) -> dict[Any, int]:
         """Return the rows of each distinct value of a column, other than gaps."""
-        values, distinct = self._distinct(column)
+        values, places = self._factor(column)
         counts: Counter[Any] = Counter()
-        for key, n_rows in Counter(values).items():
-            counts[distinct[key]] += n_rows
+        for value, n_rows in zip(values, np.bincount(places).tolist(), strict=True):
+            counts[value] += n_rows
         counts.pop(None, None)
         return counts
 
     def numbers(self, column: int) -> np.ndarray:
         """Return a column as floats, with NaN for a gap."""
-        values = self._data[:, column]
         # Arrow's cast of a decimal can miss the nearest float, and so cross a threshold.
-        if self._is_numeric(values) and not isinstance(values.dtype, nw.Decimal):
+        if self.is_numeric(column) and not isinstance(self.dtypes[column], nw.Decimal):
+            values = self._column(column)
             return _floats(values) if self._is_frame else np.asarray(values, float)
-        values, distinct = self._distinct(column)
+        factor = self._factor(column)
         try:
-            return _mapped(values, distinct, float)
+            return factor.mapped(float)
         except (TypeError, ValueError, OverflowError) as error:
             raise self.error(
                 column,
@@ -116,8 +140,8 @@ class Table:
     def indices(self, column: int, labels: Mapping[int, Label]) -> np.ndarray:
         """Return the index of each row's label, ``UNSEEN`` for another, and NaN for a gap."""
         known = {label: index for index, label in labels.items()}
-        values, distinct = self._distinct(column)
-        unseen = [label for label in distinct.values() if label not in known]
+        factor = self._factor(column)
+        unseen = [label for label in factor.values if label not in known]
         if twins := find_twins(unseen, known):
             raise self.error(
                 column,
@@ -125,12 +149,14 @@ class Table:
                 "never equals a number, so give the column the type that it had in fit, as "
                 "with dtype= in pandas.read_csv or schema_overrides= in polars.read_csv",
             )
-        return _mapped(values, distinct, lambda label: known.get(label, UNSEEN))
+        return factor.mapped(lambda label: known.get(label, UNSEEN))
 
     def matrix(self, categories: Mapping[int, Sequence[Label]]) -> np.ndarray:
         """Return every column: as indices if ``categories`` has its labels, else as numbers."""
         matrix = np.empty((self.n_rows, self.n_columns), order="F")
-        for column in range(self.n_columns):
+        if ready := [column for column in self.ready_columns() if column not in categories]:
+            matrix[:, ready] = self._data[:, ready].to_numpy()
+        for column in sorted({*range(self.n_columns)} - {*ready}):
             if column in categories:
                 matrix[:, column] = self.indices(column, dict(enumerate(categories[column])))
             else:
@@ -156,6 +182,11 @@ class Table:
                 )
         return matrix
 
+    def ready_columns(self) -> list[int]:
+        """Return those of a frame that every library turns into floats alike, many at a time."""
+        dtypes = enumerate(self.dtypes if self._is_frame else ())
+        return [column for column, dtype in dtypes if isinstance(dtype, nw.Float64 | nw.Int64)]
+
     def name(self, column: int) -> Any:
         return self.names[column] if self.names else column
 
@@ -178,21 +209,41 @@ class Table:
             raise ValueError(f"X lacks the columns {brief(absent)}, which the formula uses.")
         return {feature: positions[features[feature]] for feature in used}
 
-    def _is_numeric(self, values: Any) -> bool:
+    def _column(self, column: int) -> Any:
         if self._is_frame:
-            return bool(values.dtype.is_numeric() or values.dtype == nw.Boolean)
-        return values.dtype.kind in "biuf"
+            return self._data.get_column(self._keys[column])
+        return self._data[:, column]
 
-    def _distinct(self, column: int) -> tuple[list[Any], dict[Any, Any]]:
-        """Return a column's values, and each distinct one as plain Python, or None for a gap."""
-        values = self._data[:, column]
-        if values.dtype.is_temporal() if self._is_frame else values.dtype.kind in "mM":
-            raise self.error(column, "holds dates or times. Turn it into numbers, such as days")
-        values = _cells(values) if self._is_frame else values.tolist()
-        try:
-            return values, {value: _as_label(value) for value in dict.fromkeys(values)}
-        except TypeError as error:
-            raise self.error(column, f"holds neither text nor numbers ({error})") from error
+    def _factor(self, column: int) -> _Factor:
+        if column not in self._factors:
+            dtype = self.dtypes[column]
+            if dtype.is_temporal() if self._is_frame else dtype.kind in "mM":
+                raise self.error(column, "holds dates or times. Turn it into numbers, such as days")
+            try:
+                values, places = _factorised(self._column(column))
+                self._factors[column] = _Factor(list(map(_as_label, values)), places)
+            except TypeError as error:
+                raise self.error(column, f"holds neither text nor numbers ({error})") from error
+        return self._factors[column]
+
+
+def _factorised(column: Any) -> tuple[list[Any], np.ndarray]:
+    """Return the distinct cells in the order of their first rows, and each row's place."""
+    is_array = isinstance(column, np.ndarray)
+    if not is_array and column.implementation.is_pandas():
+        native = column.to_native().array
+        # These hold no Python objects, and making one for each row would take most of the time.
+        if native.dtype.name == "category" or _is_arrow_text(native.dtype):
+            places, distinct = native.factorize(use_na_sentinel=False)
+            return distinct.tolist(), places
+    cells = column.tolist() if is_array else _cells(column)
+    seen: dict[Any, int] = defaultdict(count().__next__)
+    places = np.fromiter(map(seen.__getitem__, cells), np.intp, len(cells))
+    return list(seen), places
+
+
+def _is_arrow_text(dtype: Any) -> bool:
+    return dtype.type is str and getattr(dtype, "storage", None) == "pyarrow"
 
 
 def _floats(column: Any) -> np.ndarray:
@@ -245,8 +296,3 @@ def _cells(column: Any) -> list[Any]:
         ends = {"right": "(]", "left": "[)", "both": "[]", "neither": "()"}[closed]
         return [c and f"{ends[0]}{c['left']}, {c['right']}{ends[1]}" for c in cells]
     return cells
-
-
-def _mapped(values: list[Any], distinct: dict[Any, Any], convert: Callable[[Any], float]) -> Any:
-    numbers = {key: math.nan if v is None else convert(v) for key, v in distinct.items()}
-    return np.fromiter(map(numbers.__getitem__, values), np.float64, len(values))

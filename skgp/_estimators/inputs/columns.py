@@ -18,11 +18,12 @@ _MAX_LISTED = 5
 
 
 def table_of(estimator: Any, X: Any, *, reset: bool) -> Table:
+    """``X`` may be a ``Table`` already."""
     refuse_sparse(X)
-    table = Table(X)
+    table = X if isinstance(X, Table) else Table(X)
     if not table.n_rows:
         raise ValueError("X has no rows.")
-    check_names(estimator, X, reset=reset)
+    check_names(estimator, table.frame, reset=reset)
     check_count(estimator, table.n_columns, reset=reset)
     return table
 

@@ -2,6 +2,7 @@
 
 import warnings
 from datetime import date, time, timedelta
+from functools import cache
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -89,11 +90,13 @@ def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") ->
     """As an expression takes them. An estimator that models gaps gets NaN, and labels' indices."""
     refuse_sparse(X, name)
     X = readable(X, name)
+    if (frame := as_frame(X)) is not None:
+        X = Table(frame)
     if hasattr(estimator, "categorical_features" if reset else "_categories_in_"):
         return _checked_table(estimator, X, reset, name)
     _refuse_non_numbers(X, name)
-    if reset:
-        _warn_of_labels(estimator, X)
+    if reset and frame is not None:
+        _warn_of_labels(estimator, frame)
     X = _as_numbers(estimator, X, reset, name)
     # The extremes are non-finite if any value is, and finding them copies nothing.
     if not np.isfinite([X.min(), X.max()]).all():
@@ -108,11 +111,16 @@ def checked_features(estimator: Any, X: Any, *, reset: bool, name: str = "X") ->
 
 
 def _as_numbers(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
-    frame = as_frame(X)
-    # scikit-learn cannot convert the null of a decimal in pandas.
-    if frame is not None and nw.Decimal in frame.schema.dtypes():
-        return table_of(estimator, X, reset=reset).matrix({})
-    check_names(estimator, X, reset=reset)
+    """``X`` is a ``Table`` if it was a frame, here and below."""
+    if isinstance(X, Table):
+        # scikit-learn cannot convert the null of a decimal in pandas.
+        if nw.Decimal in X.dtypes:
+            return table_of(estimator, X, reset=reset).matrix({})
+        check_names(estimator, X.frame, reset=reset)
+        is_ready = 0 < len(X.ready_columns()) == X.n_columns
+        X = X.frame.to_numpy() if is_ready else X.frame.to_native()
+    else:
+        check_names(estimator, None, reset=reset)
     try:
         X = X.astype(np.float64).filled(np.nan) if np.ma.is_masked(X) else X
         X = check_array(
@@ -128,33 +136,37 @@ def _as_numbers(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
 
 def _checked_table(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
     _refuse_non_numbers(X, name, allows_labels=True)
-    if (frame := as_frame(X)) is not None:
-        is_plain = not len(frame) or all(map(_is_numeric, frame.schema.values()))
+    if is_frame := isinstance(X, Table):
+        is_plain = not X.n_rows or all(map(X.is_numeric, range(X.n_columns)))
     else:
         X = X if hasattr(X, "shape") or isinstance(X, list | tuple) else np.asarray(X)
         is_plain = not _holds_labels(np.asarray(X))
+
+    @cache
+    def table() -> Table:
+        return X if is_frame else Table(X)
+
     if reset:
         wanted = estimator.categorical_features
         template = getattr(estimator, "template", None) or ""
         has_none = is_plain and isinstance(wanted, str) and "[" not in template
-        found = {} if has_none else find_categories(Table(X), wanted, frame is not None, template)
+        found = {} if has_none else find_categories(table(), wanted, is_frame, template)
         if (cluster := getattr(estimator, "cluster", None)) not in (None, "auto"):
-            found = with_cluster(found, Table(X), cluster)
+            found = with_cluster(found, table(), cluster)
         estimator._categories_in_ = found
-    if (estimator._categories_in_ or not is_plain) and len(X):
-        table = table_of(estimator, X, reset=reset)
-        X = table.matrix(estimator._categories_in_)
+    if (estimator._categories_in_ or not is_plain) and (X.n_rows if is_frame else len(X)):
+        matrix = table_of(estimator, table(), reset=reset).matrix(estimator._categories_in_)
         for j in () if reset else _columns_in_use(estimator):
-            warn_of_unseen(table, j, X[:, j], estimator._categories_in_.get(j, ()))
+            warn_of_unseen(table(), j, matrix[:, j], estimator._categories_in_.get(j, ()))
     else:
-        X = _as_numbers(estimator, X, reset, name)
-    if np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():
-        label = _label(estimator, int(np.isinf(X).any(axis=0).argmax()))
+        matrix = _as_numbers(estimator, X, reset, name)
+    if np.isinf([np.fmin.reduce(matrix, axis=None), np.fmax.reduce(matrix, axis=None)]).any():
+        label = _label(estimator, int(np.isinf(matrix).any(axis=0).argmax()))
         raise ValueError(
             f"Input {name} contains infinity, first in column {label!r}. Drop those rows, or "
             "replace infinity by NaN: gaps need no imputer here."
         )
-    return X
+    return matrix
 
 
 def _columns_in_use(estimator: Any) -> list[int]:
@@ -168,9 +180,8 @@ def _columns_in_use(estimator: Any) -> list[int]:
     return sorted({~code for formula in formulas for code in formula._formula.codes if code < 0})
 
 
-def _warn_of_labels(estimator: Any, X: Any) -> None:
-    frame = as_frame(X)
-    for column, dtype in () if frame is None else frame.schema.items():
+def _warn_of_labels(estimator: Any, frame: nw.DataFrame[Any]) -> None:
+    for column, dtype in frame.schema.items():
         if dtype in (nw.Categorical, nw.Enum):
             warnings.warn(
                 f"The column {column!r} is categorical, but {type(estimator).__name__} reads its "
@@ -180,6 +191,8 @@ def _warn_of_labels(estimator: Any, X: Any) -> None:
             )
 
 
+# On more rows, it pays to look only at the distinct labels.
+_FEW_ROWS = 1_000
 _TIMES = "dates, times, intervals"
 _CONVERT = "Drop it, or turn it into numbers, or into labels of text for a Symbolic estimator."
 _ENCODE = "Drop it, or turn it into numbers, for example with OneHotEncoder or OrdinalEncoder."
@@ -188,10 +201,6 @@ _ENCODE = "Drop it, or turn it into numbers, for example with OneHotEncoder or O
 def _label(estimator: Any, column: int) -> str | int:
     is_named = hasattr(estimator, "feature_names_in_")
     return str(estimator.feature_names_in_[column]) if is_named else column
-
-
-def _is_numeric(dtype: Any) -> bool:
-    return bool(dtype.is_numeric() or dtype == nw.Boolean)
 
 
 def holds_times(values: Any) -> bool:
@@ -209,18 +218,20 @@ def _first_of_times(X: Any) -> str:
 
 def _refuse_non_numbers(X: Any, name: str, allows_labels: bool = False) -> None:
     """Name a data frame's column of dates or text, which would fail obscurely or not at all."""
-    if (frame := as_frame(X)) is None:
+    if not isinstance(X, Table):
         if holds_times(X):
             raise ValueError(f"{name} holds dates or durations{_first_of_times(X)}. {DATES_ADVICE}")
         return
-    for column, dtype in frame.schema.items():
-        if _is_numeric(dtype) or (allows_labels and dtype == nw.String):
+    for j, (column, dtype) in enumerate(zip(X.frame.columns, X.dtypes, strict=True)):
+        if X.is_numeric(j) or (allows_labels and dtype == nw.String):
             continue
-        values = frame.get_column(column).to_numpy()
+        series = X.frame.get_column(column)
+        is_category = allows_labels and dtype in (nw.Categorical, nw.Enum)
+        values = (series.unique() if is_category and X.n_rows > _FEW_ROWS else series).to_numpy()
         try:
             if holds_times(values):
                 raise TypeError(f"its type is {dtype}")
-            if allows_labels and dtype in (nw.Categorical, nw.Enum) and not _is_temporal(values):
+            if is_category and not _is_temporal(values):
                 continue  # Bins and decimals are labels too, and ``Table`` refuses the rest.
             if not (allows_labels and all(map(_is_label_or_gap, set(values)))):
                 values.astype(np.float64)
