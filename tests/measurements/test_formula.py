@@ -22,6 +22,7 @@ from skgp._inference import reweighting
 from skgp._losses import make_loss
 from skgp._search.formula import fit as fitting
 from tests.common.test_stored import modules_named_in
+from tests.measurements.draws import in_most_draws
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -362,3 +363,12 @@ def test_scikit_learns_checks_pass_with_a_given_formula():
     with warnings.catch_warnings(action="ignore"):
         results = check_estimator(model, on_fail=None)
     assert [result["check_name"] for result in results if result["status"] == "failed"] == []
+
+
+@in_most_draws
+def test_a_peak_that_few_rows_of_a_long_table_show_is_found(rng):
+    x = rng.uniform(0, 1, 8000)
+    centre = rng.uniform(0.2, 0.8)
+    y = 3 + 2 / (1 + ((x - centre) / 2e-4) ** 2) + rng.normal(0, 0.05, len(x))
+    model = FormulaRegressor("b + a/(1 + ((x0 - m)/s)**2)", noise="constant", random_state=0)
+    assert model.fit(x[:, None], y).constants_["m"] == pytest.approx(centre, abs=1e-4)

@@ -21,6 +21,8 @@ _FINAL_STEPS = 600
 _MAX_ROUNDS = 12
 # Errors within this share of each other are taken for the same minimum.
 _SAME = 1e-6
+# A sample must know the squared error by so many rows. Under Gaussian noise a third of it counts.
+_LEAST_EFFECTIVE_ROWS = 20
 
 
 def best_constants(
@@ -43,11 +45,53 @@ def best_constants(
 def _search(
     problem: Projection, starts: Starts, initial: Mapping[int, float], free: Projection
 ) -> np.ndarray | None:
+    """On an even sample; and again, if the error lies in rows too rare for that to show them."""
+    rows = problem.rows
+    few, more = (sample(rows, size, starts.rng) for size in _SAMPLES)
+    values = _search_on(few, more, problem, starts, initial, free)
+    if values is None or few is rows or not problem.nonlinear:
+        return values
+    errors = _squared_errors(problem, values)
+    # Kish's effective size. An exact fit gives NaN.
+    if not errors.sum() ** 2 / (errors @ errors) * len(few) / len(rows) < _LEAST_EFFECTIVE_ROWS:
+        return values
+    few, more = (_stratified(rows, errors, size, starts.rng) for size in _SAMPLES)
+    again = _search_on(few, more, problem, starts, initial, free)
+    if again is None or problem.is_as_good(errors.sum(), _squared_errors(problem, again).sum()):
+        return values
+    return again
+
+
+def _squared_errors(problem: Projection, values: np.ndarray) -> np.ndarray:
+    rows = problem.rows
+    (outputs,) = problem.form.outputs(rows.X, values[None])
+    return rows.weights * ((rows.y - outputs) / rows.unit) ** 2
+
+
+def _stratified(rows: Rows, errors: np.ndarray, size: int, rng: np.random.Generator) -> Rows:
+    """Half are the worst rows. The others are drawn, and weigh for all the rest."""
+    if len(rows) <= size:
+        return rows
+    half = size // 2
+    worst, rest = np.split(np.argpartition(-errors, half), [half])
+    drawn = rng.choice(rest, half, replace=False)
+    weights = np.append(rows.weights[worst], rows.weights[drawn] * len(rest) / half)
+    chosen = np.append(worst, drawn)
+    return Rows(rows.X[chosen], rows.y[chosen], weights)
+
+
+def _search_on(
+    few: Rows,
+    more: Rows,
+    problem: Projection,
+    starts: Starts,
+    initial: Mapping[int, float],
+    free: Projection,
+) -> np.ndarray | None:
     """``free`` also solves for the linear constants that ``problem`` holds within bounds."""
     rows = problem.rows
     rng = starts.rng
     everything = set(range(len(problem.form.symbols)))
-    few, more = (sample(rows, size, rng) for size in _SAMPLES)
     held = sorted(set(free.linear) - set(problem.linear))
 
     def draw(values: np.ndarray, unknown: set[int]) -> np.ndarray:
