@@ -2,17 +2,13 @@
 
 import doctest
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 import skgp
+from tests.manual import BLOCK, PAGES, ROOT, outputs_of, script_of
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+NUMBER = re.compile(r"-?\d+\.?\d*(?:e[-+]?\d+)?")
 MODULES = [
     skgp,
     skgp.callbacks,
@@ -32,21 +28,21 @@ MOVED = [
 ]
 
 
-def script_of(page):
-    """The page's blocks, on the lines that they have in the page."""
-    text, script = page.read_text("utf-8"), ""
-    for block in BLOCK.finditer(text):
-        script += "\n" * (text.count("\n", 0, block.start(1)) - script.count("\n")) + block[1]
-    return script
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
-def test_the_code_of_a_page_runs(page, tmp_path):
-    script = tmp_path / f"page_{page.stem}.py"
-    script.write_text(script_of(page), "utf-8")
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def test_the_code_of_a_page_runs_and_prints_what_the_page_shows(page):
+    blocks = BLOCK.finditer(page.read_text("utf-8"))
+    for block, printed in zip(blocks, outputs_of(page), strict=True):
+        if block["kind"]:
+            assert printed.strip()
+        if block["kind"] == "output":
+            assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", block["shown"]).split()
+            # The last digit may round the other way on another processor.
+            assert numbers_in(printed) == pytest.approx(numbers_in(block["shown"]), 0.05, 0.011)
+
+
+def numbers_in(text):
+    return [float(number) for number in NUMBER.findall(text)]
 
 
 @pytest.mark.parametrize("cls", MOVED, ids=lambda cls: cls.__name__)

@@ -100,9 +100,9 @@ class FormulaRegressor(
     primitives : list of Primitive, default=()
         Further functions that the text may call.
     cluster : "auto", str, int or None, default="auto"
-        The column of labels whose rows may share an error, such as the subject of repeated
-        measures. The errors are then cluster-robust. "auto" takes any column of labels or whole
-        numbers that the residuals show, unless the formula reads it as a number.
+        A column whose groups of rows may be correlated, such as the subject of repeated measures.
+        The standard errors are then cluster-robust. "auto" takes a column of labels or whole
+        numbers whose groups differ in their residuals, unless the formula reads it as a number.
     random_effects : list of str or None, default=None
         Constants by label whose values are drawn from a normal distribution each, which is
         fitted by maximum likelihood. ``constants_["a"]`` is then the mean of ``a[subject]``.
@@ -113,7 +113,7 @@ class FormulaRegressor(
         The formula with the fitted numbers.
     constants_ : dict of str to float
         The fitted constants, in the order of their first appearance. Those by label are
-        ``"a[S1]"``, ``"a[S2]"``, ... A gap or an unseen label gets their median. The means of
+        ``"a[S1]"``, ``"a[S2]"``, ... A missing or unseen label gets their median. The means of
         random effects come last.
     standard_errors_ : dict of str to float
         Their standard errors; ``inf`` for one that the data does not determine.
@@ -122,7 +122,7 @@ class FormulaRegressor(
     noise_ : str
         "constant", "relative" or "power"; "lognormal"; or the name of a loss that brings its noise.
     cluster_ : str, int or None
-        The column whose labels share an error, by its name or else its position.
+        The column that defines the clusters, by its name or else its position.
     variance_components_ : dict of str to float
         The variance of each random effect between its labels.
     n_features_in_ : int

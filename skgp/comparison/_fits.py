@@ -162,6 +162,15 @@ def compare_fits(fits: Mapping[str, Any]) -> FitComparison:
     >>> compared = compare_fits({"ratio": ratio, "line": line})
     >>> print(f"{compared.test('ratio', 'line').p_value:.4f}")
     0.0016
+
+    Notes
+    -----
+    The fits must have the same target in the same order, or the same whole rows in any order. To
+    check that, a model keeps two digests of 32 bits, which are too few to recover a row from.
+
+    Under "mae" and "quantile" the likelihood is the asymmetric Laplace distribution's. For
+    overdispersed counts, F is the deviance over the dispersion. For correlated rows, it is divided
+    by the largest factor by which the correlation widens the variance of an added constant.
     """
     if not (isinstance(fits, Mapping) and len(fits) > 1 and all(isinstance(n, str) for n in fits)):
         raise ValueError(

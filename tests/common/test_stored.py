@@ -17,7 +17,7 @@ from skgp._estimators.core import formats, storage
 from tests.common.estimators import every_estimator, make_data, small
 from tests.fixtures import inference
 from tests.fixtures.make import answers, labelled, outputs, special_models
-from tests.test_documents import ROOT, script_of
+from tests.manual import ROOT, script_of
 
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from skgp import Expression, FormulaRegressor, curves
 from skgp._curves import CURVES, FIELDS
 
-PAGE = Path(__file__).parents[2] / "docs" / "curves.md"
+PAGE = Path(__file__).parents[2] / "docs" / "curve_table.md"
 
 
 def manual_table():

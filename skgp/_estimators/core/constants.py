@@ -71,6 +71,12 @@ class ConstantsMixin:
         >>> model = FormulaRegressor(formula="a*x0").fit([[1], [2], [3]], [2.1, 3.9, 6])
         >>> print("{:.2f} to {:.2f}".format(*model.confidence_intervals()["a"]))
         1.88 to 2.11
+
+        Notes
+        -----
+        The profiles are traced once, since a stored model has no rows. They are most exact near
+        95%, and extrapolated past 99.9%. Beyond 60 constants by label, each label is profiled with
+        the shared constants held, and then widened by their standard errors.
         """
         parameters = self._with_intervals("confidence_intervals", ValueError)
         places = np.flatnonzero(parameters.is_fitted).tolist()
@@ -100,6 +106,11 @@ class ConstantsMixin:
         >>> model = FormulaRegressor(formula="a*x0").fit([[1], [2], [3]], [2.1, 3.9, 6])
         >>> print("{:.3f} ± {:.3f}, from {:.3f} to {:.3f}".format(*model.estimate("1/a")))
         0.502 ± 0.007, from 0.475 to 0.532
+
+        Notes
+        -----
+        The interval joins the constants' profiles through their correlations. That is exact for one
+        constant, and for linear constants, whose ratio gets Fieller's interval.
         """
         parameters = self._with_intervals("estimate", ValueError)
         with np.errstate(all="ignore"):

@@ -33,12 +33,15 @@ _PARAMETERS = {
         "Rows are close below this share of the largest distance between rows. "
         '"auto" gives a row about ten neighbours.',
     ),
-    "gbc_epsilon": ("float", "Outputs are far from this share of the target's range."),
+    "gbc_epsilon": (
+        "float",
+        "Outputs are far apart from this share of the target's range upwards.",
+    ),
     "linear_scaling": ("bool", "Judge each program as ``a + b * program``, by least squares."),
     "interval_guard": (
         "bool",
-        "Rank last any program that interval arithmetic cannot show to be finite over the box of "
-        "the training features.",
+        "Rank last any program that interval arithmetic cannot show to be finite within the ranges "
+        "of the training features.",
     ),
     "clip": (
         '"auto" or bool',
@@ -58,7 +61,7 @@ _PARAMETERS = {
     ),
     "max_time": (
         "float or None",
-        "Seconds for one call of ``fit``, compiling aside. A fit that it ends does not repeat, "
+        "Seconds for one call of ``fit``, compiling aside. A fit that it ends is not repeatable, "
         "and on a very large table its ``pareto_front_`` may lack some members.",
     ),
     "stopping_loss": ("float or None", "Stop once the best training loss is this low."),

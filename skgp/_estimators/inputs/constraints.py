@@ -17,7 +17,7 @@ CONSTRAINT_DOCS = {
     "monotonic_cst": (
         "dict, array-like of int, or None",
         "For each feature, or by name: 1 if the formula may never fall as it rises, -1 if it may "
-        "never rise, and 0 for neither. Proved over the box of the training features.",
+        "never rise, and 0 for neither. Proved within the ranges of the training features.",
     ),
     "interaction_cst": (
         '{"pairwise", "no_interactions"}, sequence of groups, or None',

@@ -32,6 +32,13 @@ class SSHCRegressor(BaseSemanticRegressor):
     >>> losses = model.history_["best_loss"]
     >>> bool((losses[1:] <= losses[:-1]).all())
     True
+
+    Notes
+    -----
+    The initial sample is ``n_neighbors`` ramped half-and-half trees, of depth 2 to
+    ``mutation_depth``. An ``R`` that adds no new direction is skipped, and still counts as an
+    evaluation. Every step would be on ``pareto_front_``, so that keeps only the first model, the
+    last, and one each time the size has grown by a quarter.
     """
 
     generations: int | None = 20

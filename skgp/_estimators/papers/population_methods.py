@@ -96,6 +96,21 @@ class DynOpEqRegressor(BaseGenerationalRegressor):
     >>> model = DynOpEqRegressor(generations=5, random_state=0).fit(*load_diabetes(return_X_y=True))
     >>> bool(model.history_["rejected"].sum() > 0)
     True
+
+    Notes
+    -----
+    Where the thesis is silent, we read it so:
+
+    - Every bin has at least one place. That matters only to a child whose fitness is not finite,
+      since the first to reach a bin is its best, and enters anyway.
+    - The best of the run is judged first, so it enters unless ``max_openings`` leaves it no bin. It
+      is then still the model returned, and the fittest of the population is judged first.
+    - Children are bred in batches. Those left over when the generation is full count as
+      evaluations, and may still become the best of the run.
+    - If the rejected children that fill up a generation lie past the last bin, that is one opening.
+      With none left, the fittest of the last generation take their places.
+    - Under ``target_distribution``, the places left by rounding go to the largest remainders, and
+      those that cannot be filled to the best of the rejected.
     """
 
     population_size: int = 500
@@ -160,6 +175,12 @@ class NSGA2Regressor(BaseGenerationalRegressor):
     >>> front = model.fit(*load_diabetes(return_X_y=True)).pareto_front_
     >>> front[0].size < front[-1].size and front[0].loss > front[-1].loss
     True
+
+    Notes
+    -----
+    Under ``eliminate_duplicates``, crowding is measured without the copies, and of equal points the
+    parent is the original. Copies survive only where distinct points are too few, and still rank
+    before a value that is not finite.
     """
 
     objectives: Sequence[str | ObjectiveFunction] = ("size",)
@@ -231,6 +252,17 @@ class PrototypeNichingRegressor(BaseGenerationalRegressor):
     >>> model = PrototypeNichingRegressor(population_size=50, generations=5, random_state=0)
     >>> int(model.fit(*load_diabetes(return_X_y=True)).history_["prototypes"][0])
     50
+
+    Notes
+    -----
+    Where the thesis is silent, we read it so:
+
+    - Under ``linear_scaling``, distances are taken on the scaled outputs, standardised by the
+      target's mean and standard deviation.
+    - Distances use at most 1,024 training rows, evenly spaced, with their sample weights.
+    - A child whose fitness is not finite belongs to no prototype.
+    - A prototype left without members is dropped.
+    - The search for distinct initial trees ends after 20 rounds, and duplicates fill what is left.
     """
 
     population_size: int = 200

@@ -84,17 +84,19 @@ _GROUPS = instance(list | tuple, "a list of groups of features")
     max_size=(
         '"auto" or int',
         'The most nodes in a formula, weights and clipping included. "auto" is 64, and up to 1,000 '
-        "where a ridge term in many features earns them.",
+        "where a ridge regression on many features predicts better.",
     ),
     patience=(
         '"auto", int or None',
         'End the search after this many generations without progress, as "converged". "auto" waits '
-        "a tenth of ``generations``, and longer after late progress or with a long formula; but "
-        "for ever if ``max_time`` or ``max_evaluations`` is set. A warm start begins to wait anew.",
+        "a tenth of ``generations`` and at least 10; more in proportion for a formula of over 36 "
+        "nodes, or of over 12 if it leaves under 1% of the variance; and never under half of what "
+        "the last gain took. With ``max_time``, ``max_evaluations`` or ``generations=None`` it "
+        "waits for ever, as None does. A warm start begins to wait anew.",
     ),
     n_islands=(
         "int",
-        "Searches that run apart and trade their leaders, as joblib tasks. Each has every "
+        "Separate searches that exchange their best formulas, as joblib tasks. Each runs every "
         "generation, and they share ``max_evaluations``. The result depends on their number.",
     ),
     model_selection=(

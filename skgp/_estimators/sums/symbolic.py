@@ -53,11 +53,11 @@ from .rivals import rivals_of
     linear_scaling=("bool", "False allows no intercept, unless ``fit_intercept`` is True."),
     fit_intercept=(
         '"auto" or bool',
-        'Whether the sum has a constant term. Under "auto" it pays like any other number.',
+        'Whether the sum has a constant term. "auto" keeps one if the fit justifies it.',
     ),
     known_curves=(
         "bool",
-        "Whether the search also tries the curves of ``skgp.curves``, and takes them to be common. "
+        "Whether the search also tries the standard models of ``skgp.curves``, and favours them. "
         "False is for benchmarks whose laws may be among them.",
     ),
     y_units=(
@@ -66,7 +66,7 @@ from .rivals import rivals_of
     ),
     noise=(
         '{"auto", "constant", "relative", "power", "lognormal"}',
-        "Whether the deviation is the same everywhere, in proportion to the prediction, or a floor "
+        "Whether the noise is of one size everywhere, in proportion to the prediction, or a floor "
         'plus a power of its magnitude. "auto" chooses by description length, much like BIC, '
         'and ``noise_`` says which. "relative" and "power" need the RMSE as loss and no ``sigma``, '
         'and "relative" a target without zeros. The losses "poisson" and "gamma" bring their own '
@@ -76,9 +76,9 @@ from .rivals import rivals_of
     ),
     cluster=(
         '"auto", str, int or None',
-        "The column of labels whose rows may share an error, such as the subject of repeated "
-        'measures. It is read as a category. "auto" takes any category that the residuals show, '
-        "and ``cluster_`` says which. The errors are then cluster-robust.",
+        "A column whose groups of rows may be correlated, such as the subject of repeated "
+        'measures. It is read as a category. "auto" takes a category whose groups differ in their '
+        "residuals, and ``cluster_`` says which. The standard errors are then cluster-robust.",
     ),
 )
 class SymbolicRegressor(
@@ -98,9 +98,9 @@ class SymbolicRegressor(
     value for each label of a category.
 
     ``verdict_`` is "exact", "law", "undecided", "approximation" or "none", and :meth:`summary`
-    opens with it. ``rivals_`` lists the likeliest formulas of distinct form. Its records, and
-    those of ``pareto_front_``, have a ``probability``: a share of the evidence within that list.
-    ``constants_``, ``standard_errors_`` and ``covariance_`` take the found form as given.
+    gives the reason. ``rivals_`` lists formulas of distinct form that fit about as well. Its
+    records, and those of ``pareto_front_``, have a ``probability`` within that list, like an Akaike
+    weight. ``standard_errors_`` and ``covariance_`` assume that the found form is right.
     If the model is a known curve, ``curve_`` has its ``name``, its ``formula`` and its usual
     ``constants``; otherwise it is None. Each record of ``rivals_`` has such a ``curve``.
 
@@ -152,7 +152,7 @@ class SymbolicRegressor(
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            The features, best left unscaled. They may have gaps, text and categories.
+            The features, best left unscaled. They may have text, categories and missing values.
         y : array-like of shape (n_samples,)
             The target.
         sample_weight : array-like of shape (n_samples,), default=None
