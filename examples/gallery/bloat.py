@@ -67,6 +67,7 @@ print(pd.DataFrame(medians).T.round(2))
 _, axes = plt.subplots(2, 2, figsize=(8, 6), sharex=True, layout="constrained")
 for column, ax in zip(columns[1:], axes.flat, strict=True):
     HistoryDisplay.from_estimator(runs, y=column, ax=ax)
+axes[0, 1].set_ylim(bottom=-5)
 for ax in axes.flat[1:]:
     ax.get_legend().remove()
 plt.show()

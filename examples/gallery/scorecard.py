@@ -50,8 +50,8 @@ print(train.head())
 # %%
 # The fit
 # -------
-# A comparison such as ``(age < 25)`` is 1 or 0, and ``fill(score, 650)`` is the score, or 650 where
-# it is missing. Gradient boosting shows what a model that nobody can read would reach.
+# A condition such as ``(purpose == "car")`` is 1 or 0, and ``fill(score, 650)`` is the score, or
+# 650 where it is missing. For comparison, we also fit gradient boosting.
 
 model = SymbolicClassifier(random_state=0).fit(train, y_train)
 print("log-odds of default =")

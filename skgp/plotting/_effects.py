@@ -164,7 +164,7 @@ class EffectsDisplay:
                 width = min(16, 160 / len(texts))
                 style = {"linestyle": "", "marker": "_", "markersize": width, "markeredgewidth": 2}
             elif (is_gap := np.isnan(x)).any():
-                dashes = {"color": "C1", "linestyle": "--", "label": "a gap"}
+                dashes = {"color": "C1", "linestyle": "--", "label": "missing"}
                 self.gap_lines_[name] = axes.axhline(y[is_gap].mean(), **dashes)
                 axes.legend()
                 x, y = x[~is_gap], y[~is_gap]

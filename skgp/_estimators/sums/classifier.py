@@ -81,7 +81,9 @@ class SymbolicClassifier(
     def proba_expressions_(self) -> tuple[Expression, ...]:
         """An :class:`~skgp.Expression` for the probability of each of ``classes_``.
 
-        So every export can give the columns of :meth:`predict_proba`.
+        So every export can give the columns of :meth:`predict_proba`. Each exponent is held below
+        700, so that no step overflows. Infinite log-odds give 0 or 1 here, where
+        :meth:`predict_proba` warns and falls back on the training rows.
         """
         check_is_fitted(self)
         return probabilities_of(formulas_in(self._model))
