@@ -91,7 +91,7 @@ def fit_linear(
 
 
 def _room_to_fit(depth: int, length: int) -> tuple[np.ndarray, ...]:
-    return aligned(3, depth, length), np.empty((depth + 3, depth)), np.empty(depth, np.int64)
+    return aligned(3, depth, length), np.empty((depth + 4, depth)), np.empty(depth, np.int64)
 
 
 def levenberg_marquardt(

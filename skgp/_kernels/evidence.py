@@ -3,9 +3,10 @@
 With n rows, k parameters of which f are fitted, a mean squared error E, its leave-one-out growth g
 and the wildness w, ``docs/architecture.md`` derives
 
-    score = level + law - discount * max(law - approximation, 0)
+    score = level + law + discount * min(ramp * reading, approximation - law + reading)
     law = misfit(E * sqrt(g) * n/(n - k) * (1 + w')) + (f - 1) * log(precision) + 2 * nats as a law
     approximation = misfit(E * g * (1 + w)) + 2 * (entry fee + nats as an approximation)
+    reading = n * log(1 + the share of the error that a reader would pay)
 
 The code for laws is Hansen and Yu's gMDL, from "Model Selection and the Principle of Minimum
 Description Length".
@@ -17,9 +18,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import inlined, kernel
-from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, PARAMETERS
+from .pricing import AS_APPROXIMATION, AS_LAW, DIMENSIONAL, FITTED, PARAMETERS, READING
 from .prior import PRIOR
-from .regression import BULK, EXCESS, LEAD, LEFT_OUT, TRAINING
+from .regression import BULK, EXCESS, LEAD, LEFT_OUT, TRAINING, UNEARNED
 
 # Rows beyond the parameters, for a formula to be considered; and distinct ones, to be called exact.
 SPARE_ROWS = 2
@@ -138,9 +139,14 @@ def score_models(
             discount = enough * _between(1 / unexplained - 1, 1.0, PRIOR.strong_signal)
             decades = _between(-log10(unexplained), 0.0, PRIOR.max_decades)
             nats = PRIOR.entry_fee + PRIOR.fee_per_decade * decades + cost[AS_APPROXIMATION]
-            nats += log(max(cancelling / PRIOR.free_cancelling, 1.0))
+            excess = max(cancelling / PRIOR.free_cancelling, 1.0)
+            nats += log(excess)
             saved = length - _misfit(facts, training, growth * (1 + wildness), k) - 2 * nats
-            length -= min(discount, 1.0) * max(saved, 0.0)
+            share = cost[READING] + PRIOR.involved * log10(excess) + error[UNEARNED] / training
+            reading = facts.effective_share * n * log1p(share)
+            # A close law may look as it likes.
+            ramp = (unexplained - PRIOR.near_a_law) / (PRIOR.loose_fit - PRIOR.near_a_law)
+            length += min(discount, 1.0) * min(_between(ramp, 0.0, 1.0) * reading, reading - saved)
             are_laws[model] = is_exact or not saved > 0
         if isfinite(level + length):
             scores[model] = level + length

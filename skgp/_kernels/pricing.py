@@ -12,14 +12,15 @@ from .prior import PRIOR
 from .trees import subtree_start
 
 # Nats under the code for laws and under that for approximations; the parameters; those of them
-# that are fitted to many digits; and the constants that need a dimension.
-AS_LAW, AS_APPROXIMATION, PARAMETERS, FITTED, DIMENSIONAL, N_COSTS = range(6)
+# that are fitted to many digits; the constants that need a dimension; and the share of the error
+# that a reader would give to be spared its oddities.
+AS_LAW, AS_APPROXIMATION, PARAMETERS, FITTED, DIMENSIONAL, READING, N_COSTS = range(7)
 # What a subtree is: a simple number, a fitted one, a quantity with a unit, or a pure number.
 _SIMPLE, _FREE, _QUANTITY, _PURE = range(4)
 _NEEDS_PURE = op.by_code("unit", "") == "1"
 _IS_WAVE = (op.by_code("interval", 0) & op.Interval.WAVE) > 0
 _HAS_DOMAIN = (op.by_code("guards", 0) & op.DOMAIN) > 0
-_READS_INTERVAL = _IS_WAVE | _HAS_DOMAIN | (np.arange(op.FIRST_PRIMITIVE) == op.EXP)
+_READS_INTERVAL = _IS_WAVE | _HAS_DOMAIN | np.isin(np.arange(op.FIRST_PRIMITIVE), (op.EXP, op.DIV))
 _IS_LOG = np.isin(np.arange(op.FIRST_PRIMITIVE), op.LOGARITHMS)
 _IS_CLAMPED = op.by_code("domain", "") == "clamp"
 
@@ -78,6 +79,21 @@ def _are_copies(codes: np.ndarray, consts: np.ndarray, first: int, second: int, 
     return True
 
 
+@inlined
+def _is_unreadable(code: int, last: int, value: float, low: float, high: float) -> bool:
+    """Of an operator on an argument within these bounds. The node before it is ``last``."""
+    if code >= op.FIRST_PRIMITIVE:
+        return False
+    if code == op.EXP:
+        return abs(high) > PRIOR.largest_argument
+    if code == op.POW and (last != op.CONST or abs(value) > PRIOR.largest_exponent):
+        return True
+    if _IS_WAVE[code]:
+        return high - low < math.pi / 2
+    is_absolute = code == op.SQRT and last == op.SQUARE
+    return _IS_CLAMPED[code] or is_absolute or (_HAS_DOMAIN[code] and low < 0)
+
+
 @kernel
 def price_terms(
     codes: np.ndarray,
@@ -102,6 +118,7 @@ def price_terms(
         top = 0
         cycles = 0.0
         last_read = 0
+        n_features = 0
         for node in range(offsets[term], offsets[term + 1]):
             if 0 < codes[node] < op.FIRST_PRIMITIVE and _READS_INTERVAL[codes[node]]:
                 last_read = node
@@ -119,10 +136,15 @@ def price_terms(
             high = value
             kind = _FREE
             functions = 0.0
+            bends = 0.0
             if code < 0:
                 kind = _QUANTITY
                 low = box[~code, 0]
                 high = box[~code, 1]
+                first = offsets[term]
+                while codes[first] != code:
+                    first += 1
+                n_features += first == node
             elif code == op.CONST and not (
                 offsets[term] < node < offsets[term + 1] - 1
                 and _is_origin(codes, value, node, origins)
@@ -159,9 +181,17 @@ def price_terms(
                     beyond = abs(math.log(abs(consts[node - 1]))) - math.log(PRIOR.usual_exponent)
                     oddity += PRIOR.exponent_tail * max(beyond, 0.0)
                 oddity += PRIOR.misuse * (code == op.EXP and max(a0, -a1) > PRIOR.remote_argument)
-                if code != op.MUL:
-                    tests = stack[top, 4] * (code != op.DIV) + stack[last, 4] * (last > top)
-                    oddity += PRIOR.misuse * tests
+                tests = stack[top, 4] * (code != op.DIV) + stack[last, 4] * (last > top)
+                tests *= code != op.MUL
+                oddity += PRIOR.misuse * tests
+                is_odd = _is_unreadable(code, codes[node - 1], consts[node - 1], a0, a1)
+                if code == op.DIV and codes[node - 1] == op.ADD:
+                    is_odd = 0 <= stack[last, 0] < PRIOR.least_margin * stack[last, 1]
+                costs[term, READING] += PRIOR.unreadable * (is_odd or tests > 0)
+                bends = max(stack[top, 5], stack[last, 5])
+                is_bend = code > op.DIV and code != op.SQUARE
+                costs[term, READING] += PRIOR.involved * (is_bend and bends > 0)
+                bends += is_bend
                 if code < op.FIRST_PRIMITIVE and _HAS_DOMAIN[code]:
                     is_outside = max(-a0, a1) > 1 if _IS_CLAMPED[code] else a0 < 0
                     costs[term, AS_LAW] += PRIOR.misuse * is_outside
@@ -184,7 +214,9 @@ def price_terms(
             stack[top, 2] = kind
             stack[top, 3] = functions
             stack[top, 4] = code == op.LT or code == op.GT
+            stack[top, 5] = bends
             top += 1
+        costs[term, READING] += PRIOR.involved * max(n_features - 2, 0)
         # A fitted frequency needs more digits the more cycles there are.
         if costs[term, FITTED]:
             costs[term, AS_LAW] += cycles

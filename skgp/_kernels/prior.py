@@ -71,6 +71,20 @@ class Prior(NamedTuple):
     # How far wild predictions just outside the data inflate the error, which they at most double.
     wildness: float = 0.05
 
+    # What a reader pays does not shrink with the rows, so these prices are shares of the error.
+    # They are for a guard as a shape, an arcsine, a wave that only bends, or an extreme exponent;
+    unreadable: float = 0.25
+    # and for each feature of a term past two, each function of a function, and each tenfold
+    # cancelling.
+    involved: float = 0.005
+    # And for each node past those that can be read at a glance, unless the user has asked for more.
+    lengthy: float = 0.001
+    # A denominator that a number keeps only this far from 0, by its range, is a test in disguise.
+    least_margin: float = 1e-4
+    largest_exponent: float = 10.0
+    # An exponential whose argument tops out beyond this needs a weight beyond 1e±10.
+    largest_argument: float = 23.0
+
     # A ridge term in many features is long to read, so it pays for each row.
     reading: float = 0.01
     # The claim that replicates share an error of their own, beside that of each row.

@@ -15,9 +15,9 @@ from .operators import STEP
 from .simd import address_of, fma, load, splat, store, total, where
 
 # Mean squares: of the residuals; of those with each row left out; of the excess on probe rows;
-# of the last term's part that the others lack; of the weighted terms but the first, added up; and
-# of that first, which is any intercept.
-TRAINING, LEFT_OUT, EXCESS, NOVELTY, BULK, LEAD, N_ERRORS = range(7)
+# of the last term's part that the others lack; of the weighted terms but the first, added up; of
+# that first, which is any intercept; and of what terms explain by one or two rows.
+TRAINING, LEFT_OUT, EXCESS, NOVELTY, BULK, LEAD, UNEARNED, N_ERRORS = range(8)
 # A term adds nothing if the others explain all but this share of its squared length.
 _REDUNDANT = 1e-13
 
@@ -127,6 +127,7 @@ def fit_sums(
     gains = r[-1]
     lengths = r[-2]
     solution = r[-3]
+    unearned = r[-4]
     n_held = roots = 0
     for model in range(len(members)):
         problem = problem_of[model]
@@ -154,9 +155,15 @@ def fit_sums(
                 subtract(before + length, before, gains[n], direction, length)
                 before = slack + n * length
                 share = -1.0 / r[n, n]
+                squares = splat(0.0)
                 for i in range(0, fit, STEP):
                     q = load(direction + i)
-                    store(before + length + i, fma(q * share, q, load(before + i)))
+                    leverage = q * share * q
+                    store(before + length + i, load(before + i) + leverage)
+                    squares = fma(leverage, leverage / load(slack + i), squares)
+                # The leverages add up to 1, so this is Kish's effective number of rows.
+                n_rows = 1 / total(squares)
+                unearned[n] = gains[n] * gains[n] * r[n, n] * min(max(3 - n_rows, 0.0), 1.0)
                 held[n] = term
                 n_held = n + 1
                 lengths[n] = overlap_with_terms(r, n) + r[n, n]
@@ -198,6 +205,7 @@ def fit_sums(
                     solution[j] -= r[j, later] * solution[later]
                 weights[model, place] = solution[j]
                 errors[model, BULK if j else LEAD] += solution[j] * solution[j] * lengths[j]
+                errors[model, UNEARNED] += unearned[j]
 
         for p in range(jacobian.shape[1]):
             if jacobian[model, p] >= 0:

@@ -11,7 +11,7 @@ from skgp._engine.rows import Rows
 from skgp._kernels.members import N_RIVALS, choose_members
 from skgp._search.sums.archive import Archive
 from skgp._search.sums.models import Models
-from skgp._search.sums.proposers.pieces import between
+from skgp._search.sums.proposers.cuts import between
 from skgp._search.sums.proposers.shapes import _Batch
 from tests.engine.reference import ARITHMETIC, breeder, random_rows
 from tests.methods.test_sums import TERMS, expression, problem, sums

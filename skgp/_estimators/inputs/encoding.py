@@ -1,6 +1,6 @@
 """A table with categories and gaps, as numeric columns that each stand for a small formula."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +11,15 @@ from ..._engine.trees import Tree, Trees
 from ...expression._categories import Label, lookup_spans
 from ...expression._evaluate import evaluate
 
+_LOOKUP_SIZE = 3
+
 
 @dataclass(frozen=True)
 class Encoding:
     """Column ``j`` is feature ``j`` with its gaps filled, or zeros if that is a category.
 
-    The columns after those are tests, such as ``is_missing(age)`` and ``region == "north"``.
+    The columns after those are tests, such as ``is_missing(age)`` and ``region == "north"``,
+    and lookups, which hold an offset for each label.
     """
 
     # The labels of each category, and what a gap counts as in each other feature.
@@ -49,6 +52,20 @@ class Encoding:
         tested = ~self.columns.codes[self.columns.offsets[self.n_features : -1]]
         return np.append(np.arange(self.n_features), tested)
 
+    @property
+    def are_lookups(self) -> np.ndarray:
+        return self.columns.codes[self.columns.offsets[1:] - 1] == op.LOOKUP
+
+    @property
+    def without_lookups(self) -> Self:
+        kept = np.flatnonzero(~self.are_lookups)
+        return replace(self, columns=self.columns.take(kept), prices=self.prices[kept])
+
+    @property
+    def column_sizes(self) -> np.ndarray:
+        """As a user counts them."""
+        return np.where(self.are_lookups, _LOOKUP_SIZE, self.columns.sizes)
+
     def rules(self, rows: Rows) -> dict[str, Any]:
         """The fields of the search's ``Rules`` that say what the columns of its rows are."""
         if self.changes_nothing:
@@ -56,7 +73,9 @@ class Encoding:
         tests = np.arange(len(self.columns)) >= self.n_features
         labelled = {j: len(labels) for j, labels in self.categories.items() if np.ptp(rows.box[j])}
         settings = {"extra_prices": self.prices, "tests": tests, "labelled": labelled}
-        return settings | {"extra_nodes": self.columns.sizes - 1}
+        if self.are_lookups.any():
+            settings["lookups"] = np.where(self.are_lookups, self.sources, -1)
+        return settings | {"extra_nodes": self.column_sizes - 1}
 
     def rows(self, rows: Rows) -> Rows:
         """As the search sees them."""
@@ -85,6 +104,6 @@ class Encoding:
 
     def sizes(self, trees: Trees) -> np.ndarray:
         """Of the expanded trees."""
-        per_node = np.append(self.columns.sizes, 1)[np.maximum(~trees.codes, -1)]
+        per_node = np.append(self.column_sizes, 1)[np.maximum(~trees.codes, -1)]
         per_node[trees.codes == op.ENTRY] = 0
         return np.diff(np.append(0, np.cumsum(per_node))[trees.offsets])

@@ -1,9 +1,8 @@
-"""Choose the columns of an encoding: what fills a gap, and which labels are tested together."""
+"""Choose the columns of an encoding: what fills a gap, the tests of labels, and their offsets."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
@@ -12,8 +11,9 @@ from ... import _operators as op
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..._losses import Loss
-from ...expression._categories import Label, membership
+from ...expression._categories import Label, lookup, membership
 from .encoding import Encoding
+from .label_effects import AdditiveFit, Effects
 
 # Effects and medians are measured on at most this many rows.
 _MAX_ROWS = 50_000
@@ -22,25 +22,17 @@ _LEAST_ROWS = 5
 # For each category and target: the tests of one label, and the cuts in the order of effects.
 _MAX_SINGLES = 12
 _MAX_CUTS = 4
-# The quick additive fit: its bins for a number, its passes, and the rows of doubt in an effect.
-_BINS = 8
-_PASSES = 4
-_PRIOR_ROWS = 3.0
 # Each test of labels is a column of floats. On a large table, only the most telling are made.
 _TESTS_PER_FEATURE = 2
 _LEAST_ROOM = 24
 _FREE_VALUES = 1 << 22
+# A formula has room for about one feature in so many nodes.
+_NODES_PER_FEATURE = 5
+# The deviance that a category's offsets must gain to be a column.
+_LEAST_GAIN = 4.0
 
-# A category, and the indices of the labels that pass.
+# A category, and the indices of the labels that pass; or ``~number``, for the offsets of a target.
 Test = tuple[int, tuple[int, ...]]
-
-
-class Effects(NamedTuple):
-    """Of each label that has enough rows: its index, its effect, and one over that's variance."""
-
-    labels: np.ndarray
-    values: np.ndarray
-    precisions: np.ndarray
 
 
 def choose_encoding(
@@ -63,21 +55,28 @@ def choose_encoding(
         columns.append(Tree.joined(Tree.node(~j), Tree.node(op.IS_MISSING)))
         prices.append(0.0)
 
-    groups: dict[Test, float] = {}
+    candidates: dict[Test, tuple[Tree, float]] = {}
     merits: dict[Test, float] = {}
-    levels = [_levels(x, j in categories, least) for j, x in enumerate(X.T)] if categories else []
-    for y, loss in targets if categories else ():
-        effects = _additive_effects(levels, y[sample], rows.weights[sample], loss, categories)
+    fit = AdditiveFit(X, categories, least) if categories else None
+    for number, (y, loss) in enumerate(targets if fit else ()):
+        assert fit is not None
+        seen = Rows(X, y[sample], rows.weights[sample])
+        effects = fit.effects(seen, loss, max(1, max_size // _NODES_PER_FEATURE))
         for j in categories:
-            counts = np.bincount(levels[j])
-            for labels, price in _groups(effects[j], counts[_FIRST_LABEL:], len(X), max_size // 3):
-                groups.setdefault((j, labels), price)
+            offsets = effects[j].offsets
+            # Two labels need only a test.
+            if np.count_nonzero(offsets.information) > 2 and offsets.gain > _LEAST_GAIN:
+                key = j, (~number,)
+                candidates[key] = Tree(*lookup(j, 0.0, _short(offsets.effects))), offsets.optimism
+                merits[key] = offsets.gain + offsets.optimism
+            for labels, price in _groups(effects[j], len(X), max_size // 3):
+                candidates.setdefault((j, labels), (Tree(*membership(j, labels)), price))
                 merit = _gain(effects[j], labels) - price
                 merits[j, labels] = max(merit, merits.get((j, labels), 0.0))
     room = max(_TESTS_PER_FEATURE * X.shape[1], _LEAST_ROOM, _FREE_VALUES // len(rows))
-    tests = _best(merits, room)
-    columns += [Tree(*membership(*test)) for test in tests]
-    prices += [groups[test] for test in tests]
+    for key in _best(merits, room):
+        columns.append(candidates[key][0])
+        prices.append(candidates[key][1])
     return Encoding(categories, stand_ins, Trees.pack(columns), np.array(prices))
 
 
@@ -121,6 +120,12 @@ def _typical(values: np.ndarray) -> float:
     return float(np.clip(float(f"{median:.{int(np.clip(digits, 1, 16))}e}"), low, high))
 
 
+def _short(values: np.ndarray) -> list[float]:
+    """With three digits of the largest."""
+    decimals = 2 - int(np.floor(np.log10(np.abs(values).max())))
+    return [round(value, decimals) for value in values.tolist()]
+
+
 def _filled(feature: int, stand_ins: dict[int, float], has_gaps: bool) -> Tree:
     if feature not in stand_ins:
         return Tree.node(op.CONST, 0.0)
@@ -128,56 +133,11 @@ def _filled(feature: int, stand_ins: dict[int, float], has_gaps: bool) -> Tree:
     return Tree.joined(Tree.node(~feature), *filling)
 
 
-# Level 0 is a gap, and level 1 any rare label.
-_FIRST_LABEL = 2
-
-
-def _levels(values: np.ndarray, is_category: bool, least: int) -> np.ndarray:
-    gaps = np.isnan(values)
-    if is_category:
-        levels = np.where(gaps, 0, values + _FIRST_LABEL).astype(np.intp)
-        return np.where((np.bincount(levels)[levels] < least) & ~gaps, 1, levels)
-    edges = np.quantile(values[~gaps], np.arange(1, _BINS) / _BINS) if not gaps.all() else []
-    return np.where(gaps, 0, 1 + np.searchsorted(edges, values))
-
-
-def _additive_effects(
-    levels: list[np.ndarray],
-    y: np.ndarray,
-    weights: np.ndarray,
-    loss: Loss,
-    categories: dict[int, tuple[Label, ...]],
-) -> dict[int, Effects]:
-    """By backfitting, so that a label is not credited with what other features explain."""
-    sums = loss.link.to_sum(np.full(len(y), loss.best_constant(y, weights)))
-    effects = [np.zeros(level.max() + 1) for level in levels]
-    found = {}
-    for _ in range(_PASSES):
-        working, target = loss.working(y, sums, weights)
-        working = working / working.mean()
-        residuals = target - sums
-        for j, level in enumerate(levels):
-            residuals += effects[j][level]
-            totals = np.bincount(level, working)
-            effects[j] = np.bincount(level, working * residuals) / (totals + _PRIOR_ROWS)
-            residuals -= effects[j][level]
-            if j in categories:
-                noise = np.mean(working * residuals**2) or 1.0
-                labels = np.flatnonzero(totals[_FIRST_LABEL:])
-                places = labels + _FIRST_LABEL
-                found[j] = Effects(labels, effects[j][places], totals[places] / noise)
-        # Under a link, a whole step from a constant can overshoot.
-        steps = sums + np.outer([1, 0.5, 0.2], target - residuals - sums)
-        best = loss.of_each(y, loss.link.to_prediction(steps), weights).argmin()
-        sums = steps[best]
-    return found
-
-
 def _groups(
-    effects: Effects, counts: np.ndarray, n_rows: int, most_labels: int
+    effects: Effects, n_rows: int, most_labels: int
 ) -> Iterator[tuple[tuple[int, ...], float]]:
     """Labels to test together, with the nats of having picked them."""
-    labels, values, precisions = effects
+    labels, values, precisions, counts, _ = effects
     n = len(labels)
     if not n or counts.max() == n_rows:
         return

@@ -37,9 +37,7 @@ class SeedReader:
 
     def with_tests(self, encoding: Encoding) -> Encoding:
         """With a column for each test that a seed makes, whichever the encoding would choose."""
-        tests = {
-            _test_of(column): column for column in list(encoding.columns)[encoding.n_features :]
-        }
+        tests = {test: encoding.columns[j] for test, j in _columns_of_tests(encoding).items()}
         n_before = len(tests)
         for *_, tree in self._trees(encoding):
             for test in (Tree(*(array[nodes] for array in tree)) for nodes in _tests_in(tree)):
@@ -116,11 +114,14 @@ def _test_of(test: Tree) -> tuple[int, frozenset[float]]:
     return ~int(test.codes[0]), frozenset(test.consts[test.codes == op.LABEL].tolist())
 
 
+def _columns_of_tests(encoding: Encoding) -> dict[tuple[int, frozenset[float]], int]:
+    places = np.flatnonzero(~encoding.are_lookups)[encoding.n_features :]
+    return {_test_of(encoding.columns[j]): j for j in places.tolist()}
+
+
 def _in_columns(tree: Tree, encoding: Encoding, label: str) -> Tree:
     """With the search's own columns for its tests and its filled gaps."""
-    columns = {
-        _test_of(column): j for j, column in enumerate(encoding.columns) if j >= encoding.n_features
-    }
+    columns = _columns_of_tests(encoding)
     codes = tree.codes.copy()
     is_kept = (tree.codes != op.FILL) & (np.roll(tree.codes, -1) != op.FILL)
     for nodes in _tests_in(tree):

@@ -85,7 +85,8 @@ class InformedSums(BaseSums):
         )
 
     def _with_given_tests(self, encoding: Encoding) -> Encoding:
-        return self._seeds.with_tests(encoding)
+        # A template says itself which constants go by label.
+        return self._seeds.with_tests(encoding.without_lookups if self.template else encoding)
 
     def _sum_search(self, split: Split, rules: Rules, **setting: Any) -> SumSearch:
         encoding = split.encoding

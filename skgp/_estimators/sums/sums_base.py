@@ -59,7 +59,9 @@ MAX_SEARCH_ROWS = 5_000
 _PASSES_TO_DESCRIBE = 5
 MAX_ISLANDS = 1_000
 MAX_FORMULA_SIZE = 1_000
+# Under max_size="auto" a long table may have up to twice as many nodes, one for so many rows.
 READABLE_SIZE = 64
+_ROWS_PER_NODE = 25
 # Under patience="auto": the share of ``generations`` that a search waits at the least.
 _LEAST_WAIT = 0.1
 _GROUPS = instance(list | tuple, "a list of groups of features")
@@ -195,7 +197,7 @@ class BaseSums(ExplainMixin, BaseSearch):
         if "_encoding_in_" not in vars(self):
             rows = split.training
             categories = getattr(self, "_categories_in_", {})
-            chosen = choose_encoding(rows, categories, self._targets(rows), self._size_limit)
+            chosen = choose_encoding(rows, categories, self._targets(rows), self._size_limit(rows))
             self._encoding_in_ = self._with_given_tests(chosen).to_plain()
         self._notes_: list[str] = []
         return Encoding.from_plain(self._encoding_in_)
@@ -203,9 +205,10 @@ class BaseSums(ExplainMixin, BaseSearch):
     def _with_given_tests(self, encoding: Encoding) -> Encoding:
         return encoding
 
-    @property
-    def _size_limit(self) -> int:
-        return READABLE_SIZE if self.max_size == "auto" else int(self.max_size)
+    def _size_limit(self, rows: Rows) -> int:
+        if self.max_size != "auto":
+            return int(self.max_size)
+        return int(np.clip(len(rows) // _ROWS_PER_NODE, READABLE_SIZE, 2 * READABLE_SIZE))
 
     def _patience(self) -> Callable[[int, int], float] | None:
         if not isinstance(patience := self.patience, str):
@@ -230,12 +233,14 @@ class BaseSums(ExplainMixin, BaseSearch):
             budget = common["budget"]
             budget.max_time -= min(_PASSES_TO_DESCRIBE * budget.seconds, budget.max_time / 3)
         objective = self._objective(rows, split)
+        size_limit = self._size_limit(training)
         rules = Rules(
             alphabet=common["breeder"].alphabet,
             box=split.training.box,
             n_rows=len(rows),
-            max_size=max(1, self._size_limit - CLIPPING_NODES * bool(objective.limits)),
-            room_for_ridge=(MAX_FORMULA_SIZE - READABLE_SIZE) * (self.max_size == "auto"),
+            max_size=max(1, size_limit - CLIPPING_NODES * bool(objective.limits)),
+            room_for_ridge=(MAX_FORMULA_SIZE - size_limit) * (self.max_size == "auto"),
+            readable_size=READABLE_SIZE if self.max_size == "auto" else np.inf,
             intercept=settings.pop("intercept"),
             link=objective.loss.link.operator,
             **split.encoding.rules(split.training) if split.encoding else {},

@@ -11,6 +11,7 @@ from ..._engine.objective import Objective
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
 from ..strategy import IslandStrategy, Others, Report
+from .labels.lookups import with_lookups_fitted
 from .models import Skeleton, SumModel
 from .proposers.screening import promising
 from .ridge import Design, RidgeColumn
@@ -145,16 +146,18 @@ class ClassSearch(IslandStrategy):
             outputs_of = self.engine.unguarded.outputs
             values = [outputs_of(Trees.pack(total.terms), rows) for total in sums]
             sums = fitted_together(sums, values, rows)
-        trees = [total.tree for total in sums]
-        outputs = self._outputs(Tree.joined(*trees))
+        outputs = self._outputs(Tree.joined(*(total.tree for total in sums)))
+        finished = []
         for number, (total, search) in enumerate(zip(sums, self.searches, strict=True)):
             problem = search.archive.problem
             objective = replace(problem.likelihood.objective, loss=loss_of(number, outputs))
             finisher = search.finisher(
                 problem.under(objective=objective, near=outputs[number].copy())
             )
-            trees[number] = finisher.finish(total, faithfully=faithfully).tree
-            outputs[number] = self._values(number, Trees.pack([trees[number]]))[0]
+            finding = finisher.finish(total, faithfully=faithfully)
+            finished.append((finding, finisher))
+            outputs[number] = self._values(number, Trees.pack([finding.tree]))[0]
+        trees = [with_lookups_fitted(*each, False).tree for each in finished]
         return Finished(Tree.joined(*trees), model.score)
 
     def _set_up(self, against: list[Tree] | None) -> None:
@@ -163,7 +166,7 @@ class ClassSearch(IslandStrategy):
         rules = self.pattern.rules
         n = self.n_classes
         if not self.columns:
-            design = Design.of(rows, rules, rules.features)
+            design = Design.of(rows, rules, rules.ridge_features)
             self.columns = ridge_columns(design, n, self.budget) if design else [None] * n
         if against is None:
             sums = [

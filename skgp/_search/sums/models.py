@@ -124,6 +124,11 @@ def added(summands: Sequence[Tree]) -> Tree:
     return Tree.joined(summands[0], *(part for s in summands[1:] for part in (s, _PLUS)))
 
 
+def multiplied(factors: Sequence[Tree]) -> Tree:
+    first, *others = factors or [Tree.node(op.CONST, 1.0)]
+    return Tree.joined(first, *(part for factor in others for part in (factor, _TIMES)))
+
+
 def arguments_of(tree: Tree) -> list[Tree]:
     arguments = list[Tree]()
     codes = tree.codes.tolist()
@@ -159,6 +164,14 @@ def summands_of(total: Tree) -> list[Tree]:
         else:
             summands.append(Tree.joined(tree, Tree.node(op.NEG)) if is_negated else tree)
     return summands
+
+
+def factors_of(product: Tree) -> list[Tree]:
+    """Of the outermost product. A change of sign is a factor of -1."""
+    if product.codes[-1] not in (op.MUL, op.NEG):
+        return [product]
+    sign = [Tree.node(op.CONST, -1.0)] * int(product.codes[-1] == op.NEG)
+    return sign + [factor for each in arguments_of(product) for factor in factors_of(each)]
 
 
 def weights_in(total: Tree) -> list[int]:

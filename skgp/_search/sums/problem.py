@@ -89,6 +89,13 @@ class Problem:
         parts = np.array_split(np.random.default_rng(0).permutation(len(self.rows)), n)
         return [self.derived(self.rows.take(part), self.rules) for part in parts]
 
+    @cached_property
+    def standardised(self) -> tuple[np.ndarray, np.ndarray]:
+        """The features' columns, centred and of range 1; and their squares."""
+        X = self.rows.X[:, self.rules.features]
+        columns = np.nan_to_num((X - X.mean(axis=0)) / np.ptp(X, axis=0))
+        return columns, columns**2
+
     def under(self, **changes: Any) -> Self:
         """With another likelihood."""
         return replace(self, likelihood=replace(self.likelihood, **changes))

@@ -7,11 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._engine.budget import untimed
+from ..._engine.rows import Rows
 from ..._engine.trees import Tree
 from ..._inference.noise.variance import VarianceFunction, fit_variance_function, lowest_level
-from .archive import Archive
+from ..._kernels.prior import PRIOR
+from .archive import RULED_OUT, Archive
 from .models import Models
 from .problem import Problem
+
+# Weights make an approximation more precise, but bias it, since it cannot suit all rows alike.
+# From so many rows the bias is the larger error.
+MANY_ROWS = 1_000
 
 
 class Anchor(NamedTuple):
@@ -43,8 +49,40 @@ def first_anchor(problem: Problem, kind: str) -> Anchor:
     )
 
 
-def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
-    """``kind`` is that of the parameter ``noise``.
+def reweighed(archive: Archive, kind: str, found: list[Models]) -> tuple[Anchor, Archive]:
+    """Under the likeliest noise. ``kind`` is that of the parameter ``noise``."""
+    anchor, plainest = _best_anchor(archive, kind, found)
+    moved = _under(anchor, archive, found)
+    if kind == "auto" and anchor.variance.power and plainest is not None:
+        # Weights that neglect the large rows can prefer a formula that misses them altogether.
+        best = moved.models.take(np.array([moved.best]))
+        rows = moved.problem.likelihood.objective.rows
+        squares = ((rows.y - moved.problem.sums(best)[0, 1]) / rows.unit) ** 2
+        if moved.unexplained > PRIOR.near_a_law and _predicts_worse(squares, plainest, rows):
+            return Anchor(), _under(Anchor(), archive, found)
+    return anchor, moved
+
+
+def _under(anchor: Anchor, archive: Archive, found: list[Models]) -> Archive:
+    problem = archive.problem
+    is_weighted = anchor.variance.power or problem.noise.variance.power
+    if problem.likelihood.objective.loss.is_squares and not is_weighted:
+        return archive
+    problem = anchor.problem(problem)
+    leaders = problem.tuned(archive.models.take(archive.leaders), 3)
+    return Archive(problem, Models.concatenate([archive.worth_judging_again(), leaders, *found]))
+
+
+def _predicts_worse(squares: np.ndarray, others: np.ndarray, rows: Rows) -> bool:
+    """By a paired test of the squared errors with each row left out."""
+    gaps = (squares - others) * rows.weights
+    return not gaps.sum() <= 2 * np.linalg.norm(gaps)
+
+
+def _best_anchor(
+    archive: Archive, kind: str, found: list[Models]
+) -> tuple[Anchor, np.ndarray | None]:
+    """With the squared errors of the best model under constant noise, if that was tried.
 
     A model shows its noise only once it is fitted under about the right one. So the leaders, and
     what was found apart, are tried under the present noise and under both extremes.
@@ -56,8 +94,13 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
         # signal too, and would make any gain look like chance.
         order = archive.results.score.argsort(kind="stable")
         is_fuller = (archive.results.sizes[order] > 1) & np.isfinite(archive.results.score[order])
-        return Anchor(archive.model(order[is_fuller.argmax()]).sum)
-    models = Models.concatenate([archive.models.take(archive.leaders[-6:]), *found])
+        return Anchor(archive.model(order[is_fuller.argmax()]).sum), None
+    if kind == "auto" and len(problem.rows) >= MANY_ROWS and not archive.is_among_laws:
+        return Anchor(), None
+    members = np.union1d(
+        archive.leaders[-6:], np.nan_to_num(archive.results.fitness, nan=np.inf).argmin()
+    )
+    models = Models.concatenate([archive.models.take(members), *found])
     models = models.take(np.flatnonzero(problem.admit(models)))
     plain = Anchor().problem(problem) if present.power else problem
     trials = [
@@ -68,13 +111,15 @@ def best_anchor(archive: Archive, kind: str, found: list[Models]) -> Anchor:
     rows = problem.likelihood.objective.rows
     work = len(trials) * len(models.terms.codes) * len(rows)
     options = problem.engine.threads.map(partial(_options, models, kind), trials, work)
+    plainest = options[0][0].squares
     sound = [option for of_trial in options for option in of_trial if np.isfinite(option.score)]
     for _, anchor, squares in sorted(sound, key=lambda option: option.score):
         # The user's loss has the last word: noise only decides what that cannot tell apart.
-        gaps = (squares - options[0][0].squares) * rows.weights
-        if kind != "auto" or not anchor.variance.power or gaps.sum() <= 2 * np.linalg.norm(gaps):
-            return anchor
-    return first_anchor(problem, kind)
+        if not (
+            kind == "auto" and anchor.variance.power and _predicts_worse(squares, plainest, rows)
+        ):
+            return anchor, plainest
+    return first_anchor(problem, kind), plainest
 
 
 class _Option(NamedTuple):
@@ -99,6 +144,12 @@ def _options(models: Models, kind: str, trial: Problem) -> list[_Option]:
         variance = fit_variance_function(
             kind, rows.y, fitted, weighted := errors * rows.weights**0.5
         )
+        # What a weak fit leaves is mostly signal that is yet to be found.
+        if kind == "auto" and results.unexplained[index] > PRIOR.weak_fit:
+            gain = VarianceFunction().deviance(fitted, weighted) - variance.deviance(
+                fitted, weighted
+            )
+            variance = variance if gain > RULED_OUT else VarianceFunction()
         assumed = trial.rows.weights @ errors**2 * (rows.unit / trial.rows.unit) ** 2
         score = results.score[index] - len(rows) * np.log(assumed)
         score += variance.deviance(fitted, weighted)

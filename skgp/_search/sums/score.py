@@ -9,7 +9,7 @@ import numpy as np
 from ... import _operators as op
 from ..._engine.trees import Tree, Trees, renumbered
 from ..._kernels.evidence import Facts, score_models
-from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, N_COSTS, price_terms
+from ..._kernels.pricing import AS_APPROXIMATION, AS_LAW, N_COSTS, READING, price_terms
 from ..._kernels.prior import PRIOR
 from .constraints.rules import Rules
 from .models import TERM_NODES, Models, weights_in
@@ -42,13 +42,16 @@ class DescriptionLength:
         """A row per model, with the columns of ``price_terms``."""
         costs = models.total(self.priced(models.terms).costs + self._for_joining)
         costs += models.has_intercept[:, None] * self._for_intercept
+        if (rules := self.rules).readable_size < rules.max_size:
+            beyond = rules.sizes(models) - rules.in_ridge_term(models) - rules.readable_size
+            costs[:, READING] += PRIOR.lengthy * np.maximum(beyond, 0)
         return costs
 
     def priced(self, terms: Trees) -> Priced:
         rules = self.rules
         costs = np.empty((len(terms), N_COSTS))
         owners, holders = np.empty((2, len(terms.codes)), np.int64)
-        stack = np.empty((terms.sizes.max(initial=0) + 1, 5))
+        stack = np.empty((terms.sizes.max(initial=0) + 1, 6))
         # Known units leave no coincidence to guess at.
         prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box, rules.origins
         price_terms(
@@ -88,12 +91,12 @@ class DescriptionLength:
     @cached_property
     def _for_joining(self) -> np.ndarray:
         as_approximation = TERM_NODES * self._node if self.rules.allows_approximations else np.inf
-        return np.array([PRIOR.term, as_approximation, 1, 1, 0])
+        return np.array([PRIOR.term, as_approximation, 1, 1, 0, 0])
 
     @cached_property
     def _for_intercept(self) -> np.ndarray:
         units = self.rules.units
-        return np.array([PRIOR.constant, 0, 1, 1, units is not None and units.has_dimension])
+        return np.array([PRIOR.constant, 0, 1, 1, units is not None and units.has_dimension, 0])
 
     @cached_property
     def _node(self) -> float:

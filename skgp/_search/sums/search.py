@@ -17,18 +17,21 @@ from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Squared
 from ..strategy import IslandStrategy, Others, Report
 from .algebra.tidying import Tidier
-from .archive import Archive
+from .archive import RULED_OUT, Archive
 from .confirmation import confirmed
 from .constraints.rules import Rules
 from .curves.score import CurveScore
 from .errors_in_x import orthogonal, under_effective_variances
+from .labels.lookups import with_lookups_fitted
 from .labels.search import LabelSearch
 from .likelihood import Likelihood
 from .models import TERM_NODES, Models, Skeleton, SumModel, as_written
 from .points import Points
 from .probes import make_probes
 from .problem import Problem
+from .proposers.pruning import pruned
 from .proposers.starts import monomials
+from .proposers.stepwise import stepwise
 from .proposers.team import all_proposers
 from .report.conclusion import concluded
 from .report.finding import Finding
@@ -36,7 +39,7 @@ from .report.finishing import Finisher
 from .report.judgement import judged
 from .report.outliers import with_outliers_set_aside
 from .response_surface import with_response_surface
-from .reweighing import Anchor, best_anchor, first_anchor
+from .reweighing import MANY_ROWS, Anchor, first_anchor, reweighed
 from .ridge import RidgeColumn, ridge_column
 from .sampling import second_look
 from .schedule import Proposer, Schedule, Turn
@@ -236,6 +239,8 @@ class SumSearch(IslandStrategy):
         is_quick = not (objective.loss.is_opaque or objective.graph or self.budget.out_of_time)
         has_time = self.budget.seconds_left > _PASSES_TO_LOOK * self._pass_seconds
         is_sample = objective.rows is not self.training
+        if is_quick and not (kept or archive.is_among_laws):
+            archive = pruned(archive, self.tidier, turn)
         if is_sample and is_quick and has_time and not (kept or archive.is_exact):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
@@ -251,10 +256,12 @@ class SumSearch(IslandStrategy):
             archive = judged(archive, given, self.clusters)
         chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
         chosen = replace(chosen, is_confirmed=chosen.is_confirmed and is_confirmed)
+        if self.rules.lookups is not None and not (self.structure or ceiling < np.inf):
+            chosen, others = self._with_lookups(archive.problem, chosen, others)
         if (
             self.rules.labelled
             and not archive.is_exact
-            and (is_quick or self.structure)
+            and ((is_quick and _may_hide_a_law(archive)) or self.structure)
             and not kept
         ):
             chosen, others = self._with_labels(archive, turn, chosen, others)
@@ -301,6 +308,19 @@ class SumSearch(IslandStrategy):
                 n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
         return clear
 
+    def _with_lookups(
+        self, problem: Problem, chosen: Finding, others: Others
+    ) -> tuple[Finding, Others]:
+        finisher = self.finisher(problem)
+
+        def finished(model: Any) -> Any:
+            if not isinstance(model, Finding):
+                return model
+            is_close = model.score < chosen.score + RULED_OUT / 2
+            return with_lookups_fitted(model, finisher, is_close and not self.budget.out_of_time)
+
+        return finished(chosen), lambda: list(map(finished, others()))
+
     def _with_labels(
         self, archive: Archive, turn: Turn, chosen: Finding, others: Others
     ) -> tuple[Finding, Others]:
@@ -342,7 +362,7 @@ class SumSearch(IslandStrategy):
         likelihood = Likelihood.of(objective)
         probes = make_probes(X)
         column = (
-            ridge_column(likelihood.untilted, rules, rules.features)
+            ridge_column(likelihood.untilted, rules, rules.ridge_features)
             if self.ridge is True
             else self.ridge
         )
@@ -375,7 +395,7 @@ class SumSearch(IslandStrategy):
         return all_proposers(problem, self.tidier)
 
     def _first(self, problem: Problem, formulas: Trees) -> Models:
-        """The constant; earlier formulas; the ridge term, and its chief terms; power laws."""
+        """The constant, earlier formulas, the ridge term and its chief terms, and quick fits."""
         rules = problem.rules
         rows = problem.likelihood.objective.rows
         skeletons = [
@@ -387,6 +407,7 @@ class SumSearch(IslandStrategy):
             effects = np.abs(ridge.weights) * rows.X[:, ridge.features].std(axis=0)
             terms = [Tree.node(~j) for j in ridge.features[np.argsort(-effects)][: rules.max_terms]]
             skeletons += [Skeleton(terms[: n + 1], True) for n in range(len(terms))]
+        skeletons += stepwise(problem)
         if rules.link is None and len(rules.features) < len(rows) / 4:
             skeletons += [
                 Skeleton([term], False) for term in monomials(rows, rules.features, rules)
@@ -406,20 +427,11 @@ class SumSearch(IslandStrategy):
         self.archive.offer(self.archive.problem.packed(stacked), self.budget.check_time)
 
     def _reweigh(self, found: list[Models], rebases: bool = True) -> None:
-        problem = self.archive.problem
         if self.noise == "constant" and (self.objective.loss.is_squares or not rebases):
             return
-        anchor = best_anchor(self.archive, self.noise, found)
-        if (
-            anchor.variance.power
-            or self.anchor.variance.power
-            or not self.objective.loss.is_squares
-        ):
-            archive = self.archive
-            problem = anchor.problem(problem)
-            leaders = problem.tuned(archive.models.take(archive.leaders), 3)
-            models = Models.concatenate([archive.worth_judging_again(), leaders, *found])
-            self.archive = Archive(problem, models)
+        anchor, archive = reweighed(self.archive, self.noise, found)
+        if archive is not self.archive:
+            self.archive = archive
             self.anchor = anchor
 
     def _losses(self) -> np.ndarray:
@@ -475,6 +487,12 @@ class SumSearch(IslandStrategy):
             best_fitness=results.fitness[best],
             update=None if before and before.tree.equals(model.tree) else model.tree,
         )
+
+
+def _may_hide_a_law(archive: Archive) -> bool:
+    """Many rows would have shown it, or at least a close fit, even with lookups of fixed values."""
+    is_loose = archive.unexplained > PRIOR.loose_fit and not archive.is_among_laws
+    return not is_loose or len(archive.problem.rows) < MANY_ROWS
 
 
 def _stored(problem: Problem, state: dict[str, Any], chosen: Any = slice(None)) -> Models:

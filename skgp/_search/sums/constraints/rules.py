@@ -40,12 +40,16 @@ class Rules:
     # The nodes beyond ``max_size`` that a ridge term may have. That is the last column.
     room_for_ridge: int = 0
     ridge: RidgeTerm | None = None
+    # Nodes beyond these must earn their length.
+    readable_size: float = np.inf
     # Where columns stand for small formulas, such as a test of a category: the nodes that each has
     # beyond one, and the nats that it costs beyond the choice of a feature.
     extra_nodes: np.ndarray | None = None
     extra_prices: np.ndarray | None = None
-    # Which columns are tests, of 1 or 0. A test may only be a factor.
+    # Which columns are tests, of 1 or 0, or lookups. These may only be factors.
     tests: np.ndarray | None = None
+    # For a lookup, which holds an offset for each label, the column of those labels; or else -1.
+    lookups: np.ndarray | None = None
     # The columns that hold the indices of labels, with how many there are. No term has them.
     labelled: Mapping[int, int] = field(default_factory=dict)
     # For each column: 1 if the formula may never fall along it, -1 if it may never rise, or 0.
@@ -55,7 +59,7 @@ class Rules:
 
     def for_columns(self, columns: np.ndarray) -> "Rules":
         """For a search that sees only these, and whose sums give something else than the target."""
-        per_column = "box", "extra_nodes", "extra_prices", "tests"
+        per_column = "box", "extra_nodes", "extra_prices", "tests", "lookups"
         selected = {n: a[columns] for n in per_column if (a := getattr(self, n)) is not None}
         return replace(
             self,
@@ -75,7 +79,7 @@ class Rules:
         units = self.units
         interactions = self.interactions
         size = self.tree_sizes(Trees.pack([ridge.sum]))[0]
-        added = {"extra_prices": 0.0, "tests": False, "directions": 1.0}
+        added = {"extra_prices": 0.0, "tests": False, "lookups": -1, "directions": 1.0}
         extended: dict[str, Any] = {
             n: np.append(a, v) for n, v in added.items() if (a := getattr(self, n)) is not None
         }
@@ -100,6 +104,20 @@ class Rules:
         box = self.box[: len(self.box) - (self.ridge is not None)]
         varying = np.setdiff1d(np.flatnonzero(box[:, 0] < box[:, 1]), list(self.labelled))
         return varying.astype(np.int64) if len(varying) else np.arange(len(box))
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """The features that may stand anywhere in a term."""
+        return self.features if self.tests is None else self.features[~self.tests[self.features]]
+
+    @cached_property
+    def are_lookups(self) -> np.ndarray:
+        return np.zeros(len(self.box), bool) if self.lookups is None else self.lookups >= 0
+
+    @property
+    def ridge_features(self) -> np.ndarray:
+        """A lookup has seen the target, which a ridge term's left-out error would not show."""
+        return self.features[~self.are_lookups[self.features]]
 
     @cached_property
     def origins(self) -> np.ndarray:
@@ -169,7 +187,9 @@ class Rules:
         if self.interactions is not None:
             faults += ~self.interactions.allow(terms)
         if self.tests is not None:
-            faults += _misplaced(self.tests, terms)
+            faults += _misplaced(self.tests & ~self.are_lookups, terms)
+        if self.lookups is not None:
+            faults += _buried(self.are_lookups, terms)
         return faults
 
     def are_monotonic(
@@ -215,14 +235,39 @@ class Rules:
 
 def _misplaced(tests: np.ndarray, terms: Trees) -> np.ndarray:
     """For each term, its tests that are neither the term, nor a factor, nor a numerator."""
-    leaves = np.flatnonzero(np.append(tests, False)[np.maximum(~terms.codes, -1)])
-    owners = terms.offsets.searchsorted(leaves, side="right") - 1
+    leaves, owners = _leaves_of(tests, terms)
     leaves, owners = (array[terms.sizes[owners] > 1] for array in (leaves, owners))
     heights = Tree(terms.codes, terms.consts).heights
-    parents = leaves + 1
-    while (is_below := heights[parents] > heights[leaves]).any():
-        parents += is_below
+    parents = _parents(leaves, heights)
     above = terms.codes[parents]
     is_first = heights[parents] == heights[leaves]
     is_factor = (above == op.MUL) | ((above == op.DIV) & is_first)
     return np.bincount(owners[~is_factor], minlength=len(terms))
+
+
+def _buried(lookups: np.ndarray, terms: Trees) -> np.ndarray:
+    """For each term, its lookups that are no factor of the whole, alone or with a number added."""
+    nodes, owners = _leaves_of(lookups, terms)
+    roots = terms.offsets[owners + 1] - 1
+    after = terms.codes.take(nodes[:, None] + [1, 2], mode="clip")
+    is_shifted = (after[:, 0] == op.CONST) & np.isin(after[:, 1], (op.ADD, op.SUB))
+    nodes += 2 * (is_shifted & (nodes < roots))
+    heights = Tree(terms.codes, terms.consts).heights
+    is_buried = np.zeros(len(nodes), bool)
+    while (climbs := (nodes < roots) & ~is_buried).any():
+        nodes[climbs] = _parents(nodes[climbs], heights)
+        is_buried[climbs] = terms.codes[nodes[climbs]] != op.MUL
+    return np.bincount(owners[is_buried], minlength=len(terms))
+
+
+def _leaves_of(columns: np.ndarray, terms: Trees) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes that read the marked columns, and their terms."""
+    leaves = np.flatnonzero(np.append(columns, False)[np.maximum(~terms.codes, -1)])
+    return leaves, terms.offsets.searchsorted(leaves, side="right") - 1
+
+
+def _parents(nodes: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    parents = nodes + 1
+    while (is_below := heights[parents] > heights[nodes]).any():
+        parents += is_below
+    return parents

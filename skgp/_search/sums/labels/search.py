@@ -23,6 +23,7 @@ from ..report.finding import Finding
 from ..report.finishing import Finisher
 from ..schedule import Proposer, Schedule, Turn
 from ..structure import Structure, with_signs_folded
+from .lookups import has_lookups, without_lookups
 from .mixed_model import MixedModel, tree_of
 
 _N_BASES = 5
@@ -51,6 +52,10 @@ class LabelSearch:
         """Each has for its score how far it is behind the archive's best."""
         problem = archive.problem
         shapes = self._without_tests(archive)
+        score = shapes.results.score
+        # The lookups of an approximation have been in the search from its start.
+        if not (self.given or score[shapes.results.is_law].min() < score.min() + 2 * RULED_OUT):
+            return []
         size = archive.results.sizes[archive.best]
         n_bases = int(np.clip(_WORK // (len(problem.rows) * size), 1, _N_BASES))
         found = self._mixed_models(problem, n_bases, shapes, archive)
@@ -71,7 +76,8 @@ class LabelSearch:
         close = [
             mixed for mixed in found[:n_bases] if mixed.judged[0] <= found[0].judged[0] + RULED_OUT
         ]
-        return [self._finished(mixed, mixed.judged[0] - to_beat) for mixed in close]
+        laws = (mixed for mixed in close if self.given or mixed.judged[1])
+        return [self._finished(mixed, mixed.judged[0] - to_beat) for mixed in laws]
 
     def _without_tests(self, archive: Archive) -> Archive:
         """The members without the terms that read labels, which a lookup does better."""
@@ -84,9 +90,10 @@ class LabelSearch:
             - (rules.ridge is not None)
             - (0 if rules.tests is None else rules.tests.sum())
         )
+        bare = (without_lookups(skeleton, rules) for skeleton in archive.models)
         stripped = (
             Skeleton([term for term in terms if ~term.codes.min() < n_features], has_intercept)
-            for terms, has_intercept in archive.models
+            for terms, has_intercept in bare
         )
         return Archive(problem, problem.with_tuned(list(stripped), 4))
 
@@ -96,7 +103,8 @@ class LabelSearch:
         for archive, most in zip(archives, (n_bases, 1), strict=False):
             shorter = archive.leaders[-2::-1][: most // 2]
             for index in dict.fromkeys([*archive.rivals(most, 2 * RULED_OUT), *shorter]):
-                if not archive.rules.in_ridge_term(archive.models)[index]:
+                is_fixed = any(has_lookups(t, archive.rules) for t in archive.models[index].terms)
+                if not (is_fixed or archive.rules.in_ridge_term(archive.models)[index]):
                     found.append(self._with_random_effects(self._base(problem, archive, index)))
         return _distinct([mixed for mixed in found if mixed.precisions])
 

@@ -1,33 +1,43 @@
 """Shorter ways to say nearly the same as a model. The score decides whether they are better."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from .... import _operators as op
+from ...._engine.budget import OutOfTime
 from ...._engine.trees import Tree
 from ...._kernels.prior import PRIOR
+from ...._kernels.regression import TRAINING
 from ..algebra.tidying import Tidier
 from ..archive import Archive
 from ..constraints.rules import Rules
 from ..models import Models, Skeleton, SumModel
 from ..problem import Problem
 from ..schedule import Proposer, Turn
-from .pieces import between
+from .cuts import between
 
 # How near a number must be to a simple one for a try.
 _NEAR = 0.15
 # A long model has too many cuts to try them all at once.
 _MAX_CUTS = 32
+_LOOSE_CUTS = 10
 # The share of a curve's variance that a step must explain. Of a line's it explains three quarters.
 _LIKE_A_STEP = 0.9
+
+# The terms that are kept, any new one, and whether there is an intercept.
+Cut = tuple[list[Tree], list[Tree], bool]
 
 
 @dataclass
 class Pruning(Proposer):
     tidier: Tidier
+    # The chance that it takes the best model, and not any leader.
+    p_best: float = 0.5
 
     shares = 0.1, 0.15
 
@@ -37,12 +47,15 @@ class Pruning(Proposer):
     def propose(self, archive: Archive, turn: Turn) -> Models:
         rng = turn.rng()
         problem = archive.problem
-        is_best = archive.is_exact or rng.random() < 0.5
+        is_best = archive.is_exact or rng.random() < self.p_best
         index = archive.best if is_best or not archive.best else rng.choice(archive.leaders[1:])
         model = archive.model(index)
         is_close = archive.results.unexplained[index] < PRIOR.near_a_law
         cuts = list(cuts_of(model, problem.rules))
-        chosen = [cuts[i] for i in rng.permutation(len(cuts))[:_MAX_CUTS]]
+        if archive.is_among_laws:
+            chosen = [cuts[i] for i in rng.permutation(len(cuts))[:_MAX_CUTS]]
+        else:
+            chosen = _least_missed(problem, [*cuts, *_with_a_feature_held(model, problem)], turn)
         skeletons = [model.skeleton, *self.tidier.rewrites(model)]
         if (is_close or archive.results.is_law[index]) and problem.rules.allow(op.GT):
             skeletons += map(self.tidier.tidied, _sharpened(model, problem))
@@ -59,8 +72,39 @@ class Pruning(Proposer):
         return problem.with_tuned(skeletons, 12 if is_close else 4)
 
 
-def cuts_of(model: SumModel, rules: Rules) -> Iterator[tuple[list[Tree], list[Tree], bool]]:
-    """With a term, a function or a number less: the terms kept, any new one, and the intercept."""
+def pruned(archive: Archive, tidier: Tidier, turn: Turn) -> Archive:
+    """Backward elimination from the best model. A search that grows it leaves idle parts behind."""
+    archive = copy(archive)
+    pruning = Pruning(tidier, p_best=1.0)
+    before = np.inf
+    with suppress(OutOfTime), turn.budget.time_cut_to(0.3):
+        while pruning.suits(archive) and archive.results.score.min() < before - 1:
+            before = archive.results.score.min()
+            archive.offer(pruning.propose(archive, turn), turn.budget.check_time)
+    return archive
+
+
+def _least_missed(problem: Problem, cuts: list[Cut], turn: Turn) -> list[Cut]:
+    """In a loose fit, a cut that costs much as it is costs much after tuning too."""
+    models = problem.packed([Skeleton([*kept, *new], has) for kept, new, has in cuts])
+    turn.count(len(cuts) / 200, len(problem.rows))
+    errors = problem.fitter.fit(models, turn.budget.check_time).errors[:, TRAINING]
+    return [cuts[i] for i in np.argsort(errors, kind="stable")[:_LOOSE_CUTS]]
+
+
+def _with_a_feature_held(model: SumModel, problem: Problem) -> Iterator[Cut]:
+    """With one leaf at its mean."""
+    terms, has_intercept = model.skeleton
+    for position, term in enumerate(terms):
+        leaves = np.flatnonzero(term.codes < 0)
+        for leaf in leaves if len(leaves) > 1 else ():
+            held = Tree.node(op.CONST, problem.rows.X[:, ~term.codes[leaf]].mean())
+            cut = Tree.joined(term.between(0, leaf), held, term.between(leaf + 1, None))
+            yield [*terms[:position], *terms[position + 1 :]], [cut], has_intercept
+
+
+def cuts_of(model: SumModel, rules: Rules) -> Iterator[Cut]:
+    """With a term, a function or a number less."""
     terms, has_intercept = model.skeleton
     yield list(terms), [], not has_intercept
     for position, term in enumerate(terms):

@@ -16,11 +16,13 @@ from ..archive import Archive
 from ..models import Models, Skeleton, SumModel, as_written
 from ..points import ONE
 from ..problem import Problem
+from ..reweighing import MANY_ROWS
 from ..schedule import Proposer, Turn
 from .mutation import FOR_LAWS, Mutation
 from .pieces import Pieces
 from .shapes import Shapes
 from .starts import monomials
+from .stepwise import stepwise
 from .views import UNDO, View
 
 _ROWS = 96
@@ -114,8 +116,9 @@ class Logarithms(Detour):
 
     def suits(self, archive: Archive) -> bool:
         likelihood = archive.problem.likelihood
-        # Only least squares has a model of the noise to go by.
+        # Only least squares has a model of the noise to go by, and only on few rows.
         is_even = likelihood.objective.loss.is_squares and not likelihood.noise.variance.power
+        is_even &= len(likelihood.near) < MANY_ROWS
         return not is_even and super().suits(archive)
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
@@ -129,6 +132,7 @@ class Logarithms(Detour):
         starts = [self.tidier.split(log)[:1] or [as_written(log.sum)] for log in logs]
         # A log-linear model, whose effects may each be too small to be found alone.
         starts += [[Skeleton([Tree.node(~j) for j in problem.rules.features], True)]]
+        starts += [[skeleton] for skeleton in stepwise(problem)]
         found = Archive.of(problem, [start._replace(has_intercept=True) for (start,) in starts])
         found = climbed(found, turn, [Mutation(problem), Pieces(problem)], _STEPS // 2)
         return view.lifted(found, whole, self.tidier, turn)

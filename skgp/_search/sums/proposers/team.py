@@ -4,6 +4,7 @@ from ..algebra.tidying import Tidier
 from ..problem import Problem
 from ..schedule import Proposer
 from .dimensions import Dimensions
+from .grafts import Grafts
 from .known_curves import KnownCurves
 from .mutation import Mutation
 from .parts import Parts
@@ -16,6 +17,7 @@ from .shapes import Shapes
 from .single_index import SingleIndex
 from .small_forms import SmallForms
 from .sparse_sums import SparseSums
+from .surfaces import Surfaces
 from .waves import Waves
 
 
@@ -34,7 +36,9 @@ def all_proposers(problem: Problem, tidier: Tidier) -> list[Proposer]:
         SparseSums(tidier),
         SmallForms(tidier),
         Pieces(problem),
+        Grafts(problem),
         Waves(),
+        Surfaces(),
         Shapes(tidier),
         Saturations(tidier),
         Parts(tidier),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from ..algebra.tidying import Tidier
 from ..archive import Archive
 from ..constraints.rules import Rules
 from ..constraints.units import Units
-from ..models import Models, Skeleton, SumModel
+from ..models import Models, Skeleton, SumModel, multiplied
 from ..points import ONE
 from ..problem import Problem
 from ..schedule import Turn
@@ -78,7 +79,7 @@ class View:
 
     def lifted(self, found: Archive, whole: Problem, tidier: Tidier, turn: Turn) -> Models:
         """The best of what was found in this view, as models of the whole problem."""
-        skeletons = [s for i in found.leaders[:-4:-1] for s in self._as_sums(found.model(i))]
+        skeletons = [s for i in found.leaders[:-4:-1] for s in self._as_sums(found, i)]
         styles = [Style.PLAIN, Style.CLEARED, Style.INVERTED][: 3 - 2 * self.is_plain]
         skeletons += [tidier.tidied(skeleton, style) for skeleton in skeletons for style in styles]
         models = whole.with_tuned(skeletons, 5)
@@ -86,7 +87,12 @@ class View:
         turn.found.append(models)
         return models
 
-    def _as_sums(self, model: SumModel) -> Iterator[Skeleton]:
+    def _as_sums(self, found: Archive, index: int) -> Iterator[Skeleton]:
+        model = found.model(index)
+        factors = []
+        if self.power == 0:
+            model, factors = _with_lookups_as_factors(model, found.rules)
+
         def scaled(term: Tree) -> Tree:
             term = term.substituted(dict(enumerate(self.columns))) if self.columns else term
             return term if self.scale is ONE else Tree.joined(self.scale, term, Tree.node(op.MUL))
@@ -102,7 +108,7 @@ class View:
             for code in UNDO[self.power]:
                 tree = Tree.joined(*[ONE] * (code == op.DIV), tree, Tree.node(code))
             if np.isfinite(tree.consts).all():
-                yield Skeleton([scaled(tree)], False)
+                yield Skeleton([multiplied([scaled(tree), *factors])], False)
 
     def _as_one_term(self, model: SumModel) -> Iterator[Tree]:
         if self.power == 0:
@@ -114,6 +120,24 @@ class View:
             shares = [Tree.joined(term, lead, Tree.node(op.DIV)) for term in model.terms]
             rest = SumModel(shares, model.weights / weight, None).sum
             yield Tree.joined(lead, rest, Tree.node(op.MUL))
+
+
+def _with_lookups_as_factors(model: SumModel, rules: Rules) -> tuple[SumModel, list[Tree]]:
+    """To first order ``exp(w*lookup)`` is a multiple of ``lookup + 1/w``."""
+    are_lookups = np.array(
+        [
+            term.size == 1 and term.codes[0] < 0 and rules.are_lookups[~term.codes[0]]
+            for term in model.terms
+        ],
+        bool,
+    )
+    pairs = list(zip(model.terms, model.weights, strict=True))
+    factors = [
+        Tree.joined(term, Tree.node(op.CONST, 1 / weight), Tree.node(op.ADD))
+        for term, weight in compress(pairs, are_lookups)
+    ]
+    terms = list(compress(model.terms, ~are_lookups))
+    return replace(model, terms=terms, weights=model.weights[~are_lookups]), factors
 
 
 def on_columns(whole: Problem, rows: Rows) -> Problem:

@@ -23,6 +23,7 @@ from ..models import SumModel, as_written, linked, summands_of
 from ..problem import Problem, Results
 from .finding import Finding
 from .rounding import rounded
+from .scaling import with_tame_weights
 from .weighing import refitted
 
 # The score that a better-reading form of the same function may cost.
@@ -59,7 +60,9 @@ class Finisher:
         # A ridge term always comes with an intercept, even one that is mere rounding.
         if results.is_exact[0] and abs(model.intercept or 0.0) <= 10 * problem.rows.rounding:
             model = replace(model, intercept=None)
-        unrounded = tree = linked(self._written(model.spelt_out.sum, is_close), model.link)
+        unrounded = tree = linked(
+            self.written(model.spelt_out.sum, is_close, is_concise), model.link
+        )
         if not faithfully:
             with suppress(OutOfTime):
                 tree = self._rounded(tree, problem, results, thoroughly, is_close)
@@ -155,7 +158,7 @@ class Finisher:
         # A number that has become simple may not have to be written.
         if (problem.score.numbered(short) >= 0).sum() < (numbers >= 0).sum():
             total = short.between(0, short.size - (link is not None))
-            short = linked(self._written(total, is_close), link)
+            short = linked(self.written(total, is_close, results.is_law[0]), link)
         return short if problem.rules.keeps(short) else whole
 
     def _if_kept(self, changed: SumModel, model: SumModel) -> SumModel:
@@ -189,7 +192,7 @@ class Finisher:
         terms = Trees.pack(as_written(total).terms)
         return int(self.problem.rules.faults(terms).sum())
 
-    def _written(self, total: Tree, is_close: bool) -> Tree:
+    def written(self, total: Tree, is_close: bool = False, is_concise: bool = True) -> Tree:
         """As a person would write the sum, unless that changes its values or breaks a rule."""
         rules = self.problem.rules
         units = self.problem.rules.units
@@ -197,6 +200,7 @@ class Finisher:
         for style in (Style.SIGMOID, Style.PLAIN)[not is_close :]:
             if (tree := self.tidier.spelt(summands_of(marked), style)[1]) is not None:
                 tree = units.unmarked(tree) if units else tree
+                tree = tree if is_concise else with_tame_weights(tree)
                 new, old = rules.tree_sizes(Trees.pack([tree, total]))
                 fits = new <= max(old, rules.max_size - (rules.link is not None))
                 fits &= self._n_faults(tree) <= self._n_faults(total)
