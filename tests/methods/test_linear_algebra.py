@@ -58,8 +58,10 @@ def drawn_polynomial(rng, n_features, degree, n_terms, signs=(-1, 1)):
         ("x0*exp(-x1/(x2 + x0))", 3, 1, 9),
         ("0.3*x0**2 - 1.2*x0*exp(-0.4*x1) + 0.7*sin(sqrt(x0))", 2, 0.1, 6),
         ("2.1*x0**0.37 - 0.6*x1*log(x0 + 1) + 0.4*x1**3", 2, 0.1, 4),
-        ("0.4*x1*exp(-0.3*x0) - 0.7*x1*exp(-0.2*x1) + 0.5*x1", 2, 0.1, 12),
+        ("0.4*x0*log(x1 + 1) + 1.3*x0*exp(-0.35*x0) - 0.2*x0**0.6", 2, 0.1, 8),
         ("x0*x1**2*x2**2/(x3*x4*(x2**2 + 3)**2)", 5, 0.2, 6),
+        ("sqrt(x0**2 + 2*x0*x1*cos(x2 - x3) + x1**2)", 4, 0.2, 6),
+        ("7.3*x0**3 + 7.95*(x1 - 287)*exp(-x0)", 2, 0.1, 6),
     ],
 )
 def test_exact_rows_give_the_formula(text, n_features, low, high):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -23,6 +23,8 @@ from ..models import Models, Skeleton
 from ..schedule import Proposer, Turn
 from .sample import Sample, has_law
 
+# The turns that go through the list of ``_tries``.
+LISTED_TURNS = 3
 # The rows of a turn, and of the one that looks for an exact relation of a high degree.
 _ROWS = 128
 _MANY_ROWS = 400
@@ -34,6 +36,8 @@ _FEW_FEATURES = 3
 _MAX_TERMS = 16
 # A feature that stays within this may be an angle.
 _TURN = 6.3
+# More of them have too many differences.
+_MAX_ANGLES = 4
 # The work of a step of mutation.
 _FITS_PER_STEP = 10
 _OPERATIONS_PER_STEP = 1e7
@@ -84,6 +88,8 @@ class _Try(NamedTuple):
     allows_ratios: bool = True
     # The functions of what may be angles that are variables too.
     waves: tuple[int, ...] = ()
+    # Whether those are functions of the differences between angles, as in the law of cosines.
+    of_differences: bool = False
 
 
 def _tries(number: int, n_features: int, rng: np.random.Generator) -> list[_Try]:
@@ -96,13 +102,19 @@ def _tries(number: int, n_features: int, rng: np.random.Generator) -> list[_Try]
         ]
     if number == 1:
         pairs = product((_PLAIN, _SQUARE), (op.SIN, op.COS) if n_features <= _FEW_FEATURES else ())
-        return exact + [_Try(transform, "exact", waves=(code,)) for transform, code in pairs]
+        waves = [_Try(transform, "exact", waves=(code,)) for transform, code in pairs]
+        return exact + waves + _phases("exact")
     if number == 2:
-        return [_Try(transform, "closest") for transform in _TRANSFORMS[1:]]
+        closest = [_Try(transform, "closest") for transform in _TRANSFORMS[1:]]
+        return [*closest, _Try(_PLAIN, "closest", waves=(op.SIN, op.COS)), *_phases("closest")]
     transform = _TRANSFORMS[rng.integers(len(_TRANSFORMS)) * rng.integers(2)]
     is_relative, takes_roots, allows_ratios, has_waves = rng.random(4) < (0.6, 0.2, 0.7, 0.25)
-    waves = (op.SIN, op.COS) if has_waves else ()
-    return [_Try(transform, "drawn", is_relative, takes_roots, allows_ratios, waves)]
+    codes = (op.SIN, op.COS) if has_waves else ()
+    return [_Try(transform, "drawn", is_relative, takes_roots, allows_ratios, codes)]
+
+
+def _phases(method: Literal["exact", "closest"]) -> list[_Try]:
+    return [_Try(each, method, waves=(op.COS,), of_differences=True) for each in (_PLAIN, _SQUARE)]
 
 
 class _Found(NamedTuple):
@@ -203,7 +215,7 @@ def _search(
         # Near a root, rounding is large beside the target.
         weights = derivatives**2 / (target**2 + np.median(target**2))
     atoms, values = _variables(archive.rules, sample.features, sample.X[kept], attempt)
-    if attempt.waves and attempt.method == "exact" and len(atoms) == len(sample.features):
+    if attempt.waves and attempt.method != "drawn" and len(atoms) == len(sample.features):
         return []
     units = np.sqrt(np.mean(values**2, axis=0))
     unit = np.abs(target).max()
@@ -260,15 +272,22 @@ def _variables(
     """The features; and their logarithms, or else the sines and cosines of what may be angles."""
     atoms: list[Atom] = [(FEATURE, j, ()) for j in features.tolist()]
     values = list(X.T)
-    for atom, x in zip(atoms.copy(), X.T, strict=True):
-        codes = []
-        if attempt.transform.is_logarithmic:
-            codes = [op.LOG] if x.all() else []
-        elif np.abs(x).max() < _TURN and np.ptp(x) > 1:
-            codes = list(attempt.waves)
-        for code in filter(rules.allow, codes):
-            atoms.append((CALL, code, (frozen({((atom, 1.0),): 1.0}),)))
-            values.append(op.OPERATORS[code].function(x))
+    totals: list[Sum] = [{((atom, 1.0),): 1.0} for atom in atoms]
+    arguments = list(zip(totals, values, strict=True))
+    codes = attempt.waves
+    if attempt.transform.is_logarithmic:
+        codes = (op.LOG,)
+        arguments = [(total, x) for total, x in arguments if x.all()]
+    else:
+        arguments = [
+            (total, x) for total, x in arguments if np.abs(x).max() < _TURN and np.ptp(x) > 1
+        ]
+    if attempt.of_differences:
+        pairs = combinations(arguments if len(arguments) <= _MAX_ANGLES else [], 2)
+        arguments = [(a | dict.fromkeys(b, -1.0), x - z) for (a, x), (b, z) in pairs]
+    for (total, x), code in product(arguments, filter(rules.allow, codes)):
+        atoms.append((CALL, code, (frozen(total),)))
+        values.append(op.OPERATORS[code].function(x))
     return atoms, np.column_stack(values)
 
 

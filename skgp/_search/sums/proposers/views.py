@@ -89,7 +89,7 @@ class View:
 
     def _as_sums(self, found: Archive, index: int) -> Iterator[Skeleton]:
         model = found.model(index)
-        factors = []
+        factors = list[Tree]()
         if self.power == 0:
             model, factors = _with_lookups_as_factors(model, found.rules)
 
