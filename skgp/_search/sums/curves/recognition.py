@@ -192,22 +192,25 @@ def _checked(
     weights = np.linalg.lstsq(basis.T, rows.y * roots, rcond=None)[0]
     if np.linalg.norm(weights @ basis - rows.y * roots) > 10 * _EXACT:
         return None
-    if np.abs(weights).min() < _IDLE or _is_at_a_limit(problem, curve, skeleton):
+    if np.abs(weights).min() < _IDLE or _is_at_a_limit(problem, curve, order, skeleton):
         return None
     constants = trials[0]
     constants[linear] = weights / norms
     return _Match(curve, order, skeleton, constants)
 
 
-def _is_at_a_limit(problem: Problem, curve: CurveSum, skeleton: Skeleton) -> bool:
-    """Whether a positive constant is so large or so small that its value does not matter."""
+def _is_at_a_limit(
+    problem: Problem, curve: CurveSum, order: tuple[int, ...], skeleton: Skeleton
+) -> bool:
+    """Whether a positive constant, or a place, is so far out that its value does not matter."""
     ends = np.cumsum([term.size for term in skeleton.terms])[:-1]
+    consts = Tree.joined(*skeleton.terms).consts
     changed = []
     for place, scale in enumerate(curve.scales.values()):
-        if not scale.is_signed:
-            factors = np.split(np.where(curve.holds == place, 1.1, 1.0), ends)
-            pairs = zip(skeleton.terms, factors, strict=True)
-            terms = [Tree(term.codes, term.consts * factor) for term, factor in pairs]
+        if scale.kind == "place" or not scale.is_signed:
+            steps = np.ptp(problem.rows.X[:, order[scale.feature]]) if scale.is_signed else consts
+            moved = np.split(consts + 0.1 * steps * (curve.holds == place), ends)
+            terms = [Tree(term.codes, new) for term, new in zip(skeleton.terms, moved, strict=True)]
             changed.append(skeleton._replace(terms=terms))
     return bool(changed) and bool((_errors(problem, problem.packed(changed)) < _IDLE).any())
 
