@@ -1,11 +1,18 @@
 """The search gives a constant a value for each label where the evidence pays for it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from skgp._engine.forms import ByLabel
+from skgp._engine.rows import Rows
+from skgp._search.sums.labels.mixed_model import MixedModel
+from tests.engine.reference import parse
 from tests.measurements.draws import fit, in_most_draws
+from tests.methods.test_sums import problem
 
 HEIGHTS = pd.Series([3, 5, 8, 4.2, 6.5], index=list("ABCDE"))
 TABLE = pd.DataFrame({"t": np.tile(np.linspace(0, 8, 12), 5), "g": np.repeat(HEIGHTS.index, 12)})
@@ -57,3 +64,34 @@ def test_a_threshold_keeps_its_digits_beside_constants_by_label(rng):
     model = fit(table, y, initial_expressions=["5*(t > 1993.5) + 5"], generations=3)
     assert any("[" in name for name in model.constants_)
     assert_allclose(model.predict(table), truth, atol=0.2)
+
+
+@pytest.mark.slow
+def test_a_scale_by_label_multiplies_a_whole_sum():
+    n = np.tile(np.arange(1, 25), 4)
+    y = np.round((0.08 * n**2 + 3.6 * n + 26) * np.repeat([1, 2.2, 1.4, 1.9], 24))
+    table = pd.DataFrame({"n": n, "kind": np.repeat([*"abcd"], 24)})
+    model = fit(table, y, generations=4)
+    assert str(model.expression_).count("lookup") == 1
+    assert model.curve_.name == "quadratic"
+
+
+def test_the_errors_left_out_are_those_of_fits_without_each_row():
+    rng = np.random.default_rng(0)
+    labels = np.arange(4).repeat(5)
+    x = rng.uniform(1, 5, 20)
+    y = rng.normal(2, 0.3, 4)[labels] * x + rng.normal(0, 1, 4)[labels] + rng.normal(0, 0.3, 20)
+    whole = problem(Rows(np.column_stack([x, labels]), y))
+    (tree,) = parse("2.1*x0 + 0.2")
+    line = MixedModel.of(whole, tree, whole.score.numbered(tree), np.zeros(5), np.zeros(5))
+    precisions = {0: 3.0, 1: 0.7}
+    by_label = {s: ByLabel(1, (0, 1, 2, 3), (line.form.typical[s],) * 4) for s in precisions}
+    mixed = replace(line, form=replace(line.form, by_label=by_label), precisions=precisions)
+    mixed = mixed.fitted(tolerance=1e-13)
+    basis = np.column_stack([x, np.ones(20)])
+    left = y - basis @ [mixed.form.typical[s] for s in precisions]
+    for row in range(20):
+        mates = (labels == labels[row]) & (np.arange(20) != row)
+        normal = basis[mates].T @ basis[mates] + np.diag([*precisions.values()])
+        effects = np.linalg.solve(normal, basis[mates].T @ left[mates])
+        assert mixed.left_out[row] == pytest.approx(left[row] - basis[row] @ effects, abs=1e-4)

@@ -58,7 +58,7 @@ def reweighed(archive: Archive, kind: str, found: list[Models]) -> tuple[Anchor,
         best = moved.models.take(np.array([moved.best]))
         rows = moved.problem.likelihood.objective.rows
         squares = ((rows.y - moved.problem.sums(best)[0, 1]) / rows.unit) ** 2
-        if moved.unexplained > PRIOR.near_a_law and _predicts_worse(squares, plainest, rows):
+        if moved.unexplained > PRIOR.near_a_law and predicts_worse(squares, plainest, rows):
             return Anchor(), _under(Anchor(), archive, found)
     return anchor, moved
 
@@ -73,7 +73,7 @@ def _under(anchor: Anchor, archive: Archive, found: list[Models]) -> Archive:
     return Archive(problem, Models.concatenate([archive.worth_judging_again(), leaders, *found]))
 
 
-def _predicts_worse(squares: np.ndarray, others: np.ndarray, rows: Rows) -> bool:
+def predicts_worse(squares: np.ndarray, others: np.ndarray, rows: Rows) -> bool:
     """By a paired test of the squared errors with each row left out."""
     gaps = (squares - others) * rows.weights
     return not gaps.sum() <= 2 * np.linalg.norm(gaps)
@@ -116,7 +116,7 @@ def _best_anchor(
     for _, anchor, squares in sorted(sound, key=lambda option: option.score):
         # The user's loss has the last word: noise only decides what that cannot tell apart.
         if not (
-            kind == "auto" and anchor.variance.power and _predicts_worse(squares, plainest, rows)
+            kind == "auto" and anchor.variance.power and predicts_worse(squares, plainest, rows)
         ):
             return anchor, plainest
     return first_anchor(problem, kind), plainest

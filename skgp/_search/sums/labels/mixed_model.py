@@ -27,6 +27,8 @@ from ..report.rounding import shortened
 # The variance between labels to try, over that of a typical label's own estimate.
 _VARIANCES = 10.0 ** np.arange(-1, 16, 0.25)
 _STEPS = 25
+# What counts as left of a row's residual, where a label's constants all but pass through it.
+_LEAST_LEFT = 0.01
 # In place of a constant of the formula: a new one, which multiplies it or is added to it.
 SCALE = -1
 SHIFT = -2
@@ -115,7 +117,7 @@ class MixedModel:
             )
             costs[[AS_LAW, AS_APPROXIMATION]] += np.log1p(
                 information / precision
-            ).sum() / 2 + self._price(symbol in self.added)
+            ).sum() / 2 + self._price(symbol)
         predictions = likelihood.weighted.loss.link.to_prediction(outputs)
         error = likelihood.error_of(likelihood.weighted.judge(predictions[None])[0, FITNESS])
         error *= 1 + self._penalty / (weights @ residuals**2 + 1e-300)
@@ -128,6 +130,24 @@ class MixedModel:
         errors[0, [TRAINING, LEFT_OUT]] = error, error * growth
         score, is_law = problem.score(likelihood.facts, errors, costs[None], np.ones(1, bool))
         return float(score[0]) if self._is_allowed() else np.inf, bool(is_law[0])
+
+    @cached_property
+    def left_out(self) -> np.ndarray:
+        """The error on each row, had the constants of its labels been fitted without it."""
+        outputs, weights, _, jacobian = self.local
+        rows = self.rows
+        leverages = np.zeros(len(rows))
+        for column in {lookup.column for lookup in self.form.by_label.values()}:
+            symbols = [s for s, lookup in self.form.by_label.items() if lookup.column == column]
+            labels = rows.X[:, column].astype(np.intp)
+            derivatives = (jacobian[symbols] * np.sqrt(weights)).T * rows.unit
+            # The last block is for the gaps, whose label is -1.
+            blocks = np.zeros((labels.max() + 2, len(symbols), len(symbols)))
+            np.add.at(blocks, labels, derivatives[:, :, None] * derivatives[:, None])
+            blocks += np.diag([self.precisions[symbol] for symbol in symbols])
+            inverses = np.linalg.inv(blocks)[labels]
+            leverages += np.einsum("ri,rij,rj->r", derivatives, inverses, derivatives)
+        return (rows.y - outputs) / np.maximum(1 - leverages, _LEAST_LEFT)
 
     def candidate_effects(self) -> Iterator[RandomEffect]:
         """Each priced by one Gauss-Newton step. Only a shift keeps a constraint on the shape."""
@@ -150,7 +170,7 @@ class MixedModel:
             else (outputs if symbol == SCALE else 1 + 0 * outputs) / self.rows.unit
         )
         gain, precision = self._best_variance(column, derivative, 0.0)
-        return RandomEffect(gain - 2 * self._price(symbol < 0), symbol, column, precision)
+        return RandomEffect(gain - 2 * self._price(symbol), symbol, column, precision)
 
     def add_random_effect(self, effect: RandomEffect) -> "MixedModel":
         _, symbol, column, precision = effect
@@ -248,10 +268,18 @@ class MixedModel:
         values = self.form.by_label[symbol].values
         return bool(min(values) <= self.form.typical[symbol] <= max(values))
 
-    def _price(self, is_added: bool) -> float:
-        """Of naming the column and the constant, and of the variance between the labels."""
+    def _price(self, symbol: int) -> float:
+        """Of naming the column and the constant, and of the variance between the labels.
+
+        Under an exponent by label all the curves cross where the base is 1, in whatever unit.
+        """
+        form = self.form
+        is_added = symbol < 0 or symbol in self.added
+        above = zip(form.groups, form.formula.codes[1:], strict=False)
+        is_exponent = not is_added and (symbol, op.POW) in above
         choice = np.log(len(self.problem.rules.labelled) * (self.costs[FITTED] + 1))
-        return float(PRIOR.feature + choice + PRIOR.term + is_added * PRIOR.constant)
+        price = PRIOR.feature + choice + PRIOR.term
+        return float(price + is_added * PRIOR.constant + is_exponent * PRIOR.misuse)
 
     def _by_label(self, column: int, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.rows.X[:, column].astype(np.intp) + 1, values)[1:]

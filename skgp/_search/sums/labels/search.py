@@ -7,6 +7,7 @@ taken off the target, the noise is smaller, and the search for sums can see a fi
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,12 +16,14 @@ from ...._engine.forms import Form
 from ...._engine.objective import Objective
 from ...._engine.rows import Rows
 from ...._engine.trees import Tree, renumbered
+from ...._inference.noise.variance import VarianceFunction
 from ...._kernels.pricing import PARAMETERS
 from ..archive import RULED_OUT, Archive
 from ..models import Models, Skeleton, linked
 from ..problem import Problem
 from ..report.finding import Finding
 from ..report.finishing import Finisher
+from ..reweighing import predicts_worse
 from ..schedule import Proposer, Schedule, Turn
 from ..structure import Structure, with_signs_folded
 from .lookups import has_lookups, without_lookups
@@ -33,6 +36,12 @@ _GENERATIONS = 5
 _WORK = 200_000
 # The precision of a constant that the template has by label, as a share of the estimated one.
 _UNPOOLED = 1e-9
+
+
+class _Close(NamedTuple):
+    mixed: MixedModel
+    # How far its score is behind that of the best formula without lookups.
+    lag: float
 
 
 @dataclass
@@ -50,6 +59,18 @@ class LabelSearch:
 
     def findings(self, archive: Archive) -> list[Finding]:
         """Each has for its score how far it is behind the archive's best."""
+        close = self._close(archive)
+        noise = close[0].mixed.problem.noise if close else archive.problem.noise
+        if self.noise == "auto" and noise.variance.power and close and close[0].lag < 0:
+            # The noise was read from one formula, and then favours the constants that it has.
+            even = archive.problem.under(noise=replace(noise, variance=VarianceFunction()))
+            plain = replace(self, noise="constant")._close(Archive(even, archive.models))
+            if plain and _needs_no_weights(plain[0].mixed, close[0].mixed):
+                close = plain
+        return [self._finished(*each) for each in close]
+
+    def _close(self, archive: Archive) -> list[_Close]:
+        """The likeliest mixed models, the best first."""
         problem = archive.problem
         shapes = self._without_tests(archive)
         score = shapes.results.score
@@ -77,7 +98,7 @@ class LabelSearch:
             mixed for mixed in found[:n_bases] if mixed.judged[0] <= found[0].judged[0] + RULED_OUT
         ]
         laws = (mixed for mixed in close if self.given or mixed.judged[1])
-        return [self._finished(mixed, mixed.judged[0] - to_beat) for mixed in laws]
+        return [_Close(mixed, mixed.judged[0] - to_beat) for mixed in laws]
 
     def _without_tests(self, archive: Archive) -> Archive:
         """The members without the terms that read labels, which a lookup does better."""
@@ -216,6 +237,26 @@ class LabelSearch:
             else:
                 keys.append(key)
         return np.pad(keys, (0, size - len(keys)), constant_values=-1)
+
+
+def _needs_no_weights(plain: MixedModel, weighted: MixedModel) -> bool:
+    """As in ``reweighed``: if it is the likelier with its noise, or predicts clearly better."""
+    rows = plain.problem.likelihood.objective.rows
+    squares = (np.array([weighted.left_out, plain.left_out]) / rows.unit) ** 2
+    is_likelier = _with_its_noise(plain) < _with_its_noise(weighted)
+    return is_likelier or predicts_worse(squares[0], squares[1], rows)
+
+
+def _with_its_noise(mixed: MixedModel) -> float:
+    """The score, with the deviance of its variance function for that of the weighted errors."""
+    noise = mixed.problem.noise
+    rows = mixed.problem.likelihood.objective.rows
+    outputs, *_ = mixed.local
+    errors = (rows.y - outputs) / rows.unit
+    assumed = mixed.rows.weights @ errors**2 * (rows.unit / mixed.rows.unit) ** 2
+    weights = replace(noise, variance=VarianceFunction()).weights(rows.weights, outputs)
+    deviance = noise.variance.deviance(outputs, errors * np.sqrt(weights))
+    return float(mixed.judged[0] - len(rows) * np.log(assumed) + deviance)
 
 
 def _distinct(found: list[MixedModel]) -> list[MixedModel]:
