@@ -49,6 +49,8 @@ _LARGEST_SAMPLE = 20_000
 # The same for a loss that must be called twice for each row.
 _OPAQUE_CHOSEN = 1_000
 _OPAQUE_OTHERS = 200
+# An exact formula hits a row to within so many times the rounding.
+_HIT = 1e3
 # A found formula with more parameters than these gets fewer steps, and less room for profiles.
 _FEW = 4
 # The most derivatives in one round of profiling, for a formula that was found and for a given one.
@@ -86,6 +88,8 @@ def fitted_model(
     A formula without a provenance was given, and is at its best fit already. ``follows_residuals``
     is for ``noise="auto"``. ``row_numbers`` are the rows' places in the user's table.
     """
+    if noise.outliers is not None:
+        return _exact_but_for_outliers(form, rows, loss, noise, row_numbers, provenance)
     is_found = provenance is not None
     is_chosen = provenance is None or provenance.is_chosen
     noise = replace(noise, has_sigma=rows.sigma is not None, has_sigma_X=rows.sigma_X is not None)
@@ -164,6 +168,33 @@ def fitted_model(
         is_found=is_found,
         is_constant=not used,
     )
+
+
+def _exact_but_for_outliers(
+    form: Form,
+    rows: Rows,
+    loss: Loss,
+    noise: NoiseModel,
+    row_numbers: np.ndarray,
+    provenance: Provenance | None,
+) -> FittedModel:
+    """A search hands over outliers only if its formula is exact on the other rows."""
+    (outputs,) = form.outputs(rows.X, form.values[None])
+    rounding = np.hypot(rows.rounding, 1e-12 * rows.y)
+    distances = np.abs(rows.y - outputs) / rounding
+    is_hit = distances <= _HIT
+    missed = np.argsort(-distances, kind="stable")[: np.count_nonzero(~is_hit)]
+    model = fitted_model(
+        form,
+        rows.take(np.flatnonzero(is_hit)),
+        loss,
+        noise.for_last_fit(),
+        row_numbers=row_numbers[is_hit],
+        provenance=provenance,
+    )
+    outliers = Outliers(row_numbers[missed], distances[missed]) if len(missed) else None
+    shown = replace(model.noise, outliers=outliers)
+    return replace(model, noises={"y": shown}, digests=digests_of(rows))
 
 
 def _linearised(

@@ -42,6 +42,7 @@ _VERDICTS = {
     ),
     "rivals": (*_UNDECIDED, "an alternative fits about as well, but predicts differently."),
     "pattern": (*_UNDECIDED, "no relation was found, but the residuals show a pattern."),
+    "idle": (*_UNDECIDED, "the fit is no closer than that of a constant."),
     "untested": (*_UNDECIDED, "there are too few rows to test the fit."),
     "unconfirmed": (*_UNDECIDED, "the search ended before it could confirm its choice."),
     "structure": (*_ROUGH, "the residuals are not just noise."),

@@ -39,7 +39,10 @@ def verdict(model: FittedModel, rivals: Rivals) -> Verdict:
     fit = model.diagnostics
     credible = credible_set(rivals.probabilities)
     varies = not model.is_constant
-    is_exact = fit.is_exact and fit.n_spare >= SPARE_IF_EXACT and model.is_concise
+    has_outliers = any(noise.outliers is not None for noise in model.noises.values())
+    is_exact = fit.is_exact and fit.n_spare >= SPARE_IF_EXACT and not has_outliers
+    # A formula can win by where it says that the noise is large, while its values say nothing.
+    is_idle = varies and fit.log_likelihood is not None and fit.explained <= 0
 
     def is_contested() -> bool:
         if varies:
@@ -58,6 +61,7 @@ def verdict(model: FittedModel, rivals: Rivals) -> Verdict:
         ("exact", "exact", lambda: is_exact),
         ("undecided", "rivals", is_contested),
         ("undecided", "pattern", lambda: fit.leaves_structure),
+        ("undecided", "idle", lambda: is_idle),
         ("law", "law", lambda: varies),
         ("none", "none", lambda: True),
     ]

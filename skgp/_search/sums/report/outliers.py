@@ -6,9 +6,11 @@ import numpy as np
 
 from ...._inference.noise.model import NoiseModel
 from ...._inference.noise.outliers import Outliers, find_outliers
+from ...._kernels.prior import PRIOR
 from ..archive import RULED_OUT, Archive
 from ..likelihood import Likelihood
 from ..models import Models
+from ..problem import Problem
 
 _RETUNING_STEPS = 8
 
@@ -24,6 +26,22 @@ def with_outliers_set_aside(archive: Archive) -> Archive:
         retuned = problem.tuned(models.take(archive.leaders), _RETUNING_STEPS)
         models = Models.concatenate([models, retuned])
     return Archive(problem, models)
+
+
+def where_exact(archive: Archive) -> Archive | None:
+    """Its best formula on the rows that are no outliers, if it is exact there and no constant."""
+    problem = archive.problem
+    outliers = problem.noise.outliers
+    objective = problem.likelihood.objective
+    skeleton = archive.models[archive.best]
+    # A template's problem cannot be derived for other rows.
+    is_sum = objective.loss.is_squares and type(problem) is Problem
+    if outliers is None or not (is_sum and archive.unexplained < PRIOR.near_a_law):
+        return None
+    rows = objective.rows.take(np.delete(np.arange(len(objective.rows)), outliers.rows))
+    clean = problem.derived(rows, problem.rules)
+    found = Archive(clean, clean.with_tuned([skeleton], _RETUNING_STEPS))
+    return found if found.is_exact and np.ptp(rows.y) > 0 else None
 
 
 def _noise_with_outliers(archive: Archive) -> NoiseModel:
