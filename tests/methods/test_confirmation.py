@@ -17,6 +17,7 @@ from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
 from skgp._search.sums.models import Skeleton
 from skgp._search.sums.proposers.neighbours import Neighbours
+from skgp._search.sums.report import conclusion
 from skgp._search.sums.schedule import Turn
 from tests.engine.reference import breeder, parse
 from tests.measurements.draws import in_most_draws
@@ -89,6 +90,26 @@ def test_a_pole_that_no_row_comes_near_is_allowed(rng):
     assert model.predict([[300, 303]]) == pytest.approx(100, rel=0.02)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("law", "noise"),
+    [("x0**5/x1**3", 0), ("(x0 - 1)/(x1 - 1)", 0), ("x0**2*x1/(x0 + 2*x1)", 0.01)],
+)
+def test_a_pole_among_the_rows_is_found(law, noise):
+    rng = np.random.default_rng(0)
+    X, new = rng.uniform(-3, 3, (2, 200, 3))
+    model = fitted(X, design([law], X, False)[:, 0] * rng.normal(1, noise, 200), generations=1)
+    errors = model.predict(new) / design([law], new, False)[:, 0] - 1
+    assert np.quantile(np.abs(errors), 0.95) < noise + 1e-9
+
+
+def test_heavy_tails_alone_earn_no_pole():
+    archive, tidier, turn = started(
+        "x0", X[:, 0] + np.random.default_rng(0).standard_cauchy(60) ** 3
+    )
+    assert confirmation.after_ratios(archive, tidier, "auto", turn) is archive
+
+
 def test_a_loose_fit_earns_no_pole():
     rng = np.random.default_rng(0)
     y = 1 / (X[:, 0] - 3.01)
@@ -116,6 +137,7 @@ def test_a_decay_far_from_zero_is_measured_from_its_origin(origin, noise):
     model = fitted(origin + t[:, None], y, generations=3)
     assert sorted(np.abs(list(model.constants_.values()))) == pytest.approx([0.4, 3], rel=0.03)
     assert str(abs(origin)) in str(model.expression_)
+    assert model.curve_ is None or model.curve_.name.startswith("exponential")
 
 
 def test_odd_numbers_and_coincidences_cost_more():
@@ -172,11 +194,47 @@ def test_many_labels_get_no_idle_lookup():
 
 
 @pytest.mark.slow
-def test_doubled_rows_among_exact_ones_are_named():
-    X = np.random.default_rng(0).uniform(1, 5, (300, 2))
-    y = X.prod(axis=1) * np.where(np.arange(300) % 30, 1, 2)
-    outliers = fitted(X, y, generations=2)._fitted_.noise.outliers
-    assert sorted(outliers.rows) == list(range(0, 300, 30))
+@pytest.mark.parametrize(("law", "slip"), [("x0*x1", 2), ("2.37*x1*exp(-0.4*x0)", 0.5)])
+def test_mistyped_rows_among_exact_ones_are_named_and_move_no_constant(law, slip):
+    X = np.random.default_rng(0).uniform(1, 5, (300, 3))
+    truth = design([law], X, False)[:, 0]
+    model = fitted(X, truth * np.where(np.arange(300) % 30, 1, slip), generations=2)
+    assert sorted(model._fitted_.noise.outliers.rows) == list(range(0, 300, 30))
+    assert model.predict(X) == pytest.approx(truth, rel=1e-9)
+    assert model.verdict_ == "law"
+
+
+@pytest.mark.parametrize(("small", "is_series"), [(1e-10, True), (1e-5, False)])
+def test_a_long_formula_that_creeps_to_rounding_is_a_series(small, is_series):
+    terms = ["x0*x1", "sin(x0*x2)*exp(x1/x2)"]
+    archive, *_ = started(terms[0], design(terms, X, False) @ [1, small])
+    archive.offer(archive.problem.packed([Skeleton(list(parse(*terms)), False)]), lambda: None)
+    assert archive.is_exact
+    assert conclusion._is_a_series(archive, archive.results.sizes[archive.best]) == is_series
+
+
+@pytest.mark.slow
+def test_a_taylor_series_is_not_called_exact():
+    u = X[:, 0] * X[:, 1] / X[:, 2]
+    model = fitted(X, X[:, 1] * np.tanh(3e-6 * u), generations=4)
+    assert "tanh" in str(model.expression_) or model.verdict_ != "exact"
+
+
+def test_an_exact_formula_keeps_no_intercept_of_dust():
+    X = np.random.default_rng(0).uniform(0.1, 10, (200, 3))
+    terms = ["x0", "exp(-0.53*x0)", "x0*exp(-0.15*x0)"]
+    archive, tidier, turn = started("x0", design(terms, X, False) @ [0.1, 2, -0.3], X)
+    archive.offer(archive.problem.packed([Skeleton(list(parse(*terms)), True)]), lambda: None)
+    after = confirmation.confirmed(archive, tidier, lambda _: [], turn).archive
+    assert after.is_exact
+    assert not after.models.has_intercept[after.results.is_exact].any()
+
+
+@in_most_draws
+def test_scatter_in_proportion_gives_a_pure_power(rng):
+    body = 10 ** rng.uniform(-2.3, 3.8, 60)
+    model = fitted(body[:, None], 9 * body**0.75 * rng.lognormal(0, 0.5, 60), generations=3)
+    assert model.curve_ is not None and model.curve_.name == "power_law"
 
 
 @pytest.mark.parametrize(("unexplained", "share"), [(0.8, 0.2), (0.25, 0.6), (0.1, 1.0)])

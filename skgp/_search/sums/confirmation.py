@@ -1,17 +1,21 @@
-"""Before a formula may be called a law: all its neighbours, and a second search from scratch."""
+"""Before a verdict: the plain ratios, the leaders' neighbours, and a second search from scratch."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..._engine.budget import OutOfTime
+import numpy as np
+
+from ..._engine.budget import OutOfTime, untimed
 from ..._kernels.prior import PRIOR
 from .algebra.tidying import Tidier
 from .archive import Archive
 from .models import Models
 from .problem import Problem
 from .proposers.neighbours import Neighbours
+from .proposers.ratios import LISTED_TURNS, Ratios
+from .reweighing import reweighed
 from .schedule import Proposer, Schedule, Turn
 
 _RESTARTS = 3
@@ -20,12 +24,47 @@ _SHORT = 8
 # A restart ends after so many generations without a gain. Scores this close are a tie.
 _PATIENCE = 4
 _TIE = 2.0
+_RETUNING_STEPS = 6
+_CONVERGING_STEPS = 30
 
 
 class Confirmation(NamedTuple):
     archive: Archive
     # False if the last restart still overturned the best formula.
     is_confirmed: bool
+
+
+def after_ratios(archive: Archive, tidier: Tidier, noise: str, turn: Turn) -> Archive:
+    """With any close law that linear algebra finds without the guard. ``noise`` is the parameter.
+
+    Among approximations the ratios get few turns. And no guarded formula comes close to a law
+    whose rows lie on both sides of a pole, so no edit of one leads there.
+    """
+    problem = archive.problem
+    objective = problem.likelihood.objective
+    ratios = Ratios(tidier)
+    if not (objective.loss.is_squares and ratios.suits(archive)) or _fits_most_rows(archive):
+        return archive
+    wider = Archive(_unguarded(problem), archive.models.take(np.unique([0, archive.best])))
+    found = []
+    with suppress(OutOfTime):
+        for number in range(LISTED_TURNS):
+            models = ratios.propose(wider, Turn(turn.breeder, turn.budget, number=number))
+            found += [models] * bool(len(models))
+            wider.offer(models, turn.budget.check_time)
+            if wider.is_exact:
+                break
+    if not found:
+        return archive
+    # The noise that was believed may be mostly the law that was missed.
+    anchored = reweighed(wider, noise, found)[1].problem
+    found += [anchored.tuned(models, _RETUNING_STEPS) for models in found]
+    if not _fits_most_rows(Archive(anchored, Models.concatenate(found))):
+        return archive
+    wider = Archive(anchored, Models.concatenate([archive.models, *found]))
+    guarded = Archive(replace(anchored, points=problem.points), wider.models)
+    best = wider if _has_earned_a_pole(wider, guarded) else guarded
+    return best if _fits_most_rows(best) else archive
 
 
 def confirmed(
@@ -38,8 +77,7 @@ def confirmed(
     if not archive.is_among_laws:
         return Confirmation(archive, True)
     problem = archive.problem
-    unguarded = replace(problem, points=replace(problem.points, engine=problem.engine.unguarded))
-    wider = Archive(unguarded, archive.models)
+    wider = Archive(_unguarded(problem), archive.models)
     neighbours = Neighbours(tidier)
     is_confirmed = True
     with suppress(OutOfTime):
@@ -49,16 +87,30 @@ def confirmed(
                 is_confirmed = True
                 break
             before = wider.results.score.min()
-            second = _restarted(unguarded, team(unguarded), turn, before)
+            second = _restarted(wider.problem, team(wider.problem), turn, before)
             wider.offer(second.models, turn.budget.check_time)
             _exhaust(neighbours, wider, turn)
             is_confirmed = wider.results.score.min() > before - _TIE
             if is_confirmed:
                 break
     guarded = Archive(problem, Models.concatenate([archive.models, wider.models]))
-    return Confirmation(
-        wider if _has_earned_a_pole(wider, guarded) else guarded, bool(is_confirmed)
-    )
+    best = wider if _has_earned_a_pole(wider, guarded) else guarded
+    return Confirmation(_without_idle_intercept(best), bool(is_confirmed))
+
+
+def _without_idle_intercept(archive: Archive) -> Archive:
+    """The code for approximations gives it away, so an exact formula could keep one of 1e-12."""
+    problem = archive.problem
+    skeleton = archive.models[archive.best]
+    if not (archive.is_exact and skeleton.has_intercept and skeleton.terms):
+        return archive
+    bare = problem.packed([skeleton._replace(has_intercept=False)])
+    bare = problem.tuned(bare, _CONVERGING_STEPS)
+    results = problem.assess(bare, untimed)
+    if not (results.is_exact[0] and results.score[0] < archive.results.score.min() + _TIE):
+        return archive
+    kept = np.flatnonzero(~(archive.results.is_exact & archive.models.has_intercept))
+    return Archive(problem, Models.concatenate([archive.models.take(kept), bare]))
 
 
 def _exhaust(neighbours: Neighbours, archive: Archive, turn: Turn) -> None:
@@ -78,6 +130,19 @@ def _restarted(problem: Problem, team: list[Proposer], turn: Turn, to_match: flo
         if archive.is_solved:
             break
     return archive
+
+
+def _unguarded(problem: Problem) -> Problem:
+    return replace(problem, points=replace(problem.points, engine=problem.engine.unguarded))
+
+
+def _fits_most_rows(archive: Archive) -> bool:
+    """Whether the best is a close law by medians. Under heavy tails a mere spike is by means."""
+    if not archive.results.is_law[archive.best]:
+        return False
+    y = archive.problem.likelihood.objective.rows.y
+    left = np.median(np.abs(y - archive.problem.values(archive.model(archive.best).sum)))
+    return bool(left < PRIOR.near_a_law**0.5 * np.median(np.abs(y - np.median(y))))
 
 
 def _has_earned_a_pole(unguarded: Archive, guarded: Archive) -> bool:

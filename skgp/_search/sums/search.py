@@ -18,7 +18,7 @@ from ..._losses import Loss, Squared
 from ..strategy import IslandStrategy, Others, Report
 from .algebra.tidying import Tidier
 from .archive import RULED_OUT, Archive
-from .confirmation import confirmed
+from .confirmation import after_ratios, confirmed
 from .constraints.rules import Rules
 from .curves.score import CurveScore
 from .errors_in_x import orthogonal, under_effective_variances
@@ -245,6 +245,8 @@ class SumSearch(IslandStrategy):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
         self.engine.buffers.clear()
+        if is_quick and not (kept or self.structure):
+            archive = after_ratios(archive, self.tidier, self.noise, turn)
         if is_quick and not kept:
             archive = self._past_outliers(archive, turn)
         is_confirmed = True
