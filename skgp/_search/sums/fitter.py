@@ -27,6 +27,8 @@ _WORTH_A_ROUND = 2.0
 _NEAR = 0.12
 # The kernel keeps the values of every node, which longer formulas on more rows have no room for.
 _MAX_VALUES = 1 << 22
+# From so many rows, fitting a term again takes longer than finding its copies.
+_MERGED_ROWS = 800
 
 
 class SumFit(NamedTuple):
@@ -46,14 +48,23 @@ class Fitter:
 
     def fit(self, models: Models, clock: Clock) -> SumFit:
         """On the working problem."""
+        models, places = self._merged(models)
         with self.points.columns(models.terms, clock) as columns:
             problem_of = models.has_intercept.astype(np.int64)
-            return SumFit(*self._solved(self._shared, problem_of, models, columns, False)[:2])
+            fits = self._solved(self._shared, problem_of, models, columns, False)
+        return SumFit(fits.errors[places], fits.weights[places])
 
     def refit(self, models: Models, clock: Clock, rounds: bool = True) -> SumFit:
         """With the sums; and unless ``rounds`` is off, with the weights of the lowest loss."""
+        models, places = self._merged(models)
         with self.points.columns(models.terms, clock) as columns:
-            return self._refitted(models, columns, rounds)
+            errors, weights, sums = self._refitted(models, columns, rounds)
+        return SumFit(errors[places], weights[places], np.asarray(sums)[places])
+
+    def _merged(self, models: Models) -> tuple[Models, np.ndarray | slice]:
+        """The kernel takes up each model where it parts from the one before. No result changes."""
+        is_worth = len(models) > 1 and len(self.points.X) >= _MERGED_ROWS
+        return models.merged() if is_worth else (models, slice(None))
 
     def _refitted(self, models: Models, outputs: np.ndarray, rounds: bool) -> SumFit:
         """IRLS: each round solves the working problem near each model's own sums."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -303,6 +304,22 @@ class Models:
         places = np.full(len(is_used), -1)
         places[used] = np.arange(len(used))
         return Models(self.terms.take(used), places[members], self.has_intercept[chosen])
+
+    def merged(self) -> tuple["Models", np.ndarray]:
+        """With one copy of each term, and sorted so that those which begin alike are neighbours.
+
+        Also the new place of each model.
+        """
+        terms = self.terms
+        nodes = np.column_stack([terms.codes, terms.consts])
+        text = nodes.tobytes()
+        spans = enumerate(pairwise((terms.offsets * 2 * nodes.itemsize).tolist()))
+        firsts: dict[bytes, int] = {}
+        originals = [firsts.setdefault(text[start:stop], i) for i, (start, stop) in spans]
+        members = np.array([*originals, -1])[self.members]
+        columns = members.T[(members >= 0).any(axis=0)]
+        order = np.lexsort([*columns[::-1], self.has_intercept])
+        return Models(terms, members, self.has_intercept).shared(order), order.argsort()
 
     def take(self, chosen: np.ndarray) -> "Models":
         return Models.gathered([(self, chosen)])
