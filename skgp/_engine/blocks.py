@@ -56,8 +56,9 @@ def factorised(
         crossed[:, :, j] = labelling.sums(local[:, :, j, None] * border)
     fitted = np.linalg.solve(normal, crossed) if n_local else crossed
     damped = (np.sqrt(local_damping)[..., None] * fitted).swapaxes(0, 1)
+    unexplained = border - _through(local, fitted, labelling.labels) if n_local else border
     left = [
-        (border - _through(local, fitted, labelling.labels)).swapaxes(0, 1),
+        unexplained.swapaxes(0, 1),
         damped.reshape(n_trials, n_labels * n_local, width),
         np.sqrt(border_damping)[..., None] * np.eye(width - 1, width),
     ]

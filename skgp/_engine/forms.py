@@ -3,12 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .. import _operators as op
 from ..expression._categories import Label, lookup, lookup_spans, reader_of
+from ..expression._evaluate import is_among
 from ..expression._formula import Formula
 from ..expression._names import spell, spell_label
 from ..expression._parse import parse
@@ -18,7 +20,6 @@ from ..expression._text import Text
 # The values that a node holds at once. More would fall out of the cache.
 _CHUNK = 1 << 15
 _DIFFERENCE_STEP = 1e-6
-_WITH_CONSTANT = op.LABEL, op.ENTRY
 
 
 class _NamedText(Text):
@@ -238,8 +239,13 @@ class Form:
             return np.float64(formula.consts[node]) if group < 0 else values[:, self.spans[group]]
         if code >= op.FIRST_PRIMITIVE:
             return self._call(code, arguments)
+        if code == op.LABEL:
+            return arguments[0]
+        if code == op.IN:
+            labels = takewhile(lambda at: formula.codes[at] == op.LABEL, reversed(range(node)))
+            return is_among(arguments[0], [formula.consts[at] for at in labels])
         operator = op.OPERATORS[code]
-        result = operator.function(*arguments, *[formula.consts[node]] * (code in _WITH_CONSTANT))
+        result = operator.function(*arguments, *[formula.consts[node]] * (code == op.ENTRY))
         if self.is_strict and (unmarked := operator.guards & ~formula.guards[node]):
             undefined = _where_guards_act(operator, unmarked, arguments)
             return np.where(undefined, np.nan, result) if np.any(undefined) else result

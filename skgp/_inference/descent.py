@@ -147,7 +147,16 @@ class _Descent:
         self.inner = inner
         self.is_local = (label_of[places[inner]] >= 0).T[:, None]
         self.labelling = Labelling(label_of[places].max(axis=0, initial=0), len(self.local))
-        self.border_at = np.nonzero(np.isin(places, self.border))
+        # A symbol without labels is a whole column of the border.
+        self.plain = [
+            symbol
+            for symbol, span in enumerate(form.spans)
+            if symbol not in form.by_label and moves[span.start]
+        ]
+        self.plain_columns = self.border.searchsorted(places[self.plain, 0])
+        scattered = np.setdiff1d(np.arange(len(places)), self.plain)
+        symbols, at = np.nonzero(np.isin(places[scattered], self.border))
+        self.border_at = scattered[symbols], at
         self.border_columns = self.border.searchsorted(places[self.border_at])
 
     def run(
@@ -271,14 +280,17 @@ class _Descent:
         jacobian[~np.isfinite(jacobian)] = 0.0
         local = jacobian[:, self.inner].transpose(2, 0, 1) * self.is_local
         border = np.zeros((residuals.shape[1], len(values), len(self.border) + 1))
+        border[..., self.plain_columns] = jacobian[:, self.plain].transpose(2, 0, 1)
         border[self.border_at[1], :, self.border_columns] = jacobian.T[self.border_at[::-1]]
         border[..., -1] = residuals = np.nan_to_num(residuals.T)
         shared = border[..., :-1]
         scales, downhill = np.zeros((2, *values.shape))
         top = np.abs(local).max(axis=0) + 1e-300
         scales[:, self.local] = (top * np.sqrt(sums((local / top) ** 2))).swapaxes(0, 1)
-        top = np.abs(shared).max(axis=0) + 1e-300
-        scales[:, self.border] = top * np.sqrt(((shared / top) ** 2).sum(axis=0))
+        sizes = np.abs(shared)
+        top = sizes.max(axis=0) + 1e-300
+        sizes /= top
+        scales[:, self.border] = top * np.sqrt(np.square(sizes, out=sizes).sum(axis=0))
         downhill[:, self.local] = sums(local * residuals[..., None]).swapaxes(0, 1)
         downhill[:, self.border] = np.einsum("ntq,nt->tq", shared, residuals)
         can_move = is_free & np.where(

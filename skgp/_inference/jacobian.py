@@ -241,6 +241,7 @@ def _lengths(matrix: np.ndarray) -> np.ndarray:
 
 def norms(vectors: np.ndarray) -> np.ndarray:
     """Along the last axis, with no square that could overflow."""
-    largest = np.abs(vectors).max(axis=-1, initial=0.0)
-    scaled = vectors / np.where(largest > 0, largest, 1.0)[..., None]
-    return largest * np.sqrt((scaled**2).sum(axis=-1))
+    sizes = np.abs(vectors, dtype=float)
+    largest = sizes.max(axis=-1, initial=0.0)
+    sizes /= np.where(largest > 0, largest, 1.0)[..., None]
+    return largest * np.sqrt(np.square(sizes, out=sizes).sum(axis=-1))

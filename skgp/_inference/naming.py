@@ -8,7 +8,7 @@ import numpy as np
 from .. import _operators as op
 from .._engine.forms import Form, children_of
 from ..expression._formula import Formula
-from .jacobian import Jacobian, jacobian_of, norms, span_of
+from .jacobian import OVERLAP, Jacobian, jacobian_of, norms, span_of
 
 
 def constant_names(n: int, taken: Collection[str]) -> tuple[str, ...]:
@@ -75,25 +75,27 @@ def without_redundant(form: Form, n_given: int, X: np.ndarray) -> tuple[Form, np
     stay, as for collinear features: so the features are also crossed at random.
     """
     crossed = np.vstack([X, np.random.default_rng(0).permuted(X, axis=0)])
-    symbol_of = form.symbol_of
-    kept = list(range(len(form.symbols)))
-    while True:
-        jacobian = jacobian_of(form, crossed, form.values)[1].of_fitted(form)
-        lengths = norms(jacobian.values.T)
-        scaled = jacobian.values / np.where(lengths, lengths, 1.0)
-        even = Jacobian(scaled, jacobian.places).weighted(1 / np.maximum(norms(scaled), 1e-300))
-        undetermined = span_of(even, form).undetermined
-        spare = [
-            symbol
-            for symbol in range(n_given, len(form.symbols))
-            if symbol not in form.by_label and lengths[symbol] and undetermined[form.spans[symbol]]
-        ]
-        if not spare:
-            return form, np.isin(symbol_of, kept)
+    jacobian = jacobian_of(form, crossed, form.values)[1].of_fitted(form)
+    lengths = norms(jacobian.values.T)
+    scaled = jacobian.values / np.where(lengths, lengths, 1.0)
+    even = Jacobian(scaled, jacobian.places).weighted(1 / np.maximum(norms(scaled), 1e-300))
+    null_space = span_of(even, form).null_space
+    places = {
+        symbol: form.spans[symbol].start
+        for symbol in range(n_given, len(form.symbols))
+        if symbol not in form.by_label and lengths[symbol]
+    }
+    held = []
+    while spare := [s for s, place in places.items() if norms(null_space[place]) > OVERLAP]:
         # The roundest, and of those the last.
-        held = min(reversed(spare), key=lambda symbol: len(f"{abs(form.typical[symbol]):.15g}"))
-        del kept[held]
-        form = _without_symbol(form, held, n_given)
+        held.append(min(reversed(spare), key=lambda s: len(f"{abs(form.typical[s]):.15g}")))
+        # Only the directions that leave it as it is stay open.
+        moved = null_space[places.pop(held[-1])]
+        null_space = null_space - np.outer(null_space @ moved, moved) / (moved @ moved)
+    is_kept = ~np.isin(form.symbol_of, held)
+    for symbol in sorted(held, reverse=True):
+        form = _without_symbol(form, symbol, n_given)
+    return form, is_kept
 
 
 def _without_symbol(form: Form, held: int, n_given: int) -> Form:

@@ -101,7 +101,7 @@ def _evaluate_chunk(
         elif code == op.LABEL:
             indices.append(consts[position])
         elif code == op.IN:
-            stack[-1] = _is_among(stack[-1], indices)
+            stack[-1] = is_among(stack[-1], indices)
             indices.clear()
         elif code == op.CONST:
             stack.append(consts[position])
@@ -119,7 +119,7 @@ def _evaluate_chunk(
     return stack[0]
 
 
-def _is_among(column: np.ndarray, indices: list[float]) -> np.ndarray:
+def is_among(column: np.ndarray, indices: list[float]) -> np.ndarray:
     """As the ``LABEL`` nodes and their ``IN``, at a byte for each row and label."""
     found = column == indices[0]
     for index in indices[1:]:
