@@ -56,7 +56,7 @@ def fit_form(
     )
     if rows.sigma_X is not None:
         # Those were equivalents of another curve.
-        return Fitted(orthogonal_fit(form, rows, bounds), noise, [])
+        return Fitted(orthogonal_fit(form, rows, bounds, is_given=True), noise, [])
     return Fitted(form, noise, equivalents)
 
 
