@@ -64,7 +64,10 @@ class Fitter:
     def _merged(self, models: Models) -> tuple[Models, np.ndarray | slice]:
         """The kernel takes up each model where it parts from the one before. No result changes."""
         is_worth = len(models) > 1 and len(self.points.X) >= _MERGED_ROWS
-        return models.merged() if is_worth else (models, slice(None))
+        # Variants share their parent's terms already.
+        if is_worth and np.count_nonzero(models.members >= 0) <= len(models.terms):
+            return models.merged()
+        return models, slice(None)
 
     def _refitted(self, models: Models, outputs: np.ndarray, rounds: bool) -> SumFit:
         """IRLS: each round solves the working problem near each model's own sums."""
