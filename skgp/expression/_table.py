@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -38,7 +39,11 @@ def as_frame(data: Any) -> nw.DataFrame[Any] | None:
 
 def column_names(frame: nw.DataFrame[Any]) -> tuple[str, ...] | None:
     """Return them if all are text."""
-    names = tuple(map(plain_text, frame.columns))
+    return text_names(frame.columns)
+
+
+def text_names(columns: Sequence[Any]) -> tuple[str, ...] | None:
+    names = tuple(map(plain_text, columns))
     return names if all(isinstance(name, str) for name in names) else None
 
 
@@ -72,16 +77,21 @@ class Table:
             dtype = object if isinstance(X, list | tuple) else None
             self._data = check_array(X, dtype=dtype, ensure_all_finite=False, input_name="X")
         self.frame: Any = self._data if self._is_frame else None
-        self.names = column_names(self._data) if self._is_frame else None
-        self.n_rows, self.n_columns = self._data.shape
-        self.dtypes = (
-            self._data.schema.dtypes() if self._is_frame else [self._data.dtype] * self.n_columns
-        )
         self._keys = self._data.columns if self._is_frame else []
+        self.names = text_names(self._keys) if self._is_frame else None
+        self.n_rows, self.n_columns = self._data.shape
+        self._dtypes: dict[int, Any] = {}
         self._factors: dict[int, _Factor] = {}
 
+    @cached_property
+    def schema(self) -> dict[Any, Any]:
+        """The type of each column of a frame. For all of them, this is the quicker way."""
+        schema = dict(self._data.schema)
+        self._dtypes = dict(enumerate(schema.values()))
+        return schema
+
     def is_numeric(self, column: int) -> bool:
-        dtype = self.dtypes[column]
+        dtype = self._dtype(column)
         if self._is_frame:
             return bool(dtype.is_numeric() or dtype == nw.Boolean)
         return dtype.kind in "biuf"
@@ -90,12 +100,12 @@ class Table:
         """Tell whether a column has a categorical type, or holds text."""
         if self.is_numeric(column):
             return False
-        if self._is_frame and self.dtypes[column] in (nw.Categorical, nw.Enum, nw.String):
+        if self._is_frame and self._dtype(column) in (nw.Categorical, nw.Enum, nw.String):
             return True
         return any(isinstance(value, str) for value in self._column(column))
 
     def has_categorical_type(self, column: int) -> bool:
-        return self._is_frame and self.dtypes[column] in (nw.Categorical, nw.Enum)
+        return self._is_frame and self._dtype(column) in (nw.Categorical, nw.Enum)
 
     def order(self, column: int) -> list[Label] | None:
         """Return the labels of an ordered category, from the lowest."""
@@ -124,7 +134,7 @@ class Table:
     def numbers(self, column: int) -> np.ndarray:
         """Return a column as floats, with NaN for a gap."""
         # Arrow's cast of a decimal can miss the nearest float, and so cross a threshold.
-        if self.is_numeric(column) and not isinstance(self.dtypes[column], nw.Decimal):
+        if self.is_numeric(column) and not isinstance(self._dtype(column), nw.Decimal):
             values = self._column(column)
             return _floats(values) if self._is_frame else np.asarray(values, float)
         factor = self._factor(column)
@@ -184,7 +194,7 @@ class Table:
 
     def ready_columns(self) -> list[int]:
         """Return those of a frame that every library turns into floats alike, many at a time."""
-        dtypes = enumerate(self.dtypes if self._is_frame else ())
+        dtypes = enumerate(self.schema.values() if self._is_frame else ())
         return [column for column, dtype in dtypes if isinstance(dtype, nw.Float64 | nw.Int64)]
 
     def name(self, column: int) -> Any:
@@ -209,6 +219,11 @@ class Table:
             raise ValueError(f"X lacks the columns {brief(absent)}, which the formula uses.")
         return {feature: positions[features[feature]] for feature in used}
 
+    def _dtype(self, column: int) -> Any:
+        if column not in self._dtypes:
+            self._dtypes[column] = self._column(column).dtype
+        return self._dtypes[column]
+
     def _column(self, column: int) -> Any:
         if self._is_frame:
             return self._data.get_column(self._keys[column])
@@ -216,7 +231,7 @@ class Table:
 
     def _factor(self, column: int) -> _Factor:
         if column not in self._factors:
-            dtype = self.dtypes[column]
+            dtype = self._dtype(column)
             if dtype.is_temporal() if self._is_frame else dtype.kind in "mM":
                 raise self.error(column, "holds dates or times. Turn it into numbers, such as days")
             try:

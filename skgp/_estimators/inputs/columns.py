@@ -23,7 +23,7 @@ def table_of(estimator: Any, X: Any, *, reset: bool) -> Table:
     table = X if isinstance(X, Table) else Table(X)
     if not table.n_rows:
         raise ValueError("X has no rows.")
-    check_names(estimator, table.frame, reset=reset)
+    check_names(estimator, table, reset=reset)
     check_count(estimator, table.n_columns, reset=reset)
     return table
 
@@ -79,7 +79,9 @@ def check_names(estimator: Any, X: Any, *, reset: bool) -> None:
 
 
 def _names_of(X: Any) -> tuple[str, ...]:
-    if (frame := as_frame(X)) is None:
+    if isinstance(X, Table) and X.names is not None:
+        return X.names
+    if (frame := X.frame if isinstance(X, Table) else as_frame(X)) is None:
         return ()
     names = column_names(frame)
     if names is None and any(isinstance(column, str) for column in frame.columns):

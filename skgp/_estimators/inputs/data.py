@@ -114,9 +114,9 @@ def _as_numbers(estimator: Any, X: Any, reset: bool, name: str) -> np.ndarray:
     """``X`` is a ``Table`` if it was a frame, here and below."""
     if isinstance(X, Table):
         # scikit-learn cannot convert the null of a decimal in pandas.
-        if nw.Decimal in X.dtypes:
+        if nw.Decimal in X.schema.values():
             return table_of(estimator, X, reset=reset).matrix({})
-        check_names(estimator, X.frame, reset=reset)
+        check_names(estimator, X, reset=reset)
         is_ready = 0 < len(X.ready_columns()) == X.n_columns
         X = X.frame.to_numpy() if is_ready else X.frame.to_native()
     else:
@@ -222,7 +222,7 @@ def _refuse_non_numbers(X: Any, name: str, allows_labels: bool = False) -> None:
         if holds_times(X):
             raise ValueError(f"{name} holds dates or durations{_first_of_times(X)}. {DATES_ADVICE}")
         return
-    for j, (column, dtype) in enumerate(zip(X.frame.columns, X.dtypes, strict=True)):
+    for j, (column, dtype) in enumerate(X.schema.items()):
         if X.is_numeric(j) or (allows_labels and dtype == nw.String):
             continue
         series = X.frame.get_column(column)
