@@ -96,13 +96,13 @@ class ColumnSpace(NamedTuple):
             left -= local @ (local.T @ table)
         return left
 
-    def overlap(self, columns: sparse.csr_matrix) -> float:
-        """The squared length of the columns' projection on this space."""
-        squares = np.square(columns.T @ self.basis[:, : self.n_shared]).sum()
+    def overlaps(self, columns: sparse.csr_matrix) -> np.ndarray:
+        """The squared length of each column's projection on this space."""
+        squares = np.square(columns.T @ self.basis[:, : self.n_shared]).sum(axis=1)
         if self.n_local:
             local = by_block(self.basis[:, self.n_shared :], self.row_blocks)
-            squares += (columns.T @ local).power(2).sum()
-        return float(squares)
+            squares += np.asarray((columns.T @ local).power(2).sum(axis=1)).ravel()
+        return squares
 
     def step(self, residuals: np.ndarray) -> np.ndarray:
         """The Gauss-Newton step."""

@@ -16,7 +16,7 @@ from .censored import CensoredFit
 from .covariance import Covariance, sandwich
 from .descent import converge
 from .digest import digests_of
-from .jacobian import norms
+from .jacobian import ColumnSpace, norms
 from .layout import layout_of
 from .linearised import LinearisedFit, is_rounding
 from .mixed import MixedFit
@@ -51,6 +51,8 @@ _OPAQUE_CHOSEN = 1_000
 _OPAQUE_OTHERS = 200
 # An exact formula hits a row to within so many times the rounding.
 _HIT = 1e3
+# A sample for constants by label has at least so many rows for each value.
+_ROWS_PER_VALUE = 25
 # A found formula with more parameters than these gets fewer steps, and less room for profiles.
 _FEW = 4
 # The most derivatives in one round of profiling, for a formula that was found and for a given one.
@@ -82,6 +84,7 @@ def fitted_model(
     follows_residuals: bool = False,
     bounds: np.ndarray | None = None,
     clusters: LabelColumns | None = None,
+    on_all_rows: bool = False,
 ) -> FittedModel:
     """``form`` holds the printed numbers, and any link. ``noise`` weights the rows.
 
@@ -96,8 +99,8 @@ def fitted_model(
     n_unnamed = max(0, provenance.n_counted - len(form.symbols)) if provenance else 0
     with np.errstate(all="ignore"):
         whole = _linearised(form, rows, loss.unlinked, noise, follows_residuals)
-        limit = _row_limit(loss, is_chosen) if is_found or loss.is_opaque else len(rows)
-        printed, seen, share, n_copies = _sampled(whole, limit)
+        limit = len(rows) if on_all_rows else _row_limit(whole, provenance)
+        printed, seen, share, n_copies, stands_for = _sampled(whole, limit)
         fit = _best_fit(printed, provenance, share == 1) if provenance else printed
         form = fit.form
         noise = fit.noise
@@ -107,12 +110,26 @@ def fitted_model(
         tested = fit if rows.sigma_X is None else with_set_values(fit, rows.X[seen])
         layout = layout_of(tested.rows)
         used = sorted({*form.formula.columns(), *(by.column for by in form.by_label.values())})
-        tests, correlation = _examined(tested, used, clusters and clusters.take(seen), provenance)
+        labels = clusters and clusters.take(seen)
+        tests, correlation = _examined(tested, used, labels, provenance, stands_for is not None)
+        if correlation is not None and stands_for is not None and is_chosen:
+            # A sample cannot tell how much the other rows would add.
+            return fitted_model(
+                whole.form,
+                rows,
+                loss,
+                whole.noise,
+                row_numbers=row_numbers,
+                provenance=provenance,
+                follows_residuals=follows_residuals,
+                clusters=clusters,
+                on_all_rows=True,
+            )
         shown = fit.with_components(_noise_shown(fit, correlation))
         if shown.has_sigma:
             tests |= against_sigma(shown.dispersion * fit.df, fit.df)
         covariance, hidden_noise = _covariance(
-            fit, shown.correlation, share, may_widen=is_found or follows_residuals
+            fit, shown.correlation, share, stands_for, may_widen=is_found or follows_residuals
         )
         covariance = fit.completed(covariance)
         calibration = calibration_of(fit, shown, covariance, printed.outputs, hidden_noise)
@@ -212,12 +229,17 @@ def _examined(
     used: list[int],
     clusters: LabelColumns | None,
     provenance: Provenance | None,
+    is_stratified: bool,
 ) -> tuple[FitTests, Correlation | None]:
     """The tests of fit, and the correlation that the residuals show."""
     if fit.df < 1 or fit.is_exact:
         return {}, None
     layout = layout_of(fit.rows)
     residuals = fit.homoscedastic_residuals
+    if is_stratified:
+        # The labels' values are not the sample's best, which would pass for an error of clusters.
+        values = residuals.span.projected_out(residuals.values[:, None])[:, 0]
+        residuals = residuals._replace(values=values)
     is_thorough = provenance is None or provenance.is_chosen
     shared = None
     if clusters and clusters.labels:
@@ -250,9 +272,15 @@ def _is_same_partition(clusters: np.ndarray, X: np.ndarray) -> bool:
     return bool(crossed.max() == clusters.max() == replicate_groups(X).max())
 
 
-def _row_limit(loss: Loss, is_chosen: bool) -> int:
-    if loss.is_opaque:
+def _row_limit(whole: LinearisedFit, provenance: Provenance | None) -> int:
+    is_chosen = provenance is None or provenance.is_chosen
+    is_opaque = whole.loss.is_opaque
+    if whole.form.by_label and (provenance is None or is_opaque or whole.trusts_noise):
+        return len(whole.rows)
+    if is_opaque:
         return _OPAQUE_CHOSEN if is_chosen else _OPAQUE_OTHERS
+    if provenance is None:
+        return len(whole.rows)
     return _ROWS_OF_CHOSEN if is_chosen else _ROWS_OF_OTHERS
 
 
@@ -262,19 +290,30 @@ class _Sample(NamedTuple):
     seen: np.ndarray
     share: float
     n_copies: int
+    # By row, the rows that it stands for, if the sample favours rare labels.
+    stands_for: np.ndarray | None
 
 
 def _sampled(whole: LinearisedFit, limit: int) -> _Sample:
     """A sample cannot stand for the rows if it hides all that the formula misses."""
     rows = whole.rows
-    size = len(rows) if whole.form.by_label or len(rows) <= limit else min(limit, _LARGEST_SAMPLE)
-    seen, sample = layout_of(rows).sample(rows, size)
+    size = len(rows) if len(rows) <= limit else min(limit, _LARGEST_SAMPLE)
+    columns = tuple(sorted({by.column for by in whole.form.by_label.values()}))
+    # By doubling, so that the formulas of a front share few samples.
+    while columns and size < _ROWS_PER_VALUE * len(whole.values):
+        size *= 2
+    stands_for = None
+    if columns and 2 * size < len(rows):
+        seen, sample, stands_for = layout_of(rows).stratified(rows, size, columns)
+    else:
+        seen, sample = layout_of(rows).sample(rows, len(rows) if columns else size)
     share = len(sample) / len(rows)
     n_copies = 0
     may_be_copies = not (whole.family.has_variance or whole.trusts_noise)
     if may_be_copies and (originals := layout_of(sample).originals) is not None:
         n_copies = len(sample) - len(originals)
         seen = seen[originals]
+        stands_for = None if stands_for is None else stands_for[originals]
         sample = layout_of(sample).without_copies(sample)
     fit = replace(whole, rows=sample)
     if share < 1 and fit.is_exact:
@@ -282,13 +321,14 @@ def _sampled(whole: LinearisedFit, limit: int) -> _Sample:
         roots = np.sqrt(whole.noise.weights(rows.weights, outputs))
         if not is_rounding((rows.y - outputs) * roots, rows.y, roots):
             return _sampled(whole, len(rows))
-    return _Sample(fit, seen, share, n_copies)
+    return _Sample(fit, seen, share, n_copies, stands_for if share < 1 else None)
 
 
 def _best_fit(printed: LinearisedFit, provenance: Provenance, has_all_rows: bool) -> LinearisedFit:
     """The search's own optimum, unless it held a round number or shrank a ridge term."""
     fit = printed
-    if fit.span.undetermined.any():
+    is_shared = ~np.isin(fit.form.symbol_of, list(fit.form.by_label))
+    if fit.span.undetermined[: len(is_shared)][is_shared].any():
         form, kept = without_redundant(fit.form, provenance.n_given, fit.rows.X)
         provenance = provenance._replace(unrounded=provenance.unrounded[kept])
         fit = replace(fit, form=form, values=form.values)
@@ -334,7 +374,11 @@ def _noise_shown(fit: LinearisedFit, correlation: Correlation | None) -> NoiseMo
 
 
 def _covariance(
-    fit: LinearisedFit, correlation: Correlation | None, share: float, may_widen: bool
+    fit: LinearisedFit,
+    correlation: Correlation | None,
+    share: float,
+    stands_for: np.ndarray | None,
+    may_widen: bool,
 ) -> tuple[Covariance, float]:
     """With the deviation of correlated noise over what the residuals show of it.
 
@@ -343,13 +387,22 @@ def _covariance(
     """
     span = fit.span
     deviations = np.nan_to_num(fit.meat_deviations / fit.residual_unit, posinf=0.0)
-    influences = span.basis * deviations[:, None]
-    top = float(np.abs(influences).max(initial=0.0)) or 1.0
     prior = fit.prior_deviation / fit.residual_unit
-    factor = sandwich(span, influences / top, influences / top, (prior / top) ** 2)
-    factor *= top * fit.residual_unit
+
+    def factor_of(span: ColumnSpace) -> np.ndarray:
+        influences = span.basis * deviations[:, None]
+        top = float(np.abs(influences).max(initial=0.0)) or 1.0
+        influences /= top
+        factor = sandwich(span, influences, influences, (prior / top) ** 2)
+        return factor * (top * fit.residual_unit)
+
     df = np.inf if fit.is_scale_known else fit.df
-    independent = Covariance.of(span, factor * np.sqrt(share), df)
+    factor = factor_of(span)
+    if stands_for is None:
+        independent = Covariance.of(span, factor * np.sqrt(share), df)
+    else:
+        of_table = fit.span_standing_for(stands_for)
+        independent = Covariance.of(of_table, factor_of(of_table), df)
     if correlation is None:
         return independent, 1.0
 

@@ -11,6 +11,9 @@ from .noise.replicates import replicate_groups
 # A table is sorted by its target if the steps one way are at most this share of the others.
 _SORTED = 0.05
 _MIN_COPIES = 5
+# A label that has so many rows gets at least this share of a sample's size.
+_OF_EACH_LABEL = 0.01
+_RAKINGS = 8
 
 
 class Layout:
@@ -21,6 +24,7 @@ class Layout:
         self.y = rows.y
         self._groups: dict[tuple[int, ...], np.ndarray] = {}
         self._samples: dict[int, tuple[np.ndarray, Rows]] = {}
+        self._strata: dict[tuple[int, tuple[int, ...]], tuple[np.ndarray, Rows, np.ndarray]] = {}
         self._distinct: Rows | None = None
         self._ranked: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
@@ -66,6 +70,31 @@ class Layout:
             seen = np.sort(np.random.default_rng(0).choice(len(rows), limit, replace=False))
             self._samples[limit] = seen, rows.take(seen)
         return self._samples[limit]
+
+    def stratified(
+        self, rows: Rows, limit: int, columns: tuple[int, ...]
+    ) -> tuple[np.ndarray, Rows, np.ndarray]:
+        """As ``sample``, with more rows of the rare labels of these columns.
+
+        Also the rows that each stands for, by which every label has the weight that it has in the
+        table: Deming and Stephan's raking.
+        """
+        if (limit, columns) not in self._strata:
+            labels = [np.nan_to_num(self.X[:, j] + 1).astype(np.intp) for j in columns]
+            is_seen = np.zeros(len(rows), bool)
+            is_seen[self._shuffle[:limit]] = True
+            for of_row in labels:
+                order = self._shuffle[np.argsort(of_row[self._shuffle], kind="stable")]
+                firsts = np.append(0, np.bincount(of_row).cumsum())[of_row[order]]
+                is_seen[order[np.arange(len(rows)) - firsts < _OF_EACH_LABEL * limit]] = True
+            seen = np.flatnonzero(is_seen)
+            totals = [np.bincount(of_row, rows.weights) for of_row in labels]
+            stands_for = np.ones(len(seen))
+            for of_row, total in [*zip(labels, totals, strict=True)] * _RAKINGS:
+                own = of_row[seen]
+                stands_for *= total[own] / np.bincount(own, rows.weights[seen] * stands_for)[own]
+            self._strata[limit, columns] = seen, rows.take(seen), stands_for
+        return self._strata[limit, columns]
 
     def replicate_groups(self, used: list[int]) -> np.ndarray:
         """Rows that agree in all the features; or, where none do, in those in use."""

@@ -397,6 +397,10 @@ class LinearisedFit:
             weights = self.noise.weights(weights, self.outputs)
         return self.family.log_likelihood(y, self.outputs, weights, self.repeats)
 
+    def span_standing_for(self, n_rows: np.ndarray) -> ColumnSpace:
+        """That of a table which has each row so many times."""
+        return self._span(self._working.roots * np.sqrt(n_rows))
+
     def at(self, values: np.ndarray) -> "LinearisedFit":
         return replace(self, values=values)
 

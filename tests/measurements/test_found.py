@@ -10,8 +10,10 @@ from scipy.optimize import curve_fit
 from skgp import Expression, FormulaRegressor, SymbolicRegressor
 from skgp._engine.rows import Rows
 from skgp._engine.trees import Tree
+from skgp._inference import last_fit
 from skgp._inference.last_fit import Provenance, fitted_model
 from skgp._inference.naming import named_form
+from skgp._inference.noise.clusters import LabelColumns
 from skgp._inference.noise.model import NoiseModel
 from skgp._losses import Squared
 from tests.common.test_stored import FIXTURES
@@ -70,6 +72,46 @@ def test_which_numbers_are_constants(text, named, values):
     found = described(text)
     assert found.form.text == named and not found.parameters.covariance.undetermined.any()
     assert values is None or found.parameters.values.tolist() == values
+
+
+def by_two_labels(shared_error=0.0, **settings):
+    """Labels of very unequal counts, under uneven weights."""
+    rng = np.random.default_rng(0)
+    n = 9_000
+    shares = 1 / np.arange(1, 21) ** 2
+    shop = rng.choice(20, n, p=shares / shares.sum())
+    X = np.column_stack([rng.uniform(5, 6, n), shop, rng.integers(3, size=n), np.arange(n) % 50])
+    shops = ", ".join(f"{i}: {i / 10}" for i in range(20))
+    text = f"x*lookup(plan, {{0: 1, 1: 2, 2: 3}}, 2.5) + lookup(shop, {{{shops}}}, 0.55)"
+    expression = Expression.parse(text, ["x", "shop", "plan", "day"])
+    formula = expression._formula
+    is_typical = np.isin(formula.consts, [2.5, 0.55])
+    form = named_form(formula, np.where(is_typical, np.arange(len(is_typical)), -1).tolist())
+    weights = rng.uniform(0.5, 2, n)
+    errors = rng.normal(size=n) / np.sqrt(weights)
+    errors += shared_error * np.resize(rng.normal(size=50), n)
+    return fitted_model(
+        form,
+        Rows(X, expression._predict(X) + errors, weights),
+        Squared(),
+        NoiseModel(),
+        row_numbers=np.arange(n),
+        provenance=Provenance(form.values, 0),
+        clusters=LabelColumns({3: X[:, 3]}) if shared_error else None,
+        **settings,
+    )
+
+
+def test_a_sample_gives_rare_and_common_labels_the_errors_of_the_whole_table(monkeypatch):
+    monkeypatch.setattr(last_fit, "_ROWS_OF_CHOSEN", 2_000)
+    sampled = by_two_labels()
+    whole = by_two_labels(on_all_rows=True)
+    assert sampled.diagnostics.n_seen < whole.diagnostics.n_seen / 3
+    assert sampled.diagnostics.n_rows == whole.diagnostics.n_rows
+    errors = [fit.parameters.covariance.standard_errors for fit in (sampled, whole)]
+    assert np.isfinite(errors).all()
+    assert_allclose(*errors, rtol=0.08)
+    assert by_two_labels(shared_error=1.0).diagnostics.n_seen == whole.diagnostics.n_seen
 
 
 def test_the_limits_of_clipping_are_no_constants():

@@ -152,8 +152,8 @@ def _anova(
         units = shapes / np.sqrt(np.where(is_new, squares, np.inf))[:, clusters]
         effects = sums(units * values)
         # What the formula's own parameters can do is no degree of freedom of the clusters.
-        absorbed = [residuals.span.overlap(by_block(unit[:, None], clusters)) for unit in units]
-        between = is_new.sum(axis=1) - np.array(absorbed)
+        absorbed = residuals.span.overlaps(by_block(units.T, clusters)).reshape(n_clusters, -1)
+        between = is_new.sum(axis=1) - absorbed.sum(axis=0)
         gains = (effects**2).sum(axis=1)
         ratios = gains / between / (np.maximum(values @ values - gains, 1e-300) / (df - between))
         is_testable = (between > 0.5) & (df - between > 0.5)
