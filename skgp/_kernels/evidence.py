@@ -5,8 +5,10 @@ and the wildness w, ``docs/architecture.md`` derives
 
     score = level + law + discount * min(ramp * reading, approximation - law + reading)
     law = misfit(E * sqrt(g) * n/(n - k) * (1 + w')) + (f - 1) * log(precision) + 2 * nats as a law
-    approximation = misfit(E * g * (1 + w)) + 2 * (entry fee + nats as an approximation)
+          + ramp * unearned
+    approximation = misfit(E * g * (1 + w)) + 2 * (entry fee + nats as an approximation) + unearned
     reading = n * log(1 + the share of the error that a reader would pay)
+    unearned = n * log(1 + what terms explain by one or two rows / E)
 
 The code for laws is Hansen and Yu's gMDL, from "Model Selection and the Principle of Minimum
 Description Length".
@@ -52,6 +54,8 @@ class Facts(NamedTuple):
     pure_error: float
     known_variance: float
     extra_variance: float
+    # From 0 to 1, how far a term can be asked to rest on more than two rows.
+    rows_to_spare: float = 0.0
 
 
 @inlined
@@ -134,6 +138,12 @@ def score_models(
         nats += PRIOR.no_relation * is_constant
         length = _misfit(facts, training, inflation * doubt, k) + digits + 2 * nats
 
+        # A close law may look as it likes.
+        ramp = (unexplained - PRIOR.near_a_law) / (PRIOR.loose_fit - PRIOR.near_a_law)
+        ramp = _between(ramp, 0.0, 1.0)
+        unearned = facts.effective_share * n * log1p(error[UNEARNED] / training)
+        length += ramp * facts.rows_to_spare * unearned
+
         if enough > 0:
             # Rows count for more where the signal is stronger than the noise.
             discount = enough * _between(1 / unexplained - 1, 1.0, PRIOR.strong_signal)
@@ -141,12 +151,11 @@ def score_models(
             nats = PRIOR.entry_fee + PRIOR.fee_per_decade * decades + cost[AS_APPROXIMATION]
             excess = max(cancelling / PRIOR.free_cancelling, 1.0)
             nats += log(excess)
-            saved = length - _misfit(facts, training, growth * (1 + wildness), k) - 2 * nats
-            share = cost[READING] + PRIOR.involved * log10(excess) + error[UNEARNED] / training
+            misfit = _misfit(facts, training, growth * (1 + wildness), k) + unearned
+            saved = length - misfit - 2 * nats
+            share = cost[READING] + PRIOR.involved * log10(excess)
             reading = facts.effective_share * n * log1p(share)
-            # A close law may look as it likes.
-            ramp = (unexplained - PRIOR.near_a_law) / (PRIOR.loose_fit - PRIOR.near_a_law)
-            length += min(discount, 1.0) * min(_between(ramp, 0.0, 1.0) * reading, reading - saved)
+            length += min(discount, 1.0) * min(ramp * reading, reading - saved)
             are_laws[model] = is_exact or not saved > 0
         if isfinite(level + length):
             scores[model] = level + length

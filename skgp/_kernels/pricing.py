@@ -80,8 +80,10 @@ def _are_copies(codes: np.ndarray, consts: np.ndarray, first: int, second: int, 
 
 
 @inlined
-def _is_unreadable(code: int, last: int, value: float, low: float, high: float) -> bool:
-    """Of an operator on an argument within these bounds. The node before it is ``last``."""
+def _is_unreadable(
+    code: int, last: int, value: float, low: float, high: float, n_values: float
+) -> bool:
+    """Its argument takes so many values within these bounds, and ``last`` is the node before."""
     if code >= op.FIRST_PRIMITIVE:
         return False
     if code == op.EXP:
@@ -89,7 +91,8 @@ def _is_unreadable(code: int, last: int, value: float, low: float, high: float) 
     if code == op.POW and (last != op.CONST or abs(value) > PRIOR.largest_exponent):
         return True
     if _IS_WAVE[code]:
-        return high - low < math.pi / 2
+        # With under two values to a period, it is a hash of them (Nyquist).
+        return not math.pi / 2 <= high - low <= math.pi * n_values
     is_absolute = code == op.SQRT and last == op.SQUARE
     return _IS_CLAMPED[code] or is_absolute or (_HAS_DOMAIN[code] and low < 0)
 
@@ -103,6 +106,7 @@ def price_terms(
     coincidence: float,
     box: np.ndarray,
     origins: np.ndarray,
+    n_values: np.ndarray,
     stack: np.ndarray,
     costs: np.ndarray,
     owners: np.ndarray,
@@ -137,8 +141,10 @@ def price_terms(
             kind = _FREE
             functions = 0.0
             bends = 0.0
+            distinct = 1.0
             if code < 0:
                 kind = _QUANTITY
+                distinct = n_values[~code]
                 low = box[~code, 0]
                 high = box[~code, 1]
                 first = offsets[term]
@@ -184,7 +190,8 @@ def price_terms(
                 tests = stack[top, 4] * (code != op.DIV) + stack[last, 4] * (last > top)
                 tests *= code != op.MUL
                 oddity += PRIOR.misuse * tests
-                is_odd = _is_unreadable(code, codes[node - 1], consts[node - 1], a0, a1)
+                distinct = stack[top, 6] * (stack[last, 6] if last > top else 1.0)
+                is_odd = _is_unreadable(code, codes[node - 1], consts[node - 1], a0, a1, distinct)
                 if code == op.DIV and codes[node - 1] == op.ADD:
                     is_odd = 0 <= stack[last, 0] < PRIOR.least_margin * stack[last, 1]
                 costs[term, READING] += PRIOR.unreadable * (is_odd or tests > 0)
@@ -215,6 +222,7 @@ def price_terms(
             stack[top, 3] = functions
             stack[top, 4] = code == op.LT or code == op.GT
             stack[top, 5] = bends
+            stack[top, 6] = distinct
             top += 1
         costs[term, READING] += PRIOR.involved * max(n_features - 2, 0)
         # A fitted frequency needs more digits the more cycles there are.

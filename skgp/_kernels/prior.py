@@ -64,6 +64,8 @@ class Prior(NamedTuple):
     # Cheap nodes fit only noise up to the first number of rows, and are safe from the second.
     few_rows: float = 60.0
     many_rows: float = 160.0
+    # Up to so many rows, any term rests on a few. From twice as many, that earns it nothing.
+    sparse_rows: float = 15.0
     # Each row past ``few_rows`` counts as often as the signal-to-noise ratio, up to this.
     strong_signal: float = 6.0
     # Terms may cancel each other by this factor in mean square before an approximation pays.

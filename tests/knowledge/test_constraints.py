@@ -109,8 +109,8 @@ def test_features_that_are_kept_apart_only_add_up(groups, allowed):
     for p, q in combinations("abc", 2):
         corners = [X.assign(**moved[list(names)]) for names in ("", p, q, p + q)]
         mixed = [
-            np.abs(np.dot([1, -1, -1, 1], [*map(entry.expression.predict, corners)])).max()
-            for entry in model.pareto_front_
+            np.abs(np.dot([1, -1, -1, 1], [*map(formula.predict, corners)])).max()
+            for formula in (entry.expression.without_limits() for entry in model.pareto_front_)
         ]
         assert max(mixed) < 1e-6 or p + q in allowed
         assert max(mixed) > 1 or p + q != "ac" or "ac" not in allowed

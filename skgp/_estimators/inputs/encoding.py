@@ -75,6 +75,7 @@ class Encoding:
         settings = {"extra_prices": self.prices, "tests": tests, "labelled": labelled}
         if self.are_lookups.any():
             settings["lookups"] = np.where(self.are_lookups, self.sources, -1)
+            settings["repeated"] = np.isin(self.sources, self.sources[self.are_lookups]) & ~self.are_lookups
         return settings | {"extra_nodes": self.column_sizes - 1}
 
     def rows(self, rows: Rows) -> Rows:

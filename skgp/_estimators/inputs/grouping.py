@@ -66,7 +66,7 @@ def choose_encoding(
             offsets = effects[j].offsets
             # Two labels need only a test.
             if np.count_nonzero(offsets.information) > 2 and offsets.gain > _LEAST_GAIN:
-                key = j, (~number,)
+                key: Test = j, (~number,)
                 candidates[key] = Tree(*lookup(j, 0.0, _short(offsets.effects))), offsets.optimism
                 merits[key] = offsets.gain + offsets.optimism
             for labels, price in _groups(effects[j], len(X), max_size // 3):

@@ -238,6 +238,7 @@ class BaseSums(ExplainMixin, BaseSearch):
             alphabet=common["breeder"].alphabet,
             box=split.training.box,
             n_rows=len(rows),
+            n_values=1.0 + np.count_nonzero(np.diff(np.sort(rows.X, axis=0), axis=0), axis=0),
             max_size=max(1, size_limit - CLIPPING_NODES * bool(objective.limits)),
             room_for_ridge=(MAX_FORMULA_SIZE - size_limit) * (self.max_size == "auto"),
             readable_size=READABLE_SIZE if self.max_size == "auto" else np.inf,

@@ -13,6 +13,7 @@ from ..._inference.noise.families import family_of
 from ..._inference.noise.model import NoiseModel
 from ..._inference.noise.replicates import pure_error, replicate_groups
 from ..._kernels.evidence import Facts
+from ..._kernels.prior import PRIOR
 from ..._losses import Working
 
 _GROUP_STEPS = 10
@@ -210,6 +211,7 @@ class Likelihood:
             else 0.0,
             known_variance=known,
             extra_variance=self.noise.extra_variance * rows.variance,
+            rows_to_spare=float(np.clip(n_groups / PRIOR.sparse_rows - 1, 0, 1)),
         )
 
 

@@ -145,7 +145,10 @@ def _options(models: Models, kind: str, trial: Problem) -> list[_Option]:
             kind, rows.y, fitted, weighted := errors * rows.weights**0.5
         )
         # What a weak fit leaves is mostly signal that is yet to be found.
-        if kind == "auto" and results.unexplained[index] > PRIOR.weak_fit:
+        is_weak = rows.weights @ seen**2 > PRIOR.weak_fit * rows.variance
+        if kind == "auto" and is_weak and len(rows) >= PRIOR.many_rows:
+            variance = VarianceFunction()
+        elif kind == "auto" and is_weak:
             gain = VarianceFunction().deviance(fitted, weighted) - variance.deviance(
                 fitted, weighted
             )

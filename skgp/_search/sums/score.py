@@ -51,11 +51,20 @@ class DescriptionLength:
         rules = self.rules
         costs = np.empty((len(terms), N_COSTS))
         owners, holders = np.empty((2, len(terms.codes)), np.int64)
-        stack = np.empty((terms.sizes.max(initial=0) + 1, 6))
+        stack = np.empty((terms.sizes.max(initial=0) + 1, 7))
         # Known units leave no coincidence to guess at.
-        prices = self._prices, PRIOR.coincidence * (rules.units is None), rules.box, rules.origins
+        prices = self._prices, PRIOR.coincidence * (rules.units is None)
+        columns = rules.box, rules.origins, self._n_values
         price_terms(
-            terms.codes, terms.consts, terms.offsets, *prices, stack, costs, owners, holders
+            terms.codes,
+            terms.consts,
+            terms.offsets,
+            *prices,
+            *columns,
+            stack,
+            costs,
+            owners,
+            holders,
         )
         if rules.units is not None:
             rules.units.charge(terms, costs, owners, holders)
@@ -97,6 +106,11 @@ class DescriptionLength:
     def _for_intercept(self) -> np.ndarray:
         units = self.rules.units
         return np.array([PRIOR.constant, 0, 1, 1, units is not None and units.has_dimension, 0])
+
+    @cached_property
+    def _n_values(self) -> np.ndarray:
+        rules = self.rules
+        return np.full(len(rules.box), np.inf) if rules.n_values is None else rules.n_values
 
     @cached_property
     def _node(self) -> float:

@@ -42,6 +42,8 @@ class Rules:
     ridge: RidgeTerm | None = None
     # Nodes beyond these must earn their length.
     readable_size: float = np.inf
+    # How many distinct values each column has, if that is known.
+    n_values: np.ndarray | None = None
     # Where columns stand for small formulas, such as a test of a category: the nodes that each has
     # beyond one, and the nats that it costs beyond the choice of a feature.
     extra_nodes: np.ndarray | None = None
@@ -50,6 +52,8 @@ class Rules:
     tests: np.ndarray | None = None
     # For a lookup, which holds an offset for each label, the column of those labels; or else -1.
     lookups: np.ndarray | None = None
+    # Which tests are of a category that has a lookup.
+    repeated: np.ndarray | None = None
     # The columns that hold the indices of labels, with how many there are. No term has them.
     labelled: Mapping[int, int] = field(default_factory=dict)
     # For each column: 1 if the formula may never fall along it, -1 if it may never rise, or 0.
@@ -59,7 +63,15 @@ class Rules:
 
     def for_columns(self, columns: np.ndarray) -> "Rules":
         """For a search that sees only these, and whose sums give something else than the target."""
-        per_column = "box", "extra_nodes", "extra_prices", "tests", "lookups"
+        per_column = (
+            "box",
+            "n_values",
+            "extra_nodes",
+            "extra_prices",
+            "tests",
+            "lookups",
+            "repeated",
+        )
         selected = {n: a[columns] for n in per_column if (a := getattr(self, n)) is not None}
         return replace(
             self,
@@ -79,7 +91,14 @@ class Rules:
         units = self.units
         interactions = self.interactions
         size = self.tree_sizes(Trees.pack([ridge.sum]))[0]
-        added = {"extra_prices": 0.0, "tests": False, "lookups": -1, "directions": 1.0}
+        added = {
+            "n_values": np.inf,
+            "extra_prices": 0.0,
+            "tests": False,
+            "lookups": -1,
+            "repeated": False,
+            "directions": 1.0,
+        }
         extended: dict[str, Any] = {
             n: np.append(a, v) for n, v in added.items() if (a := getattr(self, n)) is not None
         }
@@ -116,8 +135,10 @@ class Rules:
 
     @property
     def ridge_features(self) -> np.ndarray:
-        """A lookup has seen the target, which a ridge term's left-out error would not show."""
-        return self.features[~self.are_lookups[self.features]]
+        """Without the tests of a category that has a lookup, which says all that they do."""
+        return (
+            self.features if self.repeated is None else self.features[~self.repeated[self.features]]
+        )
 
     @cached_property
     def origins(self) -> np.ndarray:
@@ -134,6 +155,9 @@ class Rules:
         """What a term may hold, beside features."""
         constant = [op.CONST] if self.alphabet.p_constant > 0 else []
         return frozenset(self.alphabet.functions.tolist() + constant)
+
+    def has_lookups(self, tree: Tree) -> bool:
+        return bool(self.are_lookups[~tree.codes[tree.codes < 0]].any())
 
     def allow(self, *codes: int) -> bool:
         return self.codes.issuperset(codes)

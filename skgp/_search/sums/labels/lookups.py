@@ -55,18 +55,14 @@ class _Summand:
         return multiplied(self.factors)
 
 
-def has_lookups(tree: Tree, rules: Rules) -> bool:
-    return bool(rules.are_lookups[~tree.codes[tree.codes < 0]].any())
-
-
 def without_lookups(skeleton: Skeleton, rules: Rules) -> Skeleton:
     """The other factors of its terms."""
     shapes = {}
     has_intercept = skeleton.has_intercept
     for term in skeleton.terms:
         factors = [term]
-        if has_lookups(term, rules):
-            factors = [factor for factor in factors_of(term) if not has_lookups(factor, rules)]
+        if rules.has_lookups(term):
+            factors = [factor for factor in factors_of(term) if not rules.has_lookups(factor)]
         shape = multiplied(factors)
         if shape.codes.min() < 0:
             shapes[shape.codes.tobytes(), shape.consts.tobytes()] = shape
@@ -79,7 +75,7 @@ def with_lookups_fitted(finding: Finding, finisher: Finisher, refits: bool = Tru
     """With its lookups written out, and their weights taken in."""
     rules = finisher.problem.rules
     tree = finding.tree
-    if not has_lookups(tree, rules):
+    if not rules.has_lookups(tree):
         return finding
     total = tree.between(0, tree.size - (rules.link is not None))
     rows = finisher.weighted_rows(tree, finding.noise) if refits else finisher.training

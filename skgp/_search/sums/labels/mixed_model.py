@@ -58,6 +58,7 @@ class MixedModel:
     precisions: Mapping[int, float]
     # The new constants, whose typical value stays 1 or 0 while that is among the labels' values.
     added: frozenset[int] = frozenset()
+    has_intercept: bool = True
 
     @classmethod
     def of(
@@ -128,7 +129,9 @@ class MixedModel:
         # Leaving a row out costs the shared form what it did before.
         growth = np.fmax(self.errors[LEFT_OUT] / self.errors[TRAINING], 1)
         errors[0, [TRAINING, LEFT_OUT]] = error, error * growth
-        score, is_law = problem.score(likelihood.facts, errors, costs[None], np.ones(1, bool))
+        score, is_law = problem.score(
+            likelihood.facts, errors, costs[None], np.array([self.has_intercept])
+        )
         return float(score[0]) if self._is_allowed() else np.inf, bool(is_law[0])
 
     @cached_property
@@ -176,6 +179,7 @@ class MixedModel:
         _, symbol, column, precision = effect
         form = self.form
         added = self.added
+        has_intercept = self.has_intercept or symbol == SHIFT
         if symbol < 0:
             start, code = (1.0, op.MUL) if symbol == SCALE else (0.0, op.ADD)
             symbol = len(form.symbols)
@@ -191,7 +195,11 @@ class MixedModel:
         lookup = ByLabel(column, tuple(range(n_labels)), (float(form.typical[symbol]),) * n_labels)
         form = replace(form, by_label=dict(sorted({**form.by_label, symbol: lookup}.items())))
         return replace(
-            self, form=form, precisions={**self.precisions, symbol: precision}, added=added
+            self,
+            form=form,
+            precisions={**self.precisions, symbol: precision},
+            added=added,
+            has_intercept=has_intercept,
         )
 
     def fitted(

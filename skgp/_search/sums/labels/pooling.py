@@ -17,7 +17,8 @@ class Pooled(NamedTuple):
     # Of each effect, in units of the noise's: that of the prior, and what its rows add.
     precision: float
     information: np.ndarray
-    # In deviance: the gain in marginal likelihood; and what the effects gain beyond that by chance.
+    # In deviance: the gain in marginal likelihood; and how much more a multiple of the effects
+    # seems to gain on these same rows.
     gain: float
     optimism: float
 
@@ -44,5 +45,8 @@ def pooled(
     best = gains.argmax()
     precision = float(precisions[best, 0])
     effects = pulls / (information + precision)
-    penalty = len(weights) * precision * (effects @ effects) / (squares * left[best])
-    return Pooled(effects, precision, information, float(gains[best]), float(occam[best] + penalty))
+    rescaled = (effects @ pulls) ** 2 / (effects**2 @ information + 1e-300) / squares
+    apparent = -len(weights) * np.log(max(1 - rescaled, 1e-12))
+    return Pooled(
+        effects, precision, information, float(gains[best]), float(apparent - gains[best])
+    )

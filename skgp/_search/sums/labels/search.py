@@ -26,7 +26,7 @@ from ..report.finishing import Finisher
 from ..reweighing import predicts_worse
 from ..schedule import Proposer, Schedule, Turn
 from ..structure import Structure, with_signs_folded
-from .lookups import has_lookups, without_lookups
+from .lookups import without_lookups
 from .mixed_model import MixedModel, tree_of
 
 _N_BASES = 5
@@ -124,7 +124,7 @@ class LabelSearch:
         for archive, most in zip(archives, (n_bases, 1), strict=False):
             shorter = archive.leaders[-2::-1][: most // 2]
             for index in dict.fromkeys([*archive.rivals(most, 2 * RULED_OUT), *shorter]):
-                is_fixed = any(has_lookups(t, archive.rules) for t in archive.models[index].terms)
+                is_fixed = any(map(archive.rules.has_lookups, archive.models[index].terms))
                 if not (is_fixed or archive.rules.in_ridge_term(archive.models)[index]):
                     found.append(self._with_random_effects(self._base(problem, archive, index)))
         return _distinct([mixed for mixed in found if mixed.precisions])
@@ -140,9 +140,10 @@ class LabelSearch:
         tree, numbers = written.numbered if self.structure else (tree, problem.score.numbered(tree))
         numbers = renumbered(numbers)
         numbers = np.zeros(1, np.int64) if tree.size == 1 else numbers
-        return MixedModel.of(
+        mixed = MixedModel.of(
             problem, tree, numbers, problem.costs(alone)[0], problem.errors(alone)[0]
         )
+        return replace(mixed, has_intercept=bool(self.structure or alone.has_intercept[0]))
 
     def _with_random_effects(self, mixed: MixedModel) -> MixedModel:
         for symbol, column in self.given.items():

@@ -96,7 +96,7 @@ def _with_a_feature_held(model: SumModel, problem: Problem) -> Iterator[Cut]:
     """With one leaf at its mean."""
     terms, has_intercept = model.skeleton
     for position, term in enumerate(terms):
-        leaves = np.flatnonzero(term.codes < 0)
+        leaves = np.flatnonzero(term.codes < 0).tolist()
         for leaf in leaves if len(leaves) > 1 else ():
             held = Tree.node(op.CONST, problem.rows.X[:, ~term.codes[leaf]].mean())
             cut = Tree.joined(term.between(0, leaf), held, term.between(leaf + 1, None))

@@ -1,8 +1,8 @@
-"""One term in the place of all that a model does with two features: a function of an index.
+"""One term in the place of all that a model does with a feature or two: a function of an index.
 
-The index is a plane, or a product about fitted origins, which is what a plain product becomes
-once its features are centred. A sum can only imitate such a surface, with many terms, and no single
-edit leads from those to it. This is a step of Friedman and Stuetzle's *Projection Pursuit
+The index of two is a plane, or a product about fitted origins, which is what a plain product
+becomes once its features are centred. A sum can only imitate such a surface, with many terms, and
+no single edit leads from those to it. This is a step of Friedman and Stuetzle's *Projection Pursuit
 Regression*, with the function taken from a short list.
 """
 
@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .... import _operators as op
-from ...._engine.rows import Rows
 from ...._engine.trees import Trees
 from ...._kernels.prior import PRIOR
 from ..archive import Archive
@@ -21,35 +20,46 @@ from .halving import halved, on_few_rows
 
 # Successive halving: the models that each round tunes, and its steps.
 _ROUNDS = (24, 4), (6, 8), (3, 8)
-# The members this close to the best in score say which features matter.
+# A parent is any member this close to the best in score.
 _CLOSE = 30.0
+_P_ONE_FEATURE = 0.35
 _P_ANY_FEATURE = 0.15
+# The chance that the parent's terms in those features stay.
 _P_KEEPING = 0.25
-# In postfix. The letters a to d are numbers.
-_PLANE = "a x mul b y mul add d add"
-_PRODUCT = "c x mul a add y b add mul d add"
 
 
 class _Form(NamedTuple):
-    index: str
-    function: str
+    # In postfix. The index is a*x + b*y + d, with c*x*y if the form has a c; or else a*(x + e).
+    text: str
     n_starts: int
     # The most that the index's standard deviation starts at.
-    steepness: float
+    steepness: float = 3.0
 
 
-_FORMS = (
-    _Form(_PRODUCT, "sin", 900, 4.0),
-    _Form(_PLANE, "sin", 100, 4.0),
-    _Form(_PRODUCT, "tanh", 60, 3.0),
-    _Form(_PLANE, "tanh", 30, 3.0),
-    _Form(_PLANE, "square neg exp", 60, 2.0),
-    _Form(_PLANE, "0 max", 30, 1.0),
+_PLANE = "a x mul b y mul add d add"
+_PRODUCT = "c x mul a add y b add mul d add"
+_OF_TWO = (
+    _Form(f"{_PRODUCT} sin", 900, 4.0),
+    _Form(f"{_PLANE} sin", 100, 4.0),
+    _Form(f"{_PRODUCT} tanh", 60),
+    _Form(f"{_PLANE} tanh", 30),
+    _Form(f"{_PLANE} square -1 mul exp", 60, 2.0),
+    _Form(f"{_PLANE} 0 max", 30),
+)
+_OF_ONE = (
+    _Form("x", 1),
+    _Form("x square", 1),
+    _Form("x log", 1),
+    _Form("x e add square", 2),
+    _Form("a x mul exp", 4, 1.5),
+    _Form("x knot max", 4),
+    _Form("x knot min", 4),
+    _Form("x e add a mul tanh", 4),
 )
 
 
 class Surfaces(Proposer):
-    shares = 0.2, 0.3
+    shares = 0.25, 0.3
 
     def suits(self, archive: Archive) -> bool:
         rules = archive.rules
@@ -62,31 +72,37 @@ class Surfaces(Proposer):
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
         whole = archive.problem
+        rules = whole.rules
         rng = turn.rng()
         budget = turn.budget
-        turn.count(2)
+        is_pair = rng.random() > _P_ONE_FEATURE
+        turn.count(1 + is_pair)
         turn.count(0.3, len(whole.rows))
         problem = on_few_rows(whole, rng)
         score = archive.results.score
-        parent = archive.models[rng.choice(np.flatnonzero(score < score.min() + _CLOSE))]
-        pair = _pair(archive, rng)
-        keeps_all = rng.random() < _P_KEEPING
-        kept = [t for t in parent.terms if keeps_all or not np.isin(~pair, t.codes).any()]
-        base = problem.packed([Skeleton(kept[: problem.rules.max_terms - 1], True)])
-        families = [_starts(form, pair, problem.rows, rng) for form in _FORMS]
-        families = [f for f in families if problem.rules.allow(*f[0].codes[f[0].codes > 0])]
-        if not families:
+        parent = archive.models[rng.choice(np.flatnonzero(score <= score.min() + _CLOSE))]
+        features = _pair(archive, rng) if is_pair else _one(archive, parent, rng)
+        keeps_all = is_pair and rng.random() < _P_KEEPING
+        kept = [t for t in parent.terms if keeps_all or not np.isin(~features, t.codes).any()]
+        base = problem.packed([Skeleton(kept[: rules.max_terms - 1], True)])
+        forms = _OF_TWO if is_pair else _OF_ONE
+        families = [_starts(form, features, problem.rows.X[:, features], rng) for form in forms]
+        allowed = [trees for trees in families if rules.allow(*trees[0].codes[trees[0].codes > 0])]
+        starts = base.with_each(Trees.concatenate([Trees.pack([]), *allowed]))
+        if not (n_starts := budget.affordable(len(starts))):
             return whole.packed([])
-        starts = base.with_each(Trees.concatenate(families))
-        starts = starts.only(np.arange(budget.affordable(len(starts))))
-        if not len(starts):
-            return whole.packed([])
-        screen = problem.screen(starts, budget.check_time)[0]
+        screen = problem.screen(starts.only(np.arange(n_starts)), budget.check_time)[0]
         budget.charge(screen * np.nan)
         chosen = np.argsort(screen, kind="stable")[: _ROUNDS[0][0]]
-        return whole.tuned(
-            whole.packed(list(halved(problem, starts.take(chosen), _ROUNDS, budget))), 4
-        )
+        found = halved(problem, starts.take(chosen), _ROUNDS, budget)
+        return whole.tuned(whole.packed(list(found)), 4)
+
+
+def _one(archive: Archive, parent: Skeleton, rng: np.random.Generator) -> np.ndarray:
+    """By the nodes of the parent's terms that hold it."""
+    features = archive.rules.numbers
+    uses = sum((t.size * np.isin(~features, t.codes) for t in parent.terms), 0.0 * features)
+    return rng.choice(features, 1, p=_chances(np.sqrt(uses)))
 
 
 def _pair(archive: Archive, rng: np.random.Generator) -> np.ndarray:
@@ -94,10 +110,9 @@ def _pair(archive: Archive, rng: np.random.Generator) -> np.ndarray:
     features = archive.rules.numbers
     terms = archive.models.terms
     leaves = np.flatnonzero(np.isin(~terms.codes, features))
+    owners = terms.offsets.searchsorted(leaves, "right") - 1
     holds = np.zeros((len(terms), len(features)))
-    holds[
-        terms.offsets.searchsorted(leaves, "right") - 1, features.searchsorted(~terms.codes[leaves])
-    ] = 1
+    holds[owners, features.searchsorted(~terms.codes[leaves])] = 1
     chances = _chances(holds.sum(axis=0))
     first = rng.choice(len(features), p=chances)
     if (together := holds[:, first] @ holds * (np.arange(len(features)) != first)).any():
@@ -111,35 +126,50 @@ def _chances(uses: np.ndarray) -> np.ndarray:
     return chances / chances.sum()
 
 
-def _starts(form: _Form, pair: np.ndarray, rows: Rows, rng: np.random.Generator) -> Trees:
+def _starts(form: _Form, features: np.ndarray, X: np.ndarray, rng: np.random.Generator) -> Trees:
+    words = form.text.split()
+    numbers = _numbers(form, X, "c" in words, rng)
+    if "sin" in words:
+        numbers["d"] %= np.pi
+    leaves = dict(zip("xy", ~features, strict=False))
+    codes = np.array([leaves.get(word, op.CODES.get(word, op.CONST)) for word in words], np.int32)
+    consts = np.zeros((form.n_starts, len(words)))
+    for place in np.flatnonzero(codes == op.CONST):
+        word = words[place]
+        consts[:, place] = numbers[word] if word in numbers else float(word)
+    sizes = np.full(form.n_starts, len(words))
+    return Trees.sized(np.tile(codes, form.n_starts), consts.ravel(), sizes)
+
+
+def _numbers(
+    form: _Form, X: np.ndarray, has_product: bool, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Of indices ``p*u + q*v + r*u*v`` in the standardised features, each 0 at some row."""
     n = form.n_starts
-    X = rows.X[:, pair]
-    (mx, my), (sx, sy) = X.mean(axis=0), X.std(axis=0)
-    u, v = ((X - [mx, my]) / [sx, sy]).T
-    columns = np.nan_to_num([u, v, u * v * (form.index == _PRODUCT)])
+    # By the range first, so that no square overflows.
+    ranges = np.ptp(X, axis=0)
+    means = X.mean(axis=0)
+    deviations = (X / ranges).std(axis=0) * ranges
+    zeros = rng.integers(len(X), size=n)
+    steepness = form.steepness * rng.uniform(0.15, 1, n)
+    if X.shape[1] == 1:
+        knots = X[zeros, 0] * (1 + 1e-9)
+        return {"a": steepness * rng.choice([-1, 1], n) / deviations, "e": -knots, "knot": knots}
+    u, v = ((X - means) / deviations).T
+    columns = np.nan_to_num([u, v, u * v * has_product])
     slopes = rng.standard_normal((n, 3)) * [1, 1, 0.6]
     spreads = np.sqrt(np.einsum("si,ij,sj->s", slopes, np.cov(columns), slopes))
-    slopes *= (form.steepness * rng.uniform(0.15, 1, n) / spreads)[:, None]
-    # The index is 0 at some row.
-    shift = -np.einsum("si,is->s", slopes, columns[:, rng.integers(len(X), size=n)])
+    slopes *= (steepness / spreads)[:, None]
+    shift = -np.einsum("si,is->s", slopes, columns[:, zeros])
     p, q, r = slopes.T
-    if form.index == _PRODUCT:
-        # p*u + q*v + r*u*v = (r*u + q)*(v + p/r) - p*q/r
-        numbers = {
-            "c": r / (sx * sy),
-            "a": (q - r * mx / sx) / sy,
-            "b": p / r * sy - my,
-            "d": shift - p * q / r,
-        }
-    else:
-        numbers = {"a": p / sx, "b": q / sy, "d": shift - p * mx / sx - q * my / sy}
-    if form.function == "sin":
-        numbers["d"] = numbers["d"] % np.pi
-    words = f"{form.index} {form.function}".replace("neg", "-1 mul").split()
-    leaves = {"x": ~pair[0], "y": ~pair[1]}
-    codes = np.array([leaves.get(w, op.CODES.get(w, op.CONST)) for w in words], np.int32)
-    consts = np.zeros((n, len(words)))
-    for place, word in enumerate(words):
-        if codes[place] == op.CONST:
-            consts[:, place] = numbers[word] if word in numbers else float(word)
-    return Trees.sized(np.tile(codes, n), consts.ravel(), np.full(n, len(words)))
+    mx, my = means
+    sx, sy = deviations
+    if not has_product:
+        return {"a": p / sx, "b": q / sy, "d": shift - p * mx / sx - q * my / sy}
+    # The index is (r*u + q)*(v + p/r) - p*q/r.
+    return {
+        "c": r / sx / sy,
+        "a": (q - r * mx / sx) / sy,
+        "b": p / r * sy - my,
+        "d": shift - p * q / r,
+    }

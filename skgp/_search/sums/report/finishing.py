@@ -200,7 +200,8 @@ class Finisher:
         for style in (Style.SIGMOID, Style.PLAIN)[not is_close :]:
             if (tree := self.tidier.spelt(summands_of(marked), style)[1]) is not None:
                 tree = units.unmarked(tree) if units else tree
-                tree = tree if is_concise else with_tame_weights(tree)
+                # A lookup will take in its weight.
+                tree = tree if is_concise else with_tame_weights(tree, rules.has_lookups)
                 new, old = rules.tree_sizes(Trees.pack([tree, total]))
                 fits = new <= max(old, rules.max_size - (rules.link is not None))
                 fits &= self._n_faults(tree) <= self._n_faults(total)

@@ -117,11 +117,12 @@ def _autocorrelation(archive: Archive) -> _Autocorrelation | None:
     # Replicates are allowed for already. So a group counts once, in the place of its first row.
     groups = problem.likelihood.groups
     firsts = np.sort(np.unique(groups, return_index=True)[1])
-    X = problem.rows.X[firsts]
-    used = [_features_of(archive.model(index).tree) for index in leaders]
-    orders = {_ROWS: np.arange(len(X))} | {
-        j: np.argsort(X[:, j], kind="stable") for features in used for j in features[:_MAX_ORDERS]
-    }
+    read = [_features_of(archive.model(index).tree) for index in leaders]
+    columns = np.unique(np.concatenate(read))
+    X = problem.rows.X[np.ix_(firsts, columns)]
+    used = [columns.searchsorted(features) for features in read]
+    along = {j for features in used for j in features[:_MAX_ORDERS]}
+    orders = {_ROWS: np.arange(len(X))} | {j: np.argsort(X[:, j], kind="stable") for j in along}
     # Neighbours repeat each other only as far as their features do too.
     persistence = {j: autocorrelation(X[order]) for j, order in orders.items()}
     options = []

@@ -11,6 +11,7 @@ from ..archive import RULED_OUT, Archive
 from ..likelihood import Likelihood
 from ..models import Models
 from ..problem import Problem
+from .leverage import sets_its_own_prediction
 
 _RETUNING_STEPS = 8
 
@@ -62,8 +63,9 @@ def _noise_with_outliers(archive: Archive) -> NoiseModel:
         unweighted = replace(likelihood, noise=replace(noise, outliers=None))
         (sizes,) = _residual_sizes(unweighted, fitted[-1:], left_out[-1:])
         return replace(noise, outliers=find_outliers(sizes)[0])
-    options = [_listing(sizes) for sizes in _residual_sizes(likelihood, fitted, left_out)]
-    scores = archive.results.score[archive.leaders]
+    by_leader = _residual_sizes(likelihood, fitted, left_out)
+    scores = archive.results.score[archive.leaders] + _unforeseen(archive, by_leader)
+    options = [_listing(sizes) for sizes in by_leader]
     listed = scores + [change for change, _ in options]
     first = int(listed.argmin())
     outliers = options[first][1]
@@ -74,6 +76,24 @@ def _noise_with_outliers(archive: Archive) -> NoiseModel:
     if listed[first + (scores[first:] + unshown).argmin()] > listed[first] + RULED_OUT:
         return replace(noise, baseline=fitted[first])
     return replace(noise, outliers=outliers)
+
+
+def _unforeseen(archive: Archive, by_leader: np.ndarray) -> np.ndarray:
+    """A row that sets its own prediction gets the residual of the first leader, the simplest.
+
+    Returns what that adds to each score.
+    """
+    added = np.zeros(len(by_leader))
+    if not archive.problem.likelihood.facts.rows_to_spare:
+        return added
+    for place in range(len(by_leader) - 1, 0, -1):
+        sizes = by_leader[place]
+        if not (is_alone := sets_its_own_prediction(archive, archive.leaders[place])).any():
+            break
+        before = sizes @ sizes
+        sizes[is_alone] = np.maximum(sizes, by_leader[0])[is_alone]
+        added[place] = len(sizes) * np.log(sizes @ sizes / before)
+    return added
 
 
 def _residual_sizes(likelihood: Likelihood, fitted: np.ndarray, left_out: np.ndarray) -> np.ndarray:

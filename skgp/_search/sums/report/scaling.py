@@ -1,5 +1,7 @@
 """Move an extreme weight inside its term, where it is an ordinary number."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .... import _operators as op
@@ -10,10 +12,13 @@ from ..models import arguments_of, factors_of, multiplied
 _EXTREME = 6
 
 
-def with_tame_weights(total: Tree) -> Tree:
+def with_tame_weights(total: Tree, is_spared: Callable[[Tree], bool] = lambda _: False) -> Tree:
     """``w*exp(s)`` is ``exp(s + log(w))``, and ``w*u**p`` is ``(w**(1/p)*u)**p``: as long."""
     if total.codes[-1] in (op.ADD, op.SUB, op.NEG):
-        return Tree.joined(*map(with_tame_weights, arguments_of(total)), total.between(-1, None))
+        parts = (with_tame_weights(part, is_spared) for part in arguments_of(total))
+        return Tree.joined(*parts, total.between(-1, None))
+    if is_spared(total):
+        return total
     is_quotient = total.codes[-1] == op.DIV
     weight, *factors = factors_of(arguments_of(total)[0] if is_quotient else total)
     value = weight.consts[0]
@@ -22,8 +27,8 @@ def with_tame_weights(total: Tree) -> Tree:
     options = [(*scaled, i) for i, f in enumerate(factors) if (scaled := _scaled(f, abs(value)))]
     if not options:
         return total
-    _, scaled, place = min(options, key=lambda option: option[0])
-    tame = multiplied([*factors[:place], scaled, *factors[place + 1 :]])
+    _, factor, place = min(options, key=lambda option: option[0])
+    tame = multiplied([*factors[:place], factor, *factors[place + 1 :]])
     if is_quotient:
         tame = Tree.joined(tame, arguments_of(total)[1], Tree.node(op.DIV))
     return tame if value > 0 else Tree.joined(tame, Tree.node(op.NEG))
