@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 import skgp
 
 # For the searches. calls.py lowers it under --quick.
-SEARCH = {"generations": 5, "random_state": 0}
+SEARCH = {"generations": 3, "random_state": 0}
 DECAY = "a*exp(-k*t) + c"
 PREDATION = {"prey": "a*prey - b*prey*predators", "predators": "c*prey*predators - d*predators"}
 # Each is at the constants that make its data.
@@ -49,7 +49,7 @@ def table(rows=1_000, labels=30):
 
 
 def labelled(labels):
-    return table(10_000, labels)
+    return table(5_000, labels)
 
 
 def classes(rows=1_000, n_classes=2):

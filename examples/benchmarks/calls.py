@@ -5,7 +5,7 @@ Usage: python examples/benchmarks/calls.py [WORD ...] [--quick]
 
 Words keep the rows whose names hold them all. A time is the CPU time of the fastest of a few calls,
 on one thread. Memory is the peak that tracemalloc sees in a call of its own. The searches of the
-table last five generations. A peer is scikit-learn's HistGradientBoosting with its defaults, or
+table last three generations. A peer is scikit-learn's HistGradientBoosting with its defaults, or
 lmfit from the true constants.
 
 --targets prints four ratios of default fits and their predictions. That of n_jobs is by the clock,
@@ -36,7 +36,7 @@ from skgp import Expression, callbacks, measures, plotting, scorers
 
 GROWTH = 10
 # A call is repeated until it has had so many seconds, with its preparation.
-SECONDS = 0.1
+SECONDS = 0.03
 PAPERS = {name: kind for name, kind in vars(skgp).items() if hasattr(kind, "from_paper")}
 
 
@@ -76,9 +76,9 @@ def on_one_row(make, data):
     return lambda size: partial(w.fitted(make, data, size).predict, data(size)[0][:1])
 
 
-def after_fit(call, make, data):
+def after_fit(call, prepare):
     """The first ``call(model)``, which does what the fit has left for later."""
-    return lambda size: partial(call, make().fit(*data(size)))
+    return lambda size: partial(call, prepare(size)())
 
 
 def after_run(call):
@@ -166,16 +166,15 @@ def errors_in_x(X, y):
 
 def fits_of_sums():
     name = "SymbolicRegressor.fit"
-    for size in 500, 100_000:
+    for size in 500, 10_000:
         yield Row(name, size, "rows", fit(w.regressor, w.numbers), fit(w.boosted, w.numbers))
     yield Row(name, 100, "features", fit(w.regressor, wide), fit(w.boosted, wide))
     name = "SymbolicRegressor.fit, categories"
-    yield Row(name, 10_000, "rows", fit(w.regressor, w.table), fit(w.boosted, w.table))
+    yield Row(name, 3_000, "rows", fit(w.regressor, w.table), fit(w.boosted, w.table))
     yield Row(name, 100, "labels", fit(w.regressor, w.labelled))
     options = {
         "mae": fit(w.regressor, w.numbers, loss="mae"),
         "poisson": fit(w.regressor, w.counts, loss="poisson"),
-        "tweedie": fit(w.regressor, w.counts, loss="tweedie"),
         "weights": fit(w.regressor, w.numbers, weighted),
         "censored": fit(w.regressor, w.numbers, censored),
         "sigma_X": fit(w.regressor, w.numbers, errors_in_x),
@@ -184,12 +183,14 @@ def fits_of_sums():
         "units": fit(w.regressor, w.numbers, X_units=["m", "s"] * 5, y_units="m"),
     }
     for option, prepare in options.items():
-        yield Row(f"SymbolicRegressor.fit, {option}", 300, "rows", prepare)
+        yield Row(f"SymbolicRegressor.fit, {option}", 200, "rows", prepare)
+    pickled = after_fit(round_trip, options["sigma_X"])
+    yield Row("SymbolicRegressor, first pickle, sigma_X", 30, "rows", pickled)
     yield Row("SymbolicRegressor.fit, subjects", 20, "labels", fit(w.regressor, w.subjects))
-    for size, unit, data in (1_000, "rows", w.classes), (3, "classes", many_classes):
+    for size, unit, data in (1_000, "rows", w.classes), (2, "classes", many_classes):
         peer = fit(w.boosted_classifier, data)
         yield Row("SymbolicClassifier.fit", size, unit, fit(w.classifier, data), peer)
-    yield Row("SymbolicTransformer.fit", 1_000, "rows", fit(w.transformer, w.numbers))
+    yield Row("SymbolicTransformer.fit", 200, "rows", fit(w.transformer, w.numbers))
 
 
 def fits_of_papers():
@@ -197,8 +198,8 @@ def fits_of_papers():
         make = partial(w.search, kind)
         count = "population_size" if hasattr(kind, "population_size") else "n_neighbors"
         yield Row(f"{name}.fit", 1_000, "rows", fit(make, w.numbers))
-        yield Row(f"{name}.fit", 500, "individuals", fit_with(make, count))
-        yield Row(f"{name}.fit", 20, "generations", fit_with(make, "generations"))
+        yield Row(f"{name}.fit", 200, "individuals", fit_with(make, count))
+        yield Row(f"{name}.fit", 5, "generations", fit_with(make, "generations"))
     name = "StandardGPRegressor.fit"
     yield Row(name, 100, "features", fit(w.standard_gp, wide))
     for option, value in ("weighted_fitness", True), ("local_search", 1), ("selection", "lexicase"):
@@ -207,7 +208,7 @@ def fits_of_papers():
     for name in sorted({*callbacks.__all__} - {"Generation", "Measure"}):
         attached = [getattr(callbacks, name)()]
         prepare = fit(w.standard_gp, w.numbers, callbacks=attached, validation_fraction=0.2)
-        yield Row(f"callbacks.{name}", 1_000, "rows", prepare)
+        yield Row(f"callbacks.{name}", 500, "rows", prepare)
 
 
 def fits_of_given_forms():
@@ -227,7 +228,7 @@ def fits_of_given_forms():
     yield Row(f"{name}, random effects", 100, "labels", fit(w.mixed, w.subjects))
     for name, make in {"": w.dynamics, ", equations": w.predation}.items():
         yield Row(f"DynamicsRegressor.fit{name}", 100, "rows", fit(make, w.trajectories))
-        yield Row(f"DynamicsRegressor.fit{name}", 2, "runs", fit(make, many_runs))
+        yield Row(f"DynamicsRegressor.fit{name}", 1, "runs", fit(make, many_runs))
 
 
 def predictions():
@@ -268,18 +269,19 @@ def predictions():
 
 
 def results():
-    look = after_fit(lambda model: model.verdict_, w.regressor, w.numbers)
+    look = after_fit(lambda model: model.verdict_, fit(w.regressor, w.numbers))
     yield Row("SymbolicRegressor.verdict_, first look", 300, "rows", look)
     for name, make, size, unit, data in [
         ("SymbolicRegressor", w.regressor, 300, "rows", w.numbers),
+        ("SymbolicRegressor, categories", w.regressor, 1_000, "rows", w.table),
         ("SymbolicRegressor", w.regressor, 20, "labels", w.subjects),
         ("SymbolicClassifier", w.classifier, 300, "rows", w.classes),
         ("FormulaRegressor", w.by_subject, 100, "labels", w.subjects),
         ("DynamicsRegressor", w.predation, 2, "runs", many_runs),
     ]:
-        yield Row(f"{name}, first pickle", size, unit, after_fit(round_trip, make, data))
+        yield Row(f"{name}, first pickle", size, unit, after_fit(round_trip, fit(make, data)))
         for method in "confidence_intervals", "summary":
-            yield Row(f"{name}.{method}", size, unit, on_model(of_model(method), make, data))
+            yield Row(f"{name}, {method}", size, unit, on_model(of_model(method), make, data))
     pickled = after_run(lambda model, X, y: round_trip(model))
     yield Row("StandardGPRegressor, first pickle", 500, "individuals", pickled)
     estimate = on_model(of_model("estimate", "log(2)/k"), w.by_subject, w.subjects)
@@ -390,17 +392,17 @@ def milliseconds(time):
 
 
 def print_table(rows):
-    print("| call | usual size | ms | ms at 10× | growth | MB at 10× | growth | peer's ms |")
+    print("| call | usual size | ms | peer's ms | ms at 10× | growth | MB at 10× | growth |")
     print("|---" * 8 + "|")
     for name, size, unit, prepare, peer in rows:
-        sizes = size, size * GROWTH
         usual = seconds(prepare, size, least=2)
         large = seconds(prepare, size * GROWTH)
-        little, much = (peak_bytes(prepare, n) for n in sizes)
-        others = ", ".join(milliseconds(seconds(peer, n)) for n in sizes) if peer else ""
+        little, much = (peak_bytes(prepare, n) for n in (size, size * GROWTH))
+        other = milliseconds(seconds(peer, size)) if peer else ""
         print(
-            f"| {name} | {size:,} {unit} | {milliseconds(usual)} | {milliseconds(large)} "
-            f"| {large / usual:.1f}× | {much / 1e6:,.1f} | {much / little:.1f}× | {others} |",
+            f"| {name} | {size:,} {unit} | {milliseconds(usual)} | {other} "
+            f"| {milliseconds(large)} | {large / usual:.1f}× "
+            f"| {much / 1e6:,.1f} | {much / little:.1f}× |",
             flush=True,
         )
 
@@ -423,7 +425,7 @@ def print_targets(quick):
 
     size = 200 if quick else 100_000
     print(f"A fit of {size:,} rows with four categories over boosting's; at most 6")
-    print(f"  {ratio(fit(default, w.table), fit(w.boosted, w.table), size, 2)}", flush=True)
+    print(f"  {ratio(fit(default, w.table), fit(w.boosted, w.table), size, 1)}", flush=True)
 
     size = 100 if quick else 4_000
     print(f"One thread over n_jobs=2 on {size:,} × 10, for three seeds; at least 1.5")
