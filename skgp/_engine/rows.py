@@ -109,7 +109,7 @@ class Rows:
         """Whether a fitted model can afford to hold a copy for a while."""
         return self.X.size <= _MAX_HELD_VALUES
 
-    @property
+    @cached_property
     def is_streamed(self) -> bool:
         """Whether to take ``features_in`` each time, and keep no second copy of the table."""
         return self.X.size > _MAX_COPIED_VALUES and self.X.shape[1] <= _MAX_STREAMED_FEATURES

@@ -18,9 +18,10 @@ _SHARES = special.expit(np.linspace(-3, 7, 7))
 def autocorrelation(values: np.ndarray) -> np.ndarray:
     """At lag 1, as one less half the Durbin-Watson statistic; of a vector or of each column."""
     values = values - values.mean(axis=0)
-    values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
-    steps = (np.diff(values, axis=0) ** 2).sum(axis=0)
-    spread = (values**2).sum(axis=0)
+    values /= np.maximum(np.maximum(values.max(axis=0), -values.min(axis=0)), 1e-300)
+    differences = np.diff(values, axis=0)
+    steps = np.square(differences, out=differences).sum(axis=0)
+    spread = np.square(values, out=values).sum(axis=0)
     return np.where(spread > 0, 1 - steps / np.maximum(2 * spread, 1e-300), 0.0)
 
 

@@ -15,6 +15,7 @@ from ..._engine.rows import Rows, aligned
 from ..._engine.trees import Tree, Trees
 
 ONE = Tree.node(op.CONST, 1.0)
+_TRANSPOSED_ROWS = 2_048
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +52,13 @@ class Points:
     @cached_property
     def features(self) -> np.ndarray:
         """A row for each, and last one of ones."""
-        features = aligned(self.X.shape[1] + 1, length := padded_length(len(self.X)))
-        features[:-1] = self.X[np.arange(length) % len(self.X)].T
+        n, n_features = self.X.shape
+        features = aligned(n_features + 1, padded_length(n))
+        # A block at a time, so that the transposition stays in the cache.
+        for start in range(0, n, _TRANSPOSED_ROWS):
+            block = self.X[start : start + _TRANSPOSED_ROWS]
+            features[:-1, start : start + len(block)] = block.T
+        features[:-1, n:] = _padding(self.X).T
         features[-1] = 1.0
         return features
 
@@ -65,7 +71,13 @@ class Points:
 
     @cached_property
     def _extended(self) -> Rows:
-        padded = [
-            X[np.arange(padded_length(len(X))) % max(1, len(X))] for X in (self.X, self.probes)
-        ]
-        return Rows(X := np.concatenate(padded), np.zeros(len(X)))
+        X = np.concatenate([self.X, _padding(self.X), self.probes, _padding(self.probes)])
+        rows = Rows(X, np.zeros(len(X)))
+        # A search passes over them far too often to lay them out each time.
+        rows.is_streamed = False
+        return rows
+
+
+def _padding(X: np.ndarray) -> np.ndarray:
+    """The first rows again, up to the length that the kernels take."""
+    return X[np.arange(len(X), padded_length(len(X))) % max(1, len(X))]
