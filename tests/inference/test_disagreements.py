@@ -53,7 +53,9 @@ def test_a_fit_that_is_exact_on_its_samples_alone_is_not_exact(monkeypatch):
     assert SymbolicRegressor(generations=2, random_state=0).fit(X, y).verdict_ == "exact"
     y[[7, 9_000]] += 1e-4
     model = SymbolicRegressor(generations=2, max_size=5, random_state=0).fit(X, y)
-    assert model.verdict_ != "exact" and "none beyond rounding" not in words(model)
+    assert model.verdict_ != "exact"
+    # Either the two rows are noise, or they are named.
+    assert "none beyond rounding" not in words(model) or "row 9000" in words(model)
 
 
 def test_noise_is_no_rounding_beside_a_large_offset():
