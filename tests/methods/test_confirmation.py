@@ -10,6 +10,7 @@ from skgp import SymbolicRegressor
 from skgp._engine.budget import Budget
 from skgp._engine.programs import Engine
 from skgp._engine.rows import Rows
+from skgp._inference.noise.variance import relative_to
 from skgp._kernels.pricing import AS_APPROXIMATION, AS_LAW, N_COSTS, PARAMETERS
 from skgp._kernels.regression import LEFT_OUT, N_ERRORS, TRAINING
 from skgp._search.sums import confirmation
@@ -18,6 +19,7 @@ from skgp._search.sums.archive import Archive
 from skgp._search.sums.models import Skeleton
 from skgp._search.sums.proposers.neighbours import Neighbours
 from skgp._search.sums.report import conclusion
+from skgp._search.sums.report.outliers import with_even_noise_if_likelier
 from skgp._search.sums.schedule import Turn
 from tests.engine.reference import breeder, parse
 from tests.measurements.draws import in_most_draws
@@ -218,6 +220,17 @@ def test_a_taylor_series_is_not_called_exact():
     u = X[:, 0] * X[:, 1] / X[:, 2]
     model = fitted(X, X[:, 1] * np.tanh(3e-6 * u), generations=4)
     assert "tanh" in str(model.expression_) or model.verdict_ != "exact"
+
+
+@pytest.mark.parametrize("power", [0, 1])
+def test_outliers_are_told_from_noise_that_grows_with_the_prediction(power):
+    truth = X[:, 0] ** 3
+    y = truth + 0.05 * truth**power * np.random.default_rng(0).normal(size=len(X))
+    y[np.argsort(truth)[[-9, -5, -2]]] += 50
+    archive, *_ = started("x0*x0*x0", y)
+    noise = replace(archive.problem.noise, variance=relative_to(truth))
+    relative = Archive(archive.problem.under(near=truth, noise=noise), archive.models)
+    assert with_even_noise_if_likelier(relative).problem.noise.variance.power == power
 
 
 def test_an_exact_formula_keeps_no_intercept_of_dust():

@@ -175,7 +175,8 @@ def test_mistyped_rows_buy_no_term(loss, error):
     y[:4] += [5.5, -3, 4, 6]
     models = (SymbolicRegressor(loss=loss, generations=12, random_state=s) for s in range(5))
     fits = (model.fit(X, y) for model in models)
-    plain = (m for m in fits if m.expression_.size <= 5 and rmse(truth, m.predict(X)) < error)
+    # It may be spelt as -3*(x - 4)/x.
+    plain = (m for m in fits if m.expression_.size <= 7 and rmse(truth, m.predict(X)) < error)
     assert len(list(islice(plain, 2))) == 2
 
 

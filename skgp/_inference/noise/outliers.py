@@ -41,6 +41,12 @@ class Outliers(NamedTuple):
         return type(self)(rows[:count], sizes[:count] / scales[count - 1 : count])
 
 
+def listing_prices(n_rows: int, most: int) -> np.ndarray:
+    """``2*(2*k + log(comb(n, k)))``, for each k from 0 to ``most``."""
+    counts = np.arange(most)
+    return 2 * np.append(0, np.cumsum(2 + np.log((n_rows - counts) / (counts + 1))))
+
+
 def find_outliers(residuals: np.ndarray, least_tried: int = 0) -> tuple[Outliers, float]:
     """The list that shortens the description most, and the deviance that it costs to write it.
 
@@ -54,7 +60,7 @@ def find_outliers(residuals: np.ndarray, least_tried: int = 0) -> tuple[Outliers
     counts = np.arange(max(n // _RARITY, min(least_tried, n - 1)) + 1)
     rest = np.cumsum(squares[::-1])[::-1][counts] / (n - counts)
     listed = np.append(0, np.cumsum(np.log(squares[counts[:-1]])))
-    prices = 2 * np.append(0, np.cumsum(2 + np.log((n - counts[:-1]) / counts[1:])))
+    prices = listing_prices(n, counts[-1])
     count = int(((n - counts) * np.log(rest) + listed + prices).argmin())
     distances = np.maximum(squares[:count] / rest[count], 1) ** 0.5
     return Outliers(order[:count], distances), float(prices[count])

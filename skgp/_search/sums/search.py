@@ -37,7 +37,7 @@ from .report.conclusion import concluded
 from .report.finding import Finding
 from .report.finishing import Finisher
 from .report.judgement import judged
-from .report.outliers import with_outliers_set_aside
+from .report.outliers import with_even_noise_if_likelier, with_outliers_set_aside
 from .response_surface import with_response_surface
 from .reweighing import MANY_ROWS, Anchor, first_anchor, reweighed
 from .ridge import RidgeColumn, ridge_column
@@ -299,6 +299,8 @@ class SumSearch(IslandStrategy):
         """
         if archive.is_exact or not archive.results.is_law[archive.best]:
             return archive
+        if self.noise == "auto":
+            archive = with_even_noise_if_likelier(archive)
         if (clear := with_outliers_set_aside(archive)).problem.noise.outliers is None:
             return archive
         # The leaders are now free of their pull, and show how far out they lie.

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...._inference.noise.model import NoiseModel
-from ...._inference.noise.outliers import Outliers, find_outliers
+from ...._inference.noise.outliers import Outliers, find_outliers, listing_prices
+from ...._inference.noise.variance import VarianceFunction
 from ...._kernels.prior import PRIOR
 from ..archive import RULED_OUT, Archive
 from ..likelihood import Likelihood
@@ -27,6 +28,33 @@ def with_outliers_set_aside(archive: Archive) -> Archive:
         retuned = problem.tuned(models.take(archive.leaders), _RETUNING_STEPS)
         models = Models.concatenate([models, retuned])
     return Archive(problem, models)
+
+
+def with_even_noise_if_likelier(archive: Archive) -> Archive:
+    """Outliers among the large values look like noise that grows with the prediction."""
+    problem = archive.problem
+    if not problem.noise.variance.power:
+        return archive
+    noise = replace(problem.noise, variance=VarianceFunction())
+    even = Archive(problem.under(noise=noise), archive.models.take(archive.leaders))
+    if (even := with_outliers_set_aside(even)).problem.noise.outliers is None:
+        return archive
+    uneven = with_outliers_set_aside(archive)
+    # Once more, now that the leaders are free of their pull.
+    if _length(with_outliers_set_aside(uneven)) <= _length(with_outliers_set_aside(even)):
+        return archive
+    return Archive(problem.under(noise=noise), archive.models)
+
+
+def _length(archive: Archive) -> float:
+    """The best score, with what it takes to compare it with one under other weights."""
+    rows = archive.problem.rows
+    noise = archive.problem.noise
+    n = len(rows)
+    n_listed = len(noise.outliers.rows) if noise.outliers else 0
+    weighting = 2 * n * np.log(rows.unit) - np.log(rows.weights).sum()
+    prices = noise.variance.penalty(n) + listing_prices(n, n_listed)[-1]
+    return float(archive.results.score.min() + weighting + prices)
 
 
 def where_exact(archive: Archive) -> Archive | None:
