@@ -2,6 +2,7 @@
 
 import copyreg
 from difflib import get_close_matches
+from typing import Any
 
 from ._curves import CURVES, FIELDS, CurveText
 from .expression._names import brief, spell
@@ -82,5 +83,9 @@ def formula(name: str, *features: str) -> str:
     return text
 
 
-# A pickle names only public objects.
-copyreg.pickle(CurveText, lambda text: (formula, (text.name, *text.features)))
+def _reduced(text: CurveText) -> tuple[Any, ...]:
+    """A pickle names only public objects."""
+    return formula, (text.name, *text.features)
+
+
+copyreg.pickle(CurveText, _reduced)
