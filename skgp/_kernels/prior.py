@@ -57,6 +57,10 @@ class Prior(NamedTuple):
     # waves from a continuum, so their luck is dearer.
     node: float = 0.125
     picked: float = 1.0
+    # A function that has earned more nodes than can be read at a glance likely needs yet more. So
+    # each further node gets this share of its price back.
+    readable_size: int = 64
+    rebate: float = 0.5
     # The fee rises with each tenfold fall of the error, since a close fit is the more likely a law.
     entry_fee: float = 8.0
     fee_per_decade: float = 12.0
@@ -79,7 +83,7 @@ class Prior(NamedTuple):
     # and for each feature of a term past two, each function of a function, and each tenfold
     # cancelling.
     involved: float = 0.005
-    # And for each node past those that can be read at a glance, unless the user has asked for more.
+    # And for each node past ``readable_size``, unless the user has asked for more.
     lengthy: float = 0.001
     # A denominator that a number keeps only this far from 0, by its range, is a test in disguise.
     least_margin: float = 1e-4

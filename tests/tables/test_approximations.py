@@ -70,7 +70,9 @@ def test_a_wave_needs_two_values_to_a_period():
 def test_a_reader_pays_for_features_depth_and_length():
     assert reading("x0*x1*x0") == 0
     assert reading("x0*x1*x2") == reading("tanh(max(x0, 1.9))") == PRIOR.involved
-    assert reading("x0*x1", readable_size=4) == pytest.approx(3 * PRIOR.lengthy)
+    long = "*".join(["x0"] * 32)
+    assert reading(long) == 0
+    assert reading(long, pays_for_length=True) == pytest.approx(3 * PRIOR.lengthy)
 
 
 @pytest.mark.parametrize(("noise", "has_guard"), [(0.001, True), (0.2, False)])

@@ -57,8 +57,8 @@ def test_pooled_effects_are_those_of_the_dense_mixed_model():
     ],
 )
 def test_a_lookup_is_an_offset_or_a_factor(term, is_allowed):
-    marks = {"tests": np.array([False, False, True]), "lookups": np.array([-1, -1, 0])}
-    rules = replace(rules_for(random_rows(9)), **marks)
+    is_last = np.array([False, False, True])
+    rules = replace(rules_for(random_rows(9)), tests=is_last, lookups=is_last)
     assert (rules.faults(parse("x0", term, "x2")) == 0).tolist() == [True, is_allowed, True]
 
 
@@ -102,3 +102,12 @@ def test_labels_that_say_nothing_get_no_lookup():
     assert "lookup" not in str(
         SymbolicRegressor(generations=1, random_state=0).fit(X, y).expression_
     )
+
+
+@pytest.mark.slow
+def test_many_tests_of_a_category_are_written_as_one_lookup():
+    X, _, by_region = shops(2_000)
+    signal = np.sin(2 * X.iloc[:, :4]).sum(axis=1) + 10 * by_region
+    y = signal + np.random.default_rng(1).normal(0, 5, len(X))
+    text = str(SymbolicRegressor(random_state=0).fit(X, y).expression_)
+    assert text.count("(region") <= 2 and "lookup(region" in text

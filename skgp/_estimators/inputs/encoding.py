@@ -54,7 +54,11 @@ class Encoding:
 
     @property
     def are_lookups(self) -> np.ndarray:
-        return self.columns.codes[self.columns.offsets[1:] - 1] == op.LOOKUP
+        return self._roots == op.LOOKUP
+
+    @property
+    def _roots(self) -> np.ndarray:
+        return self.columns.codes[self.columns.offsets[1:] - 1]
 
     @property
     def without_lookups(self) -> Self:
@@ -74,8 +78,10 @@ class Encoding:
         labelled = {j: len(labels) for j, labels in self.categories.items() if np.ptp(rows.box[j])}
         settings = {"extra_prices": self.prices, "tests": tests, "labelled": labelled}
         if self.are_lookups.any():
-            settings["lookups"] = np.where(self.are_lookups, self.sources, -1)
-            settings["repeated"] = np.isin(self.sources, self.sources[self.are_lookups]) & ~self.are_lookups
+            settings["lookups"] = self.are_lookups
+        if labelled:
+            reads_labels = np.isin(self._roots, (op.IN, op.LOOKUP))
+            settings["sources"] = np.where(reads_labels, self.sources, -1)
         return settings | {"extra_nodes": self.column_sizes - 1}
 
     def rows(self, rows: Rows) -> Rows:

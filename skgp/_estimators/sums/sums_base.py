@@ -15,6 +15,7 @@ from ..._engine.deferred import Deferred, settled
 from ..._engine.rows import Rows
 from ..._engine.trees import CLIPPING_NODES
 from ..._inference.stored import plain, restored
+from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Squared
 from ..._search.islands import Islands
 from ..._search.strategy import IslandStrategy, Strategy
@@ -59,8 +60,7 @@ MAX_SEARCH_ROWS = 5_000
 _PASSES_TO_DESCRIBE = 5
 MAX_ISLANDS = 1_000
 MAX_FORMULA_SIZE = 1_000
-# Under max_size="auto" a long table may have up to twice as many nodes, one for so many rows.
-READABLE_SIZE = 64
+# Under max_size="auto" a long table may have a node for so many rows.
 _ROWS_PER_NODE = 25
 # Under patience="auto": the share of ``generations`` that a search waits at the least.
 _LEAST_WAIT = 0.1
@@ -208,7 +208,9 @@ class BaseSums(ExplainMixin, BaseSearch):
     def _size_limit(self, rows: Rows) -> int:
         if self.max_size != "auto":
             return int(self.max_size)
-        return int(np.clip(len(rows) // _ROWS_PER_NODE, READABLE_SIZE, 2 * READABLE_SIZE))
+        return int(
+            np.clip(len(rows) // _ROWS_PER_NODE, PRIOR.readable_size, 2 * PRIOR.readable_size)
+        )
 
     def _patience(self) -> Callable[[int, int], float] | None:
         if not isinstance(patience := self.patience, str):
@@ -241,7 +243,7 @@ class BaseSums(ExplainMixin, BaseSearch):
             n_values=1.0 + np.count_nonzero(np.diff(np.sort(rows.X, axis=0), axis=0), axis=0),
             max_size=max(1, size_limit - CLIPPING_NODES * bool(objective.limits)),
             room_for_ridge=(MAX_FORMULA_SIZE - size_limit) * (self.max_size == "auto"),
-            readable_size=READABLE_SIZE if self.max_size == "auto" else np.inf,
+            pays_for_length=self.max_size == "auto",
             intercept=settings.pop("intercept"),
             link=objective.loss.link.operator,
             **split.encoding.rules(split.training) if split.encoding else {},

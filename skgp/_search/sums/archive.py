@@ -21,6 +21,8 @@ PLAIN_SIZE = 12
 RULED_OUT = 14.0
 # The share by which a longer formula must lower the squared error to be listed.
 _WORTH_LISTING = 0.05
+# In score, for each node. A node of an approximation costs about twice this.
+_LARGEST_REBATE = 1.5
 
 Assessed = tuple[Models, Results]
 
@@ -90,6 +92,15 @@ class Archive:
         )
         fronts = [firsts[front_of(results.sizes[firsts], key[firsts])] for key in keys]
         return np.union1d(np.concatenate(fronts), results.loss.argmin())
+
+    def ahead(self, rng: np.random.Generator, among: np.ndarray | bool = True) -> int:
+        """The best member if nodes were cheaper, by a share that is drawn.
+
+        A term may pay only together with the next, so a search must grow past its best, as the
+        forward pass of MARS does.
+        """
+        rebates = rng.uniform(0, _LARGEST_REBATE) * self.results.sizes
+        return int(np.where(among, self.results.score - rebates, np.inf).argmin())
 
     def rivals(self, most: int, reach: float) -> np.ndarray:
         """The likeliest members that differ in more than their numbers."""

@@ -15,8 +15,7 @@ from .archive import RULED_OUT, Archive
 from .models import Models
 from .problem import Problem
 
-# Weights make an approximation more precise, but bias it, since it cannot suit all rows alike.
-# From so many rows the bias is the larger error.
+# So many rows show a law under any weights.
 MANY_ROWS = 1_000
 
 
@@ -53,14 +52,25 @@ def reweighed(archive: Archive, kind: str, found: list[Models]) -> tuple[Anchor,
     """Under the likeliest noise. ``kind`` is that of the parameter ``noise``."""
     anchor, plainest = _best_anchor(archive, kind, found)
     moved = _under(anchor, archive, found)
-    if kind == "auto" and anchor.variance.power and plainest is not None:
-        # Weights that neglect the large rows can prefer a formula that misses them altogether.
-        best = moved.models.take(np.array([moved.best]))
-        rows = moved.problem.likelihood.objective.rows
-        squares = ((rows.y - moved.problem.sums(best)[0, 1]) / rows.unit) ** 2
-        if moved.unexplained > PRIOR.near_a_law and predicts_worse(squares, plainest, rows):
-            return Anchor(), _under(Anchor(), archive, found)
+    if kind == "auto" and anchor.variance.power and _misleads(moved, plainest):
+        return Anchor(), _under(Anchor(), archive, found)
     return anchor, moved
+
+
+def _misleads(weighted: Archive, plainest: np.ndarray | None) -> bool:
+    """Whether its weights prefer a loose formula that the user's loss would not.
+
+    They make a true form more precise. But an approximation cannot suit all rows, and then misses
+    the large ones. From ``many_rows`` that bias is the larger error.
+    """
+    if weighted.unexplained <= PRIOR.near_a_law or plainest is None:
+        return False
+    rows = weighted.problem.likelihood.objective.rows
+    if len(rows) >= PRIOR.many_rows and not weighted.is_among_laws:
+        return True
+    best = weighted.models.take(np.array([weighted.best]))
+    squares = ((rows.y - weighted.problem.sums(best)[0, 1]) / rows.unit) ** 2
+    return predicts_worse(squares, plainest, rows)
 
 
 def _under(anchor: Anchor, archive: Archive, found: list[Models]) -> Archive:

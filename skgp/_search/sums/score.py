@@ -42,9 +42,12 @@ class DescriptionLength:
         """A row per model, with the columns of ``price_terms``."""
         costs = models.total(self.priced(models.terms).costs + self._for_joining)
         costs += models.has_intercept[:, None] * self._for_intercept
-        if (rules := self.rules).readable_size < rules.max_size:
-            beyond = rules.sizes(models) - rules.in_ridge_term(models) - rules.readable_size
-            costs[:, READING] += PRIOR.lengthy * np.maximum(beyond, 0)
+        if (rules := self.rules).max_size > PRIOR.readable_size:
+            beyond = np.maximum(
+                rules.sizes(models) - rules.in_ridge_term(models) - PRIOR.readable_size, 0
+            )
+            costs[:, AS_APPROXIMATION] -= PRIOR.rebate * self._node * beyond
+            costs[:, READING] += PRIOR.lengthy * rules.pays_for_length * beyond
         return costs
 
     def priced(self, terms: Trees) -> Priced:

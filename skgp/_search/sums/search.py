@@ -239,7 +239,10 @@ class SumSearch(IslandStrategy):
         is_quick = not (objective.loss.is_opaque or objective.graph or self.budget.out_of_time)
         has_time = self.budget.seconds_left > _PASSES_TO_LOOK * self._pass_seconds
         is_sample = objective.rows is not self.training
-        if is_quick and not (kept or archive.is_among_laws):
+        is_weighted = self.noise == "auto" and archive.problem.noise.variance.power
+        if is_quick and is_weighted and not kept and archive.unexplained > PRIOR.near_a_law:
+            _, archive = reweighed(archive, self.noise, [])
+        if is_quick and not (kept or self.structure or archive.is_among_laws):
             archive = pruned(archive, self.tidier, turn)
         if is_sample and is_quick and has_time and not (kept or archive.is_exact):
             archive = second_look(archive, self.training, turn)
@@ -258,7 +261,7 @@ class SumSearch(IslandStrategy):
             archive = judged(archive, given, self.clusters)
         chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
         chosen = replace(chosen, is_confirmed=chosen.is_confirmed and is_confirmed)
-        if self.rules.lookups is not None and not (self.structure or ceiling < np.inf):
+        if self.rules.labelled and not (self.structure or ceiling < np.inf):
             chosen, others = self._with_lookups(archive.problem, chosen, others)
         if (
             self.rules.labelled

@@ -40,8 +40,8 @@ class Rules:
     # The nodes beyond ``max_size`` that a ridge term may have. That is the last column.
     room_for_ridge: int = 0
     ridge: RidgeTerm | None = None
-    # Nodes beyond these must earn their length.
-    readable_size: float = np.inf
+    # Whether the user has left the size to the search.
+    pays_for_length: bool = False
     # How many distinct values each column has, if that is known.
     n_values: np.ndarray | None = None
     # Where columns stand for small formulas, such as a test of a category: the nodes that each has
@@ -50,10 +50,10 @@ class Rules:
     extra_prices: np.ndarray | None = None
     # Which columns are tests, of 1 or 0, or lookups. These may only be factors.
     tests: np.ndarray | None = None
-    # For a lookup, which holds an offset for each label, the column of those labels; or else -1.
+    # Which columns are lookups, which hold an offset for each label.
     lookups: np.ndarray | None = None
-    # Which tests are of a category that has a lookup.
-    repeated: np.ndarray | None = None
+    # For a lookup or a test of labels, the column of those labels; or else -1.
+    sources: np.ndarray | None = None
     # The columns that hold the indices of labels, with how many there are. No term has them.
     labelled: Mapping[int, int] = field(default_factory=dict)
     # For each column: 1 if the formula may never fall along it, -1 if it may never rise, or 0.
@@ -70,7 +70,7 @@ class Rules:
             "extra_prices",
             "tests",
             "lookups",
-            "repeated",
+            "sources",
         )
         selected = {n: a[columns] for n in per_column if (a := getattr(self, n)) is not None}
         return replace(
@@ -95,8 +95,8 @@ class Rules:
             "n_values": np.inf,
             "extra_prices": 0.0,
             "tests": False,
-            "lookups": -1,
-            "repeated": False,
+            "lookups": False,
+            "sources": -1,
             "directions": 1.0,
         }
         extended: dict[str, Any] = {
@@ -131,14 +131,15 @@ class Rules:
 
     @cached_property
     def are_lookups(self) -> np.ndarray:
-        return np.zeros(len(self.box), bool) if self.lookups is None else self.lookups >= 0
+        return np.zeros(len(self.box), bool) if self.lookups is None else self.lookups
 
     @property
     def ridge_features(self) -> np.ndarray:
         """Without the tests of a category that has a lookup, which says all that they do."""
-        return (
-            self.features if self.repeated is None else self.features[~self.repeated[self.features]]
-        )
+        if self.sources is None:
+            return self.features
+        is_repeated = np.isin(self.sources, self.sources[self.are_lookups]) & ~self.are_lookups
+        return self.features[~is_repeated[self.features]]
 
     @cached_property
     def origins(self) -> np.ndarray:

@@ -7,6 +7,8 @@ Tibshirani, *Generalized Additive Models*). The formula's weights are fitted in 
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from itertools import compress
+from typing import Self
 
 import numpy as np
 
@@ -23,18 +25,30 @@ from ..report.rounding import shortened
 from .pooling import pooled
 
 _PASSES = 6
+# So many tests of one category read better as a lookup.
+_MANY_TESTS = 3
 # Without a fit, a number keeps so much of its size.
 _PRECISION = 1e-3
 
 
 @dataclass
 class _Lookup:
-    # Its own column in the search, and each row's label or -1.
+    # The category's column, and each row's label or -1.
     column: int
     labels: np.ndarray
     # By label, and last the typical value.
     values: np.ndarray
     error: float = 0.0
+
+    @classmethod
+    def of(cls, column: int, rules: Rules, rows: Rows) -> Self:
+        """From one of the search's lookups or tests."""
+        assert rules.sources is not None
+        category = int(rules.sources[column])
+        labels = rows.X[:, category].astype(np.intp)
+        values = np.zeros(rules.labelled[category] + 1)
+        values[labels] = rows.X[:, column]
+        return cls(category, labels, values)
 
     @property
     def by_row(self) -> np.ndarray:
@@ -75,13 +89,18 @@ def with_lookups_fitted(finding: Finding, finisher: Finisher, refits: bool = Tru
     """With its lookups written out, and their weights taken in."""
     rules = finisher.problem.rules
     tree = finding.tree
-    if not rules.has_lookups(tree):
+    if rules.sources is None:
         return finding
     total = tree.between(0, tree.size - (rules.link is not None))
-    rows = finisher.weighted_rows(tree, finding.noise) if refits else finisher.training
-    summands = _merged([_summand_of(each, rules, rows) for each in summands_of(total)])
+    summands = [_summand_of(each, rules, finisher.training) for each in summands_of(total)]
+    if not finding.is_concise:
+        summands = _gathered(summands, rules, finisher.training)
+    if not any(summand.lookups for summand in summands):
+        return finding
+    summands = _merged(summands)
     loss = finisher.problem.likelihood.objective.loss
     if refits and not loss.is_opaque:
+        rows = finisher.weighted_rows(tree, finding.noise)
         shapes = Trees.pack([summand.shape for summand in summands])
         outputs = finisher.problem.engine.unguarded.outputs(shapes, rows)
         _backfit(summands, outputs, rows, loss, keeps_shapes=rules.directions is not None)
@@ -89,7 +108,6 @@ def with_lookups_fitted(finding: Finding, finisher: Finisher, refits: bool = Tru
 
 
 def _summand_of(tree: Tree, rules: Rules, rows: Rows) -> _Summand:
-    assert rules.lookups is not None
     summand = _Summand()
     for factor in factors_of(tree):
         first = factor.codes[0]
@@ -97,15 +115,46 @@ def _summand_of(tree: Tree, rules: Rules, rows: Rows) -> _Summand:
         if root == op.CONST:
             summand.weight *= factor.consts[0]
         elif first < 0 and rules.are_lookups[~first]:
-            category = rules.lookups[~first]
-            labels = rows.X[:, category].astype(np.intp)
-            values = np.zeros(rules.labelled[category] + 1)
-            values[labels] = rows.X[:, ~first]
-            shift = factor.consts[1] * (-1 if root == op.SUB else 1) if factor.size > 1 else 0.0
-            summand.lookups.append(_Lookup(~first, labels, values + shift))
+            new = _Lookup.of(~first, rules, rows)
+            new.values += (
+                factor.consts[1] * (-1 if root == op.SUB else 1) if factor.size > 1 else 0.0
+            )
+            if alike := [each for each in summand.lookups if each.column == new.column]:
+                alike[0].values *= new.values
+            else:
+                summand.lookups.append(new)
         else:
             summand.factors.append(factor)
     return summand
+
+
+def _gathered(summands: list[_Summand], rules: Rules, rows: Rows) -> list[_Summand]:
+    """Summands that differ only in their test of one category are a lookup in disguise."""
+    assert rules.sources is not None
+    groups: dict[object, list[tuple[_Summand, _Summand]]] = {}
+    for place, summand in enumerate(summands):
+        are_tests = [
+            f.size == 1 and f.codes[0] < 0 and rules.sources[~f.codes[0]] >= 0
+            for f in summand.factors
+        ]
+        tests = [_Lookup.of(~f.codes[0], rules, rows) for f in compress(summand.factors, are_tests)]
+        others = [f for f, is_test in zip(summand.factors, are_tests, strict=True) if not is_test]
+        read = _Summand(summand.weight, others, summand.lookups + tests)
+        key: object = place
+        if len(read.lookups) == 1:
+            key = read.lookups[0].column, read.shape.codes.tobytes(), read.shape.consts.tobytes()
+        groups.setdefault(key, []).append((summand, read))
+    gathered = []
+    for group in groups.values():
+        has_lookup = any(summand.lookups for summand, _ in group)
+        if len(group) < _MANY_TESTS - has_lookup:
+            gathered += [summand for summand, _ in group]
+            continue
+        values = np.sum([read.weight * read.lookups[0].values for _, read in group], axis=0)
+        values[-1] = values[:-1].mean()
+        first = group[0][1]
+        gathered.append(_Summand(1.0, first.factors, [replace(first.lookups[0], values=values)]))
+    return gathered
 
 
 def _merged(summands: list[_Summand]) -> list[_Summand]:
@@ -192,7 +241,6 @@ def _written(finding: Finding, summands: list[_Summand], finisher: Finisher) -> 
     """The plain summands come first, as a person would write them."""
     problem = finisher.problem
     rules = problem.rules
-    assert rules.lookups is not None
     plain = [
         multiplied([Tree.node(op.CONST, s.weight), *s.factors]) for s in summands if not s.lookups
     ]
@@ -206,12 +254,12 @@ def _written(finding: Finding, summands: list[_Summand], finisher: Finisher) -> 
     outline = linked(added(parts), rules.link)
     nodes = [outline.between(node, node + 1) for node in range(outline.size)]
     keys = [[key] for key in problem.score.parameters(outline).tolist()]
-    leaves = np.flatnonzero(np.append(rules.are_lookups, False)[np.maximum(~outline.codes, -1)])
+    leaves = np.flatnonzero(np.isin(~outline.codes, list(rules.labelled)))
     for node, each in zip(leaves.tolist(), tables, strict=True):
         error = each.error or _PRECISION * np.abs(each.values).max() or 1.0
         decimals = -int(np.floor(np.log10(error)))
         *values, typical = (round(value, decimals) + 0.0 for value in each.values.tolist())
-        nodes[node] = Tree(*lookup(rules.lookups[each.column], typical, values))
+        nodes[node] = Tree(*lookup(each.column, typical, values))
         keys[node] = [-1, outline.size + node, *[-1] * (len(values) + 1)]
     tree = Tree.joined(*nodes)
     return replace(finding, tree=tree, numbered=(tree, np.concatenate(keys)), unrounded=None)

@@ -79,9 +79,11 @@ class Grafts(Proposer):
         problem = archive.problem
         rng = turn.rng()
         turn.count(0.7, len(problem.rows))
-        leaders = archive.leaders
-        roomy = leaders[archive.rules.spare_nodes(archive.models)[leaders] >= _ROOM]
-        parent = archive.models[roomy[max(len(roomy) - rng.geometric(0.5), 0)] if len(roomy) else 0]
+        # The less room is asked for, the fewer grafts fit; the more, the poorer the parent.
+        room = _ROOM * rng.geometric(0.5)
+        parent = archive.models[
+            archive.ahead(rng, archive.rules.spare_nodes(archive.models) >= room)
+        ]
         skeletons = self._variants(problem, parent, rng, turn.budget.check_time)
         variants = problem.packed(skeletons)
         return promising(archive, turn, variants, np.zeros(len(variants)), 1, _N_TUNED)

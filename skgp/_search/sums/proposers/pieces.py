@@ -20,10 +20,9 @@ from .screening import promising
 
 _MAX_FACTORS = 24
 _MAX_FACTOR_SIZE = 17
-# The chances that the parent is the best, the longest of those this close to it in score, any of
-# those, or any leader; and that it first loses a term.
-_PARENTS = (0.45, 0.2, 0.2, 0.15)
-_CLOSE = 30.0
+# The chances that the parent is the best, a longer one, or any leader; and that it first loses a
+# term.
+_PARENTS = (0.3, 0.55, 0.15)
 _P_REPLACING = 0.35
 
 
@@ -44,11 +43,8 @@ class Pieces(Proposer):
         n_pieces = self.n_pieces
         turn.count(0.7, len(archive.problem.rows))
         # Mostly the best grows. But a longer model may be on its way past it.
-        score = archive.results.score
-        best = archive.best
-        close = np.flatnonzero(score < score[best] + _CLOSE)
         parent = rng.choice(
-            [best, close[-1], rng.choice(close), rng.choice(archive.leaders)], p=_PARENTS
+            [archive.best, archive.ahead(rng), rng.choice(archive.leaders)], p=_PARENTS
         )
         family = self._family(archive.problem, archive.models[parent], rng, turn.budget.check_time)
         alike = np.zeros(len(family))

@@ -192,12 +192,12 @@ class Finisher:
         terms = Trees.pack(as_written(total).terms)
         return int(self.problem.rules.faults(terms).sum())
 
-    def written(self, total: Tree, is_close: bool = False, is_concise: bool = True) -> Tree:
+    def written(self, total: Tree, is_close: bool = False, is_concise: bool = False) -> Tree:
         """As a person would write the sum, unless that changes its values or breaks a rule."""
         rules = self.problem.rules
         units = self.problem.rules.units
         marked = units.marked(total) if units else total
-        for style in (Style.SIGMOID, Style.PLAIN)[not is_close :]:
+        for style in (Style.SIGMOID, Style.PLAIN)[not (is_close or is_concise) :]:
             if (tree := self.tidier.spelt(summands_of(marked), style)[1]) is not None:
                 tree = units.unmarked(tree) if units else tree
                 # A lookup will take in its weight.
