@@ -67,13 +67,13 @@ def test_found_terms_keep_to_the_function_set():
 
 
 def test_a_rate_may_be_as_long_as_max_size_says(monkeypatch):
-    limits, problems = [], finalists._problems
+    limits, problem = [], finalists._problem
 
     def noted(*arguments):
-        limits.append((found := problems(*arguments))[0].rules.max_size)
+        limits.append((found := problem(*arguments)).rules.max_size)
         return found
 
-    monkeypatch.setattr(finalists, "_problems", noted)
+    monkeypatch.setattr(finalists, "_problem", noted)
     X, y = measured(lambda _, x: -x, [1.0], np.linspace(0, 3, 20), 0.01)
     DynamicsRegressor(max_size=200, generations=1, random_state=0).fit(X, y)
     assert limits[0] == 200

@@ -27,6 +27,8 @@ def test_so_it_does_under_the_weights_that_its_noise_shows():
     ]
     assert {model.noise_["I"] for model in models} == {"relative"}
     assert np.ptp([model.log_likelihood_ for model in models]) < 0.1
+    plain = DynamicsRegressor(equations=SIR, start={"S": 1.4e9}, noise="constant", random_state=0)
+    assert models[0].aic_ < plain.fit(DAYS, CASES).aic_ - 4
 
 
 def test_a_short_fit_that_leaves_the_signal_is_no_law():

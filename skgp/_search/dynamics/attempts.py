@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import chain, product, zip_longest
 
 import numpy as np
 from scipy.special import softmax
@@ -10,13 +10,16 @@ from scipy.special import softmax
 from ..._engine.budget import Budget
 from ..._inference.model import FittedModel
 from ..._inference.verdict import Rivals, verdict
+from ..sums.algebra.rewriting import Style
 from .choosing import chosen, replaced, simplified, untied
 from .equations import ONE, Equations, FilledSystem, Filling, RateTerm, Shape, values_of
+from .factors import complements
 from .fitting import SystemFit, joined
 from .holes import Propose, Sum, WeakProblem, proposals
 from .inference import fitted_model
-from .judging import Judge, Judged, is_direct
+from .judging import Judge, Judged, is_direct, score_of, structure
 from .plain import PlainSearch
+from .rivals import contests, occams_window
 from .runs import Runs
 from .starts import best_trial
 
@@ -25,6 +28,10 @@ _LONG = 40
 _SETTLED = "exact", "law", "undecided"
 # Once a plain system leaves only noise, the searches of all its rates share the work of so many.
 _FEW_HOLES = 4
+_MAX_CURVES = 24
+# The rivals of an attempt that get more work, and the nats that they may be behind.
+_MAX_RIVALS = 6
+_CLOSE = 10.0
 
 
 @dataclass(frozen=True)
@@ -36,24 +43,7 @@ class Attempt:
 
     @cached_property
     def rivals(self) -> list[Judged]:
-        """Itself first, and then the likeliest.
-
-        As in Madigan and Raftery's Occam's window, a system that holds all the terms of a likelier
-        one is no distinct rival. Only the likeliest that adds a term to the model stays, since that
-        term may be real.
-        """
-        others = [other for other in self.judge.seen.values() if np.isfinite(other.score)]
-        kept = [self.judged]
-        held = [_terms_held(self.judged)]
-        is_extended = False
-        for other in sorted(others, key=lambda other: other.score):
-            terms = _terms_held(other)
-            extends = not is_extended and held[0] < terms
-            if extends or not any(likelier <= terms for likelier in held):
-                is_extended |= extends
-                kept.append(other)
-                held.append(terms)
-        return kept
+        return occams_window(self.judge, self.judged)
 
     @cached_property
     def probabilities(self) -> np.ndarray:
@@ -65,15 +55,27 @@ class Attempt:
         return judged is not None and judged.word in _SETTLED
 
     @property
+    def has_curved_rival(self) -> bool:
+        """Whether one that holds another term than a monomial is close."""
+        close = (rival for rival in self.rivals if rival.score < self.judged.score + _CLOSE)
+        return any(not each.filled.is_polynomial for each in close)
+
+    @property
     def is_final(self) -> bool:
-        """Whether it is exact. Three powers of one variable may only be a Taylor series."""
+        """Whether it is exact, and no stand-in for a curve.
+
+        Three powers of one variable may be a Taylor series. Terms of one weight may be a multiple
+        of a conserved total, which over two runs can pass for any function of that.
+        """
         terms = untied(self.judged.filled.terms)
         singles = [(term.hole, term.shape.columns) for term in terms if len(term.shape.columns) < 2]
         counts = (
             sum(hole == other and of_other <= columns for other, of_other in singles)
             for hole, columns in singles
         )
-        return self.fit.is_exact and max(counts, default=0) < 3
+        weights = {(term.hole, f"{term.weight:.4g}") for term in terms}
+        has_total = len(self.judge.weak.totals) and len(weights) < len(terms)
+        return self.fit.is_exact and max(counts, default=0) < 3 and not has_total
 
     def with_verdict(self, fit: SystemFit, is_confirmed: bool) -> FittedModel:
         terms = self.judged.filled.terms
@@ -84,7 +86,7 @@ class Attempt:
             is_concise=not terms or max(rate.size for rate in fit.shooting.system.rates) <= _LONG,
             is_confirmed=is_confirmed,
         )
-        rivals = Rivals(self.probabilities, lambda j: differ(self.judged.fit, self.rivals[j].fit))
+        rivals = Rivals(self.probabilities, lambda j: contests(self.rivals[j], self.judged))
         return replace(model, verdict=verdict(model, rivals))
 
 
@@ -127,6 +129,11 @@ def attempted(
             terms = attempt.judged.filled.terms
             finalists[hole].append(untied(tuple(term for term in terms if term.hole == hole)))
         best = chosen(judge, best, finalists, budget)
+        best = _with_shared_curves(judge, best, finalists, budget, rng)
+    # A rival may be ahead once it too has shed its spare constants.
+    for rival in occams_window(judge, best)[1:_MAX_RIVALS]:
+        if rival.score < best.score + _CLOSE:
+            best = min(best, simplified(judge, rival, budget), key=score_of)
     if plain and not best.score < plain.judged.score - 1e-6:
         # A copy, which has the searches' systems among its rivals.
         return replace(plain)
@@ -135,11 +142,74 @@ def attempted(
 
 def finished(judge: Judge, best: Judged, last_resort: Judged) -> Attempt | None:
     """What follows each piece may still blow up over a whole run. Then the next best is taken."""
-    for judged in [best, *sorted(judge.seen.values(), key=lambda j: j.score)[:5], last_resort]:
+    for judged in [best, *sorted(judge.seen.values(), key=score_of)[:5], last_resort]:
         filled, fit = judge.restated(judged, _in_order(judged.filled))
         if np.isfinite((fit := joined(fit)).error):
             return Attempt(judge, judged, fit, judge.score(filled, fit))
     return None
+
+
+def _with_shared_curves(
+    judge: Judge,
+    best: Judged,
+    finalists: list[list[Filling]],
+    budget: Budget,
+    rng: np.random.Generator,
+) -> Judged:
+    """Select the terms of all the rates at once, with the curves that any one's search has found.
+
+    A flow that is faint in one rate may be clear in another.
+    """
+    if len(finalists) < 2 or budget.out_of_time:
+        return best
+    sums = [best.filled.terms, *chain.from_iterable(zip_longest(*finalists, fillvalue=()))]
+    curves: dict[object, Shape] = {}
+    for shape in (term.shape for total in sums for term in total if not term.shape.is_monomial):
+        others = judge.tidier.terms(complements(shape.tree), Style.CLEARED)
+        for each in [shape, *map(Shape, others)]:
+            curves.setdefault(each.key, each)
+    search = PlainSearch(judge, rng, list(curves.values())[:_MAX_CURVES])
+    if not (curves and search.is_feasible):
+        return best
+    found = search.found(best, budget)
+    return best if found is best else chosen(judge, found, finalists, budget)
+
+
+def weighed(attempts: list[Attempt], budget: Budget) -> Attempt:
+    """The best of them and of their close rivals, all judged over whole runs.
+
+    Pieces hide much of what slow terms do, and each attempt has met other rivals.
+    """
+    first = attempts[0]
+    if first.fit.is_misfit.any():
+        return _plainest(first)
+    judge = replace(first.judge, seen={})
+    for attempt in attempts:
+        least = attempt.judged.score + _CLOSE - (attempt.score - first.score)
+        for rival in [rival for rival in attempt.rivals if rival.score <= least][:_MAX_RIVALS]:
+            if (key := structure(rival.filled.terms)) in judge.seen:
+                continue
+            if rival is attempt.judged:
+                whole = judge.of(judge.equations.filled(_in_order(rival.filled)), attempt.fit)
+            elif budget.out_of_time:
+                whole = rival._replace(
+                    score=attempt.score + abs(rival.score - attempt.judged.score)
+                )
+            else:
+                filled, fit = attempt.judge.restated(rival, _in_order(rival.filled))
+                whole = judge.of(filled, joined(fit))
+            judge.seen[key] = whole
+    best = min(judge.seen.values(), key=score_of)
+    return Attempt(judge, best, best.fit, best.score)
+
+
+def _plainest(attempt: Attempt) -> Attempt:
+    """The likeliest polynomial, if one is close. Misfit overstates the evidence for a curve."""
+    close = (rival for rival in attempt.rivals if rival.score < attempt.judged.score + _CLOSE)
+    plain = next((rival for rival in close if rival.filled.is_polynomial), attempt.judged)
+    if plain is attempt.judged:
+        return attempt
+    return finished(attempt.judge, plain, attempt.judged) or attempt
 
 
 def _challenged(plain: Attempt, propose: Propose, budget: Budget) -> Attempt | None:
@@ -184,10 +254,6 @@ def _challenged(plain: Attempt, propose: Propose, budget: Budget) -> Attempt | N
     return finished(judge, chosen(judge, best, finalists, budget), plain.judged)
 
 
-def _terms_held(judged: Judged) -> frozenset[object]:
-    return frozenset((term.hole, term.shape.key) for term in judged.filled.terms)
-
-
 def _with_constant_holes(judge: Judge, rng: np.random.Generator) -> Judged:
     equations = judge.equations
     weak = judge.weak
@@ -207,16 +273,3 @@ def _in_order(filled: FilledSystem) -> tuple[RateTerm, ...]:
     terms = sorted(filled.terms, key=lambda t: (t.shape.tree.size, sorted(t.shape.columns)))
     leaders = {term.hole: term for term in reversed(terms) if term.weight > 0}
     return tuple(sorted(terms, key=lambda term: (term.hole, term is not leaders.get(term.hole))))
-
-
-def differ(one: SystemFit, other: SystemFit) -> bool:
-    """Whether a rate differs by a tenth of its spread, in or a little beyond the data's box."""
-    runs = one.shooting.runs
-    seen = np.hstack([one.path, runs.inputs])
-    shares = np.random.default_rng(0).uniform(0, 1.25, (200, seen.shape[1]))
-    points = (seen.min(axis=0) + shares * np.ptp(seen, axis=0)).T
-    rates = [
-        system.rates_at(points, fit.parameters[system.parameters(runs.n_runs)[0]])
-        for fit, system in ((one, one.shooting.system), (other, other.shooting.system))
-    ]
-    return not all(np.mean((a - b) ** 2) <= 0.01 * np.var(a) for a, b in zip(*rates, strict=True))

@@ -95,7 +95,7 @@ def _spare_terms(judge: Judge, terms: Filling, finalists: list[list[Filling]]) -
 
 
 def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> list[Filling]:
-    """Stepwise selection: drop a term, add one, or both.
+    """Stepwise selection: drop a term, add one, exchange one, or move one to another rate.
 
     The moves are ranked by the Gauss-Newton prediction of what each gains, as in a score test.
     """
@@ -110,25 +110,23 @@ def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> li
     reduced = fit.shooting.assembly.profiled(fit.blocks, of_terms, fit.is_held)
     curvature = reduced[:, :-1]
     gradient = reduced[:, -1]
-    ends = [*filled.places[1:], n]
     per_constant = judge.price_of_constant(best.fit)
     drops = [j for j, term in enumerate(terms) if term.tie is None and not term.is_bare]
     options = []
     for drop, add in product([None, *drops], [None, *range(len(terms), len(filled.terms))]):
-        if drop == add or (drop is not None and add and terms[drop].hole != filled.terms[add].hole):
+        if drop == add or (drop is not None and add and _are_apart(terms[drop], filled.terms[add])):
             continue
+        kept = [j for j in range(len(terms)) if j != drop] + [add] * (add is not None)
         step = np.zeros(n)
-        is_free = np.arange(n) < len(best.filled.values)
+        is_free = np.zeros(n, bool)
+        is_free[[place for j in kept if j != add for place in filled.places[j]]] = True
         if drop is not None:
-            place = filled.places[drop]
-            is_free[place : max(ends[drop], place + 1)] = False
-            step[place] = -filled.values[place]
+            step[filled.places[drop][0]] = -filled.values[filled.places[drop][0]]
         if add is not None:
-            is_free[filled.places[add]] = True
+            is_free[filled.places[add][0]] = True
         inner = curvature[np.ix_(is_free, is_free)]
         ridge = np.diag(1e-10 * np.abs(inner.diagonal()) + 1e-300)
         step[is_free] = np.linalg.solve(inner + ridge, (gradient - curvature @ step)[is_free])
-        kept = [j for j in range(len(terms)) if j != drop] + [add] * (add is not None)
         price = judge.price(tuple(filled.terms[j] for j in kept), per_constant)
         gain = judge.gain(fit, step @ (2 * gradient - curvature @ step))
         options.append((np.nan_to_num(price - gain, nan=np.inf), step, kept))
@@ -139,27 +137,55 @@ def _exchanges(judge: Judge, best: Judged, finalists: list[list[Filling]]) -> li
     return [tuple(all_terms[j] for j in kept) for all_terms, kept in moved]
 
 
+def _are_apart(one: RateTerm, other: RateTerm) -> bool:
+    return one.hole != other.hole and one.shape.key != other.shape.key
+
+
 def _savings(judge: Judge, best: Judged) -> Iterator[Filling]:
-    """Give equal terms one constant, or fix a weight at 1, where a Wald test allows."""
+    """Drop a term, give equal terms the same numbers, or fix one at 1, where a Wald test allows."""
     terms = best.filled.terms
     fit = best.fit
+    places = best.filled.places
     factor = fit.span.to_basis[len(fit.parameters) - len(best.filled.values) :]
-    rows = [0.0 if t.is_bare else factor[j] for t, j in zip(terms, best.filled.places, strict=True)]
+    rows = [0.0 if t.is_bare else factor[at[0]] for t, at in zip(terms, places, strict=True)]
     reach = np.sqrt(2 * judge.price_of_constant(fit))
 
     def is_near(a: float, b: float, row: np.ndarray | float) -> bool:
         return bool(abs(abs(a) - abs(b)) <= reach * np.linalg.norm(row))
 
+    def reshaped(old: Shape, new: Shape) -> Filling:
+        identity = old.identity
+        return tuple(t._replace(shape=new) if t.shape.identity == identity else t for t in terms)
+
+    for i, one in enumerate(terms):
+        if not one.is_bare and is_near(one.weight, 0.0, rows[i]):
+            yield tuple(t for at, t in enumerate(terms) if at not in _with_ties(terms, i))
+    # Two flows of one monomial may share their constants with other rates only by chance.
+    for hole in range(len(judge.equations.holes)):
+        total = tuple(term for term in terms if term.hole == hole)
+        if len(merged := untied(total)) < len(total):
+            yield replaced(terms, hole, merged)
     for (i, one), (j, other) in combinations(enumerate(terms), 2):
+        if one.shape.key != other.shape.key:
+            continue
         is_apart = one.tie is None or one.tie != other.tie
-        is_alike = one.shape.key == other.shape.key and not (one.is_bare or other.is_bare)
-        if is_apart and is_alike and is_near(one.weight, other.weight, rows[i] - rows[j]):
+        have_weights = not (one.is_bare or other.is_bare)
+        if is_apart and have_weights and is_near(one.weight, other.weight, rows[i] - rows[j]):
             tie = 1 + max(term.tie or 0 for term in terms)
             members = _with_ties(terms, i) | _with_ties(terms, j)
             yield tuple(
                 t._replace(tie=tie, shape=one.shape) if at in members else t
                 for at, t in enumerate(terms)
             )
+        if len(one.shape.free) and one.shape.identity != other.shape.identity:
+            yield reshaped(other.shape, one.shape)
+    for one, at in zip(terms, places, strict=True):
+        numbers = one.shape.tree.consts[one.shape.free]
+        for j, place in enumerate(at[not one.is_bare :]):
+            if is_near(numbers[j], 1.0, factor[place]):
+                snapped = np.where(np.arange(len(numbers)) == j, np.sign(numbers), numbers)
+                for tree in judge.tidier.terms([one.shape.holding(snapped).tree]):
+                    yield reshaped(one.shape, Shape(tree))
     for i, one in enumerate(terms):
         if not one.is_bare and one.shape.columns and is_near(one.weight, 1.0, rows[i]):
             members = _with_ties(terms, i)

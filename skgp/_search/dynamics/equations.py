@@ -37,6 +37,11 @@ class Shape:
         copy.tree.consts[self.free] = numbers
         return copy
 
+    @property
+    def identity(self) -> bytes:
+        """With its numbers. Terms in which it is the same share them, whatever their weights."""
+        return self.tree.codes.tobytes() + self.tree.consts[self.free].tobytes()
+
     @cached_property
     def columns(self) -> set[int]:
         return {~code for code in self.tree.codes.tolist() if code < 0}
@@ -68,7 +73,7 @@ class RateTerm(NamedTuple):
     hole: int
     weight: float
     shape: Shape
-    tie: int | None = None  # terms of one tie have the same numbers, but for their signs
+    tie: int | None = None  # terms of one tie have the same shape and weight, but for its sign
     is_bare: bool = False  # its weight is 1 or -1, and no constant
 
 
@@ -104,25 +109,27 @@ class Equations:
 
     def filled(self, terms: Filling) -> "FilledSystem":
         values: list[float] = []
-        places: list[int] = []
-        ties: dict[int, tuple[int, Shape]] = {}
+        places: list[list[int]] = []
+        shared: dict[object, list[int]] = {}
         sums: list[Tree | None] = [None] * len(self.holes)
         base = self.outer.n_variables + self.n_given
-        for term in terms:
-            place = len(values)
+
+        def places_of(owner: object, numbers: list[float]) -> list[int]:
+            if owner not in shared:
+                shared[owner] = [*range(len(values), len(values) + len(numbers))]
+                values.extend(numbers)
+            return shared[owner]
+
+        for j, term in enumerate(terms):
             shape = term.shape
-            if term.tie in ties:
-                place, shape = ties[term.tie]
-            else:
-                values += [abs(term.weight)] * (not term.is_bare)
-                values += shape.tree.consts[shape.free].tolist()
-            if term.tie is not None:
-                ties[term.tie] = place, shape
-            places.append(place)
+            owner = ~j if term.tie is None else term.tie
+            weight = places_of(owner, [abs(term.weight)] * (not term.is_bare))
+            inner = places_of(shape.identity, shape.tree.consts[shape.free].tolist())
+            places.append(weight + inner)
             codes = shape.tree.codes.copy()
-            codes[shape.free] = ~(base + place + (not term.is_bare) + np.arange(len(shape.free)))
+            codes[shape.free] = ~(base + np.array(inner, int))
             tree = Tree(codes, shape.tree.consts)
-            tree = tree if term.is_bare else _weighted(Tree.node(~(base + place)), tree)
+            tree = tree if term.is_bare else _weighted(Tree.node(~(base + weight[0])), tree)
             sums[term.hole] = _plus(sums[term.hole], tree, term.weight < 0)
         zero = Tree.node(op.CONST, 0.0)
         by_feature = {base + hole: total or zero for hole, total in enumerate(sums)}
@@ -139,15 +146,19 @@ class FilledSystem:
     terms: Filling
     system: System
     values: np.ndarray
-    places: list[int]  # by term, where ``values`` has its weight and then its free numbers
+    places: list[list[int]]  # by term, where ``values`` has any weight, and then its free numbers
+
+    @property
+    def is_polynomial(self) -> bool:
+        return all(term.shape.is_monomial for term in self.terms)
 
     def holding(self, values: np.ndarray) -> Self:
         return replace(self, terms=tuple(self._terms_at(values)), values=values)
 
     def _terms_at(self, values: np.ndarray) -> Iterator[RateTerm]:
-        for term, place in zip(self.terms, self.places, strict=True):
-            inner = values[place + (not term.is_bare) :][: len(term.shape.free)]
-            size = 1.0 if term.is_bare else values[place]
+        for term, places in zip(self.terms, self.places, strict=True):
+            inner = values[places[not term.is_bare :]]
+            size = 1.0 if term.is_bare else values[places[0]]
             weight = -size if term.weight < 0 else size
             yield term._replace(weight=weight, shape=term.shape.holding(inner))
 

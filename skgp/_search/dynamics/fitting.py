@@ -15,6 +15,8 @@ from .shooting import EXACT, FINE_TOLERANCE, Shooting, Shot
 _CHAOTIC = 1e4
 # Up to so many starts and constants by run, their covariance is kept whole.
 _MAX_DENSE = 60
+# Residuals with more autocorrelation are mostly misfit.
+_MOSTLY_MISFIT = 0.5
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,11 @@ class SystemFit:
         return np.array(found)
 
     @property
+    def is_misfit(self) -> np.ndarray:
+        """By state, whether the residuals are mostly the equations' error, and not noise."""
+        return (self.autocorrelations >= _MOSTLY_MISFIT) & (not self.is_exact)
+
+    @property
     def is_exact(self) -> bool:
         return bool((self.squares <= self.shooting.floors * (1e-6 / EXACT) ** 2).all())
 
@@ -121,12 +128,13 @@ class SystemFit:
 def joined(fit: SystemFit) -> SystemFit:
     """Close the jumps by a rising penalty, and go on to single shooting unless it is chaotic."""
     fit = SystemFit(replace(fit.shooting, tolerance=FINE_TOLERANCE), fit.trial)
+    # Enough to compare systems. The one that is reported is fitted further.
+    precision = 0.1 / fit.shooting.runs.counts.sum()
     if not fit.shooting.is_opening.all():
         for tightness in (15.0, 100.0):
-            fit = SystemFit(replace(fit.shooting, tightness=tightness), fit.trial).improved(
-                20, 1e-6
-            )
+            tighter = SystemFit(replace(fit.shooting, tightness=tightness), fit.trial)
+            fit = tighter.improved(20, precision)
         if fit.shooting.growth(fit.trial) > _CHAOTIC:
             return fit
         fit = fit.under(fit.shooting.whole())
-    return fit.improved(100, 1e-11)
+    return fit.improved(40, precision)

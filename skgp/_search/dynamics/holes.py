@@ -17,6 +17,9 @@ from .weak import WeakForm, WeakRows, at_nodes
 # The search holds a dense matrix of rows by nodes. Only inputs that bend at every time of a long
 # record leave its sample more than these.
 _MAX_NODES = 3_000
+# Smoothing and quadrature leave errors of their own, so a closer fit than this share of the noise
+# shows nothing.
+LEAST_ERROR = 0.03
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class WeakProblem:
     X: np.ndarray  # by node, the variables that the hole may use
     parts: tuple[WeakRows, ...]  # one for each measured rate that holds the hole
     others: np.ndarray  # orthonormal: how the system's other constants could move the rows
+    totals: np.ndarray  # by conserved total and variable, whether it holds that
     # Whether only short sums are wanted.
     is_short: bool = False
     # The share of the usual generations that it gets.
@@ -37,6 +41,16 @@ class WeakProblem:
     @cached_property
     def target(self) -> np.ndarray:
         return self._projected(np.concatenate([part.target for part in self.parts]))
+
+    @cached_property
+    def integrals(self) -> sparse.csr_matrix:
+        return sparse.vstack([part.integrals for part in self.parts])
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """By row, the mean of the variables under its test function."""
+        masses = abs(self.integrals) @ np.ones((len(self.X), 1))
+        return abs(self.integrals) @ self.X / np.maximum(masses, 1e-300)
 
     def apply(self, columns: np.ndarray) -> np.ndarray:
         """A linear map, from nodes by columns to rows by columns."""
@@ -116,7 +130,10 @@ def weak_problem(
         others.append(np.vstack([weak.rows[s].apply(moves[s][:, None] * by_run) for s in states]))
     columns = np.nan_to_num(np.hstack(others), posinf=0.0, neginf=0.0)
     columns /= np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-    problem = WeakProblem(variables[:, equations.holes[hole]], tuple(parts), orth(columns, 1e-6))
+    allowed = equations.holes[hole]
+    totals = np.pad(weak.totals, [(0, 0), (0, runs.inputs.shape[1])])
+    totals = totals[totals[:, allowed].sum(axis=1) == totals.sum(axis=1)][:, allowed]
+    problem = WeakProblem(variables[:, allowed], tuple(parts), orth(columns, 1e-6), totals)
     return _lumped(problem) if len(variables) > _MAX_NODES else problem
 
 

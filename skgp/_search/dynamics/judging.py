@@ -1,11 +1,19 @@
 """The evidence for filled equations: how their trajectories follow the data, less their price."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ... import _operators as op
+from ..._engine.trees import Trees
+from ..._kernels.pricing import AS_LAW
+from ..._kernels.prior import PRIOR
+from ..._kernels.trees import Alphabet
+from ..sums.algebra.tidying import Tidier
+from ..sums.constraints.rules import Rules
+from ..sums.score import DescriptionLength
 from .equations import Equations, FilledSystem, Filling, RateTerm, Shape
 from .fitting import SystemFit
 from .runs import Runs
@@ -14,18 +22,23 @@ from .starts import magnitudes, weak_fit
 from .system import System
 from .weak import WeakForm
 
-_PRICES = op.by_code("price", 0.0)
 # Nats, for a term's sign and its place in a sum, and for saying that it has no weight of its own.
 PRICE_OF_A_TERM = 1.5
 _BARE = 2.0
 # Nats. Trials that seem further behind after their first steps are not finished.
 _HOPELESS = 10.0
+# The last steps of a trial, which are three times as many, may gain so many times what it last did.
+_PERSISTENCE = 3.0
 
 
 class Judged(NamedTuple):
     filled: FilledSystem
     fit: SystemFit
     score: float  # in nats, and lower is likelier
+
+
+def score_of(judged: Judged) -> float:
+    return judged.score
 
 
 def is_direct(equations: Equations, runs: Runs) -> bool:
@@ -43,7 +56,8 @@ def structure(terms: Filling) -> frozenset[object]:
         first = min(group, key=lambda term: term.hole).weight < 0
         return frozenset((t.hole, t.shape.key, t.is_bare, (t.weight < 0) == first) for t in group)
 
-    return frozenset(map(signed, groups.values()))
+    n_curves = len({term.shape.identity for term in terms if len(term.shape.free)})
+    return frozenset([*map(signed, groups.values()), n_curves])
 
 
 @dataclass
@@ -60,6 +74,10 @@ class Judge:
     @property
     def is_direct(self) -> bool:
         return is_direct(self.equations, self.runs)
+
+    @cached_property
+    def tidier(self) -> Tidier:
+        return Tidier({op.CONST, *self.codes}, self.weak.variables, ())
 
     def shooting(self, system: System) -> Shooting:
         sizes, scales = magnitudes(system, self.runs, self.weak.pace)
@@ -98,10 +116,15 @@ class Judge:
         if not is_new and not errors.min() < self.seen[key].fit.error:
             return self.seen[key]
         fit = SystemFit(shooting, trials[errors.argmin()])
+        score = np.inf
         for n_steps in (4, 8, 25) if np.isfinite(errors.min()) else ():
             fit = fit.improved(n_steps, precision)
+            before = score
+            score = self.score(filled, fit)
             left = self.gain(fit, fit.predicted_reduction)
-            if left < 0.1 or self.score(filled, fit) - left > near.score + _HOPELESS:
+            # Far from the data, Gauss-Newton promises much more than its steps have been gaining.
+            within_reach = min(left, _PERSISTENCE * (before - score))
+            if left < 0.1 or score - within_reach > near.score + _HOPELESS:
                 break
         self.seen[key] = found = self.of(filled, fit)
         return found
@@ -145,14 +168,32 @@ class Judge:
         total = sum(map(self.price_of_shape, shapes.values()))
         untied = {~j if term.tie is None else term.tie: term for j, term in enumerate(terms)}
         for term in untied.values():
-            weight = min(_BARE, per_constant) if term.is_bare else per_constant
-            total += weight + per_constant * len(term.shape.free)
+            total += min(_BARE, per_constant) if term.is_bare else per_constant
+        inner = {term.shape.identity: len(term.shape.free) for term in terms}
+        total += per_constant * sum(inner.values())
         return float(total + PRICE_OF_A_TERM * len(terms))
 
     def price_of_shape(self, shape: Shape) -> float:
-        codes = shape.tree.codes
-        per_variable = np.log(self.equations.outer.n_variables)
-        return float(_PRICES[codes[codes > 0]].sum() + per_variable * (codes < 0).sum())
+        """By the prior of sums, less what a leaf costs there. Here a constant has its own price."""
+        if (identity := shape.identity) not in self._shape_prices:
+            codes = shape.tree.codes
+            leaves = PRIOR.constant * (codes == op.CONST).sum() + PRIOR.feature * (codes < 0).sum()
+            price = self._prior.priced(Trees.pack([shape.tree])).costs[0, AS_LAW]
+            self._shape_prices[identity] = float(price - leaves)
+        return self._shape_prices[identity]
+
+    @cached_property
+    def _shape_prices(self) -> dict[bytes, float]:
+        return {}
+
+    @cached_property
+    def _prior(self) -> DescriptionLength:
+        variables = self.weak.variables
+        box = np.column_stack([variables.min(axis=0), variables.max(axis=0)])
+        # A hidden state's range is taken for harmless.
+        box = np.where(np.isnan(box), [1.0, 2.0], box)
+        alphabet = Alphabet(np.array(sorted(self.codes), np.int32), len(box), 1.0, -1.0, 1.0)
+        return DescriptionLength(Rules(alphabet, box, len(variables), self.max_size, None))
 
     def restated(self, judged: Judged, terms: Filling) -> tuple[FilledSystem, SystemFit]:
         """The same trajectories, from other terms."""

@@ -12,9 +12,6 @@ from .fitting import SystemFit
 from .runs import Runs
 from .weak import weak_form
 
-# Residuals with more autocorrelation are mostly misfit, which says nothing of the noise.
-_MOSTLY_MISFIT = 0.5
-
 
 def weighted_for_search(runs: Runs, kinds: Sequence[str]) -> Runs:
     """So that the noise has a say in the terms. ``kinds`` are by state, and none is "auto"."""
@@ -61,7 +58,7 @@ def reweighted(fit: SystemFit, kind: str) -> SystemFit:
 
 def _considered(fit: SystemFit, kind: str) -> list[str]:
     """Rounding has no kind of noise, and neither has misfit."""
-    is_noise = (fit.autocorrelations < _MOSTLY_MISFIT) & (not fit.is_exact)
+    is_noise = ~fit.is_misfit & (not fit.is_exact)
     return [kind if kind != "auto" or shows else "constant" for shows in is_noise]
 
 

@@ -4,9 +4,9 @@ They are selected first on the weak form. Then they are selected on the sensitiv
 trajectories so far, which are as precise as the data allows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import comb
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -15,12 +15,14 @@ from ..._engine.budget import Budget
 from .equations import ONE, Filling, RateTerm, Shape, values_of
 from .fitting import SystemFit
 from .judging import PRICE_OF_A_TERM, Judge, Judged
-from .products import MAX_PRODUCTS, products
+from .products import products
 from .reactions import Reactions, Subset, SubsetSearch, WeakSystem, cost_of
 from .variational import linearised
 
 # The normal equations are dense, with a column for each rate and monomial.
 _MAX_COLUMNS = 3_000
+# By degree, the most variables that get all its monomials.
+_MAX_VARIABLES = {2: 14, 3: 5, 4: 2, 5: 1}
 _MAX_ROUNDS = 6
 # The rivals that a round integrates, and the nats that they may seem to be behind.
 _N_RIVALS = 3
@@ -32,6 +34,8 @@ _FAR = 3.0
 class PlainSearch:
     judge: Judge
     rng: np.random.Generator
+    # Other terms than monomials, with their numbers held.
+    curves: Sequence[Shape] = ()
     # The reactions that the last selection chose.
     _last: tuple[int, ...] = ()
 
@@ -63,12 +67,13 @@ class PlainSearch:
 
     @cached_property
     def _shapes(self) -> list[Shape]:
-        """The monomials of as high a degree as fits whole, up to 3."""
+        """The monomials, and then the curves."""
         holes = self.judge.equations.holes
         variables = np.unique(np.concatenate([np.empty(0, int), *holes]))
         n = len(variables)
-        degree = max([1] + [d for d in (2, 3) if comb(n + d, d) <= MAX_PRODUCTS // (d - 1)])
-        return [*map(Shape, [ONE, *products(variables, self.judge.codes, degree, _MAX_COLUMNS)])]
+        degree = max([1] + [d for d, most in _MAX_VARIABLES.items() if n <= most])
+        monomials = [ONE, *products(variables, self.judge.codes, degree, _MAX_COLUMNS)]
+        return [*map(Shape, monomials), *self.curves]
 
     @cached_property
     def _reactions(self) -> Reactions:
@@ -78,19 +83,26 @@ class PlainSearch:
             for shape in self._shapes
         ]
         is_allowed = [[s.columns <= {*hole} for s in self._shapes] for hole in equations.holes]
-        return Reactions.of(reactants, np.array(is_allowed))
+        return Reactions.of(reactants, np.array(is_allowed), len(self.curves))
 
     @cached_property
     def _pools(self) -> list[np.ndarray]:
-        """From the plainest kind of system to the most general. Flows conserve the total."""
+        """From the plainest kind of system to the most general. Flows conserve the data's totals.
+
+        If it shows none, they conserve the sum of all the states.
+        """
         reactions = self._reactions
         at_two = values_of(self._shapes, np.full((1, self.judge.equations.outer.n_variables), 2.0))
-        degrees = np.log2(at_two[0])[reactions.monomials]
+        is_monomial = np.array([shape.is_monomial for shape in self._shapes])
+        degrees = np.where(is_monomial, np.log2(at_two[0]), 1)[reactions.monomials]
         is_linear = degrees <= 1
-        is_flow = reactions.signs.sum(axis=1) == 0
+        found = self.judge.weak.totals[:, self.judge.equations.sought]
+        totals = found if len(found) else np.ones((1, found.shape[1]))
+        is_flow = ~(totals[:, reactions.rates] * reactions.signs).sum(axis=2).any(axis=0)
         is_single = reactions.signs[:, 1] == 0
         is_quadratic = degrees <= 2
-        kinds = [is_linear & is_flow, is_linear, is_quadratic & reactions.is_kinetic]
+        kinds = [is_linear & is_flow, is_linear, is_flow & (len(found) > 0)]
+        kinds += [is_quadratic & reactions.is_kinetic]
         kinds += [is_quadratic & is_single, is_single, degrees >= 0]
         pools = [np.flatnonzero(kind) for kind in kinds]
         return [*{tuple(pool): pool for pool in pools if len(pool)}.values()]

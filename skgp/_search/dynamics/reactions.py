@@ -1,11 +1,11 @@
 """Best-subset selection of reactions, on the normal equations of all the rates at once.
 
 A reaction is a monomial that up to three rates gain or lose with one constant. The selection is
-stepwise, with Miller's exchanges (Subset SubsetSearch in WeakSystem), in an iterated local search.
+stepwise, with Miller's exchanges (Subset Selection in Regression), in an iterated local search.
 """
 
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -41,8 +41,11 @@ class Reactions(NamedTuple):
     is_kinetic: np.ndarray
 
     @classmethod
-    def of(cls, reactants: list[list[int]], is_allowed: np.ndarray) -> Self:
-        """``reactants`` has each monomial's states, and ``is_allowed`` is by rate and monomial."""
+    def of(cls, reactants: list[list[int]], is_allowed: np.ndarray, n_curves: int = 0) -> Self:
+        """``reactants`` has each monomial's states, and ``is_allowed`` is by rate and monomial.
+
+        The last ``n_curves`` are no monomials. Any two rates may share one of those.
+        """
         rows: list[tuple[int, dict[int, int], bool]] = []
         for monomial, used in enumerate(reactants):
             rates = np.flatnonzero(is_allowed[:, monomial]).tolist()
@@ -56,6 +59,10 @@ class Reactions(NamedTuple):
                     rows.append(
                         (monomial, dict.fromkeys(lost, -1) | dict.fromkeys(gained, 1), True)
                     )
+            if monomial >= len(reactants) - n_curves:
+                flows = [{lost: -1, gained: 1} for lost, gained in permutations(rates, 2)]
+                listed = [members for other, members, _ in rows if other == monomial]
+                rows += [(monomial, flow, True) for flow in flows if flow not in listed]
             rows += [(monomial, {rate: -1}, False) for rate in rates if rate not in used]
         members = np.array([[*row[1].items(), (0, 0), (0, 0)][:3] for row in rows])
         monomials = np.array([row[0] for row in rows])

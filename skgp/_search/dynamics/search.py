@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._engine.budget import Budget
 from ..._inference.model import FittedModel
-from .attempts import Attempt, attempted, differ, finished, plain_attempt
+from .attempts import Attempt, attempted, finished, plain_attempt, weighed
 from .choosing import simplified, untied
 from .equations import Equations
 from .fitting import SystemFit, joined
@@ -15,6 +15,7 @@ from .holes import Propose, Sum, WeakProblem
 from .judging import Judge, structure
 from .noise import kinds_shown, reweighted, weighted_for_search
 from .plain import PlainSearch
+from .rivals import differ
 from .runs import Runs
 from .sampling import RunSample, sampled
 from .weak import weak_form
@@ -30,6 +31,13 @@ class Outcome(NamedTuple):
     reported: SystemFit  # with the found constants rounded
     model: FittedModel
     rivals: list[tuple[float, SystemFit]]  # those that matter, with their probabilities
+
+
+class _Searched(NamedTuple):
+    best: Attempt
+    # The best in pieces, whose judge can set other terms against it.
+    leader: Attempt
+    is_confirmed: bool
 
 
 def find(
@@ -48,32 +56,37 @@ def find(
     heteroscedasticity, it is done again with weights.
     """
 
-    def searched(weighted: Runs) -> tuple[Attempt | None, bool]:
+    def searched(weighted: Runs) -> _Searched | None:
         sample = sampled(weighted, may_cut=bool(equations.holes))
         part = sample.runs if sample else weighted
         judge = Judge(equations, part, weak_form(part), max_size, codes)
         if not (found := _attempts(judge, propose, budget, rng)):
-            return None, False
-        best = _on_all_rows(found[0], sample, weighted, budget, rng) if sample else found[0]
-        return best, _is_confirmed(found)
+            return None
+        best = weighed(found, budget)
+        is_confirmed = _is_confirmed(best, found)
+        if not sample:
+            return _Searched(best, found[0], is_confirmed)
+        whole = _on_all_rows(best, sample, weighted, budget, rng)
+        return _Searched(weighed([whole], budget), whole, is_confirmed) if whole else None
 
     kinds = [noise if equations.holes and noise != "auto" else "constant"] * runs.n_states
-    best, is_confirmed = searched(weighted_for_search(runs, kinds))
-    if best is None:
+    if (first := searched(weighted_for_search(runs, kinds))) is None:
         return None
+    best, _, is_confirmed = first
     is_open = noise == "auto" and equations.holes and not budget.out_of_time
     if is_open and set(kinds := kinds_shown(best.fit)) != {"constant"}:
-        again, is_found_again = searched(weighted_for_search(runs, kinds))
+        again = searched(weighted_for_search(runs, kinds))
         # The budget may have cut the second search short, so the first result still competes.
-        if again and again.judge.better(best.judged.filled.terms, again.judged) is again.judged:
-            best = again
-            is_confirmed = is_found_again
-    fit = reweighted(best.fit, noise)
+        terms = best.judged.filled.terms
+        if again and again.leader.judge.better(terms, again.leader.judged) is again.leader.judged:
+            best, _, is_confirmed = again
+    fit = reweighted(best.fit.improved(100, 1e-11), noise)
     if not (equations.holes or all(shown.is_homoscedastic for shown in fit.noises)):
         # Under the weights, another minimum of given equations may be the lowest.
-        again = searched(fit.shooting.runs)[0]
-        if again and again.fit.error < fit.error * (1 - 0.1 / runs.counts.sum()):
-            fit = reweighted(again.fit, noise)
+        again = searched(fit.shooting.runs)
+        other = again and again.best.fit.improved(100, 1e-11)
+        if other and other.error < fit.error * (1 - 0.1 / runs.counts.sum()):
+            fit = reweighted(other, noise)
     model = best.with_verdict(fit, is_confirmed)
     assert model.verdict is not None
     reported = _rounded(fit, len(best.judged.filled.values))
@@ -93,9 +106,7 @@ def _attempts(
     runs = judge.runs
     forms = [judge.weak]
     found = list[Attempt]()
-    y = runs.y[:, runs.counts > 0]
-    residuals = y - forms[0].states[runs.knot_of][:, runs.counts > 0]
-    left = np.nanvar(residuals, 0) / np.nanvar(y, 0) if runs.is_shown.all() else 0.0
+    left = _left_by(forms[0].states, runs) if runs.is_shown.all() else 0.0
     forms += [weak_form(runs, is_close=True)] if np.any(left > _ROUGH) else []
 
     def shorter(asked: WeakProblem) -> list[Sum]:
@@ -116,17 +127,30 @@ def _attempts(
     for proposer, fresh, plain in plans:
         # What may be a law is not handed on, since it has to be found again.
         hints = [attempt for attempt in found if not attempt.is_settled]
+        # An exact system may be too long for a short search to confirm.
+        if found and found[0].is_settled and found[0].fit.is_exact:
+            proposer = propose
         if attempt := attempted(fresh, proposer, hints, plain, budget, rng):
             found = sorted([*found, attempt], key=lambda attempt: attempt.score)
+        if not found:
+            continue
         # What the smoother leaves can pass for noise in the residuals too.
-        is_open = fresh.weak is not forms[-1] and np.any(left > _VERY_ROUGH)
-        is_settled = found and not is_open and found[0].is_settled
-        if found and ((is_settled and _is_confirmed(found)) or budget.out_of_time):
+        unexplained = np.minimum(left, _left_by(found[0].fit.path, runs))
+        is_open = fresh.weak is not forms[-1] and np.any(unexplained > _VERY_ROUGH)
+        is_settled = not is_open and found[0].is_settled and _is_confirmed(found[0], found)
+        if is_settled or budget.out_of_time:
             break
     # Time may have run out before an attempt took up its plain system.
     least = found[0].score if found else np.inf
     found += [plain for plain in plains if plain and plain.score < least - 1]
     return sorted(found, key=lambda attempt: attempt.score)
+
+
+def _left_by(states: np.ndarray, runs: Runs) -> np.ndarray:
+    """By measured state, the share of its variance that these values by knot leave."""
+    is_measured = runs.counts > 0
+    y = runs.y[:, is_measured]
+    return np.nanvar(y - states[runs.knot_of][:, is_measured], axis=0) / np.nanvar(y, axis=0)
 
 
 def _on_all_rows(
@@ -170,15 +194,15 @@ def _on_all_rows(
     return finished(judge, best, first)
 
 
-def _is_confirmed(found: list[Attempt]) -> bool:
-    """Whether the result is a polynomial, or a second attempt agrees with it.
+def _is_confirmed(best: Attempt, found: list[Attempt]) -> bool:
+    """Whether two attempts agree with it. A polynomial needs only that its rivals were sought.
 
-    Monomials are all tried, but other terms and their rivals are met by chance. An exact fit is no
-    exception, since a long sum can be exact over a narrow range.
+    Monomials are all tried, but other terms are met by chance, and one that comes close suggests
+    more. An exact fit is no exception, since a long sum can be exact over a narrow range.
     """
-    best, *others = found
-    is_polynomial = all(term.shape.is_monomial for term in best.judged.filled.terms)
-    return is_polynomial or any(not differ(best.fit, other.fit) for other in others)
+    if best.judged.filled.is_polynomial:
+        return len(found) > 1 or not best.has_curved_rival
+    return sum(not differ(best.fit, other.fit) for other in found) > 1
 
 
 def _rounded(fit: SystemFit, n_found: int) -> SystemFit:

@@ -19,6 +19,7 @@ from scipy.ndimage import maximum_filter1d
 
 from .runs import Runs
 from .smoothing import DEGREE, lower_bands, smoothed
+from .totals import conserved
 
 # A state's blocks grow until it has about this many rows at most.
 _MAX_ROWS = 10_000
@@ -57,6 +58,7 @@ class WeakForm:
     rows: tuple[WeakRows, ...]  # by state
     pace: float  # the states move by their own spread in about 1/pace
     noise: float  # the least among the states, as a share of the state's size
+    totals: np.ndarray  # by conserved total and state, whether it holds that
 
     @property
     def states(self) -> np.ndarray:
@@ -113,8 +115,10 @@ def weak_form(runs: Runs, is_close: bool = False) -> WeakForm:
         rows.append(
             _rows(runs, shown, contrasts, simpson, variances[shown], pace, errors[:, shown], order)
         )
-    noise = np.sqrt(variances[measured] / precision[measured]) / (runs.sizes + spreads)[measured]
-    return WeakForm(np.hstack([states, inputs]), node_of, run_of, tuple(rows), pace, noise.min())
+    deviations = np.sqrt(variances / np.where(precision > 0, precision, 1.0))
+    noise = (deviations / (runs.sizes + spreads))[measured].min()
+    totals = conserved(runs, states[node_of], deviations)
+    return WeakForm(np.hstack([states, inputs]), node_of, run_of, tuple(rows), pace, noise, totals)
 
 
 class _Simpson(NamedTuple):
