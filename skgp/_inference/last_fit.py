@@ -132,6 +132,8 @@ def fitted_model(
             fit, shown.correlation, share, stands_for, may_widen=is_found or follows_residuals
         )
         covariance = fit.completed(covariance)
+        if is_found and fit.df > 0:
+            covariance = _with_levels_held(covariance, form)
         calibration = calibration_of(fit, shown, covariance, printed.outputs, hidden_noise)
         # The skewed noise of counts, amounts and classes has no rule for outliers.
         if not (fit.family.has_variance or fit.n_censored):
@@ -350,6 +352,21 @@ def _best_fit(printed: LinearisedFit, provenance: Provenance, has_all_rows: bool
     n_steps = 80 if provenance.is_chosen and len(fit.values) <= 2 * _FEW else 6
     problem = fit.form, fit.rows, fit.values[None], fit.loss, fit.noise.variance
     return fit.at(converge(*problem, n_steps=n_steps, tolerance=1e-6 / len(fit.rows)).values[0])
+
+
+def _with_levels_held(covariance: Covariance, form: Form) -> Covariance:
+    """Lookups that are added, or multiplied, can trade a common level and change no prediction.
+
+    If nothing else is open, each value gets its error with those levels held, as under contrasts.
+    """
+    is_open = covariance.undetermined[: len(form.symbol_of)]
+    symbols = np.unique(form.symbol_of[is_open])
+    is_whole = all(s in form.by_label and is_open[form.spans[s]].all() for s in symbols.tolist())
+    n_directions = np.count_nonzero(norms(covariance.null_space.T))
+    if not (is_whole and 0 < n_directions < len(symbols)):
+        return covariance
+    undetermined = np.zeros_like(covariance.undetermined)
+    return replace(covariance, undetermined=undetermined, null_space=0 * covariance.null_space)
 
 
 def _noise_shown(fit: LinearisedFit, correlation: Correlation | None) -> NoiseModel:

@@ -72,6 +72,9 @@ def test_a_long_loose_table_gets_the_offsets_of_least_squares(settings):
     assert str(model.expression_).count("lookup") == 2 and model.expression_.size <= 30
     assert np.std(model.predict(X) - signal) < 0.17
     assert "shop" in model.summary() and any("[s3]" in name for name in model.constants_)
+    errors = model.standard_errors_
+    assert np.isfinite(list(errors.values())).all()
+    assert 0.05 < next(error for name, error in errors.items() if "[s3]" in name) < 0.13
     unseen = model.predict(X[:1].assign(shop="new"))
     seen = model.predict(X.iloc[[0] * 20].assign(shop=[f"s{i}" for i in range(20)]))
     assert np.quantile(seen, 0.2) < unseen < np.quantile(seen, 0.8)

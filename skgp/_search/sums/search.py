@@ -58,6 +58,8 @@ _OF_THE_WHOLE = 0.01
 _SEED_STEPS = 30
 # A loose fit hides no short law, so so many of its nodes earn the patience of one.
 _LOOSE = 3
+# A law with constants by label has at most so many numeric features.
+_FEW_FEATURES = 4
 # Under a deadline, the passes over a long table to keep time for: at the end; for a second look.
 _PASSES_TO_FINISH = 1.0
 _PASSES_TO_LOOK = 10.0
@@ -497,9 +499,11 @@ class SumSearch(IslandStrategy):
 
 
 def _may_hide_a_law(archive: Archive) -> bool:
-    """Many rows would have shown it, or at least a close fit, even with lookups of fixed values."""
-    is_loose = archive.unexplained > PRIOR.loose_fit and not archive.is_among_laws
-    return not is_loose or len(archive.problem.rows) < MANY_ROWS
+    """Even with fixed lookups, many rows would show it, or else a fair fit in a few features."""
+    if archive.is_among_laws or len(archive.problem.rows) < MANY_ROWS:
+        return True
+    n_features = np.isin(~archive.rules.numbers, archive.model(archive.best).sum.codes).sum()
+    return archive.unexplained < PRIOR.loose_fit and n_features <= _FEW_FEATURES
 
 
 def _stored(problem: Problem, state: dict[str, Any], chosen: Any = slice(None)) -> Models:

@@ -16,16 +16,18 @@ from ...._kernels.regression import TRAINING
 from ..algebra.tidying import Tidier
 from ..archive import Archive
 from ..constraints.rules import Rules
-from ..models import Models, Skeleton, SumModel
+from ..models import TERM_NODES, Models, Skeleton, SumModel, arguments_of, as_written
 from ..problem import Problem
 from ..schedule import Proposer, Turn
 from .cuts import between
+from .surfaces import reshaped
 
 # How near a number must be to a simple one for a try.
 _NEAR = 0.15
 # A long model has too many cuts to try them all at once.
 _MAX_CUTS = 32
 _LOOSE_CUTS = 10
+_HINGE_NODES = 3 + TERM_NODES
 # The share of a curve's variance that a step must explain. Of a line's it explains three quarters.
 _LIKE_A_STEP = 0.9
 
@@ -57,6 +59,8 @@ class Pruning(Proposer):
         else:
             chosen = _least_missed(problem, [*cuts, *_with_a_feature_held(model, problem)], turn)
         skeletons = [model.skeleton, *self.tidier.rewrites(model)]
+        if model.terms and not archive.is_among_laws:
+            skeletons += _unfolded(model)
         if (is_close or archive.results.is_law[index]) and problem.rules.allow(op.GT):
             skeletons += map(self.tidier.tidied, _sharpened(model, problem))
         skeletons += [Skeleton([*kept, *self.tidier.terms(new)], has) for kept, new, has in chosen]
@@ -78,10 +82,24 @@ def pruned(archive: Archive, tidier: Tidier, turn: Turn) -> Archive:
     pruning = Pruning(tidier, p_best=1.0)
     before = np.inf
     with suppress(OutOfTime), turn.budget.time_cut_to(0.3):
+        for feature in _with_long_shapes(archive):
+            best = archive.models[archive.best]
+            archive.offer(
+                reshaped(archive, best, np.array([feature]), turn), turn.budget.check_time
+            )
         while pruning.suits(archive) and archive.results.score.min() < before - 1:
             before = archive.results.score.min()
             archive.offer(pruning.propose(archive, turn), turn.budget.check_time)
     return archive
+
+
+def _with_long_shapes(archive: Archive) -> list[int]:
+    """The features that the best model has only in terms of their own, of more than a hinge."""
+    nodes = np.zeros(len(archive.rules.box))
+    for term in archive.models[archive.best].terms:
+        columns = np.unique(~term.codes[term.codes < 0])
+        nodes[columns] += term.size + TERM_NODES if len(columns) == 1 else -np.inf
+    return [j for j in archive.rules.numbers.tolist() if nodes[j] > _HINGE_NODES]
 
 
 def _least_missed(problem: Problem, cuts: list[Cut], turn: Turn) -> list[Cut]:
@@ -90,6 +108,22 @@ def _least_missed(problem: Problem, cuts: list[Cut], turn: Turn) -> list[Cut]:
     turn.count(len(cuts) / 200, len(problem.rows))
     errors = problem.fitter.fit(models, turn.budget.check_time).errors[:, TRAINING]
     return [cuts[i] for i in np.argsort(errors, kind="stable")[:_LOOSE_CUTS]]
+
+
+def _unfolded(model: SumModel) -> Iterator[Skeleton]:
+    """With the parts of its longest term as terms. A product of nearly even factors is a sum."""
+
+    def parts_of(tree: Tree) -> list[Tree]:
+        if tree.codes[-1] in (op.ADD, op.SUB):
+            return list(as_written(tree).terms)
+        if tree.codes[-1] in (op.MUL, op.DIV, op.EXP, op.NEG):
+            return [part for argument in arguments_of(tree) for part in parts_of(argument)]
+        return [tree] * int(tree.codes.min() < 0)
+
+    *others, longest = sorted(model.terms, key=lambda term: term.size)
+    if len(parts := parts_of(longest)) > 2:
+        distinct = {(t.codes.tobytes(), t.consts.tobytes()): t for t in (*others, *parts)}
+        yield Skeleton(list(distinct.values()), True)
 
 
 def _with_a_feature_held(model: SumModel, problem: Problem) -> Iterator[Cut]:

@@ -71,31 +71,40 @@ class Surfaces(Proposer):
         )
 
     def propose(self, archive: Archive, turn: Turn) -> Models:
-        whole = archive.problem
-        rules = whole.rules
         rng = turn.rng()
-        budget = turn.budget
-        is_pair = rng.random() > _P_ONE_FEATURE
-        turn.count(1 + is_pair)
-        turn.count(0.3, len(whole.rows))
-        problem = on_few_rows(whole, rng)
         score = archive.results.score
         parent = archive.models[rng.choice(np.flatnonzero(score <= score.min() + _CLOSE))]
-        features = _pair(archive, rng) if is_pair else _one(archive, parent, rng)
-        keeps_all = is_pair and rng.random() < _P_KEEPING
-        kept = [t for t in parent.terms if keeps_all or not np.isin(~features, t.codes).any()]
-        base = problem.packed([Skeleton(kept[: rules.max_terms - 1], True)])
-        forms = _OF_TWO if is_pair else _OF_ONE
-        families = [_starts(form, features, problem.rows.X[:, features], rng) for form in forms]
-        allowed = [trees for trees in families if rules.allow(*trees[0].codes[trees[0].codes > 0])]
-        starts = base.with_each(Trees.concatenate([Trees.pack([]), *allowed]))
-        if not (n_starts := budget.affordable(len(starts))):
-            return whole.packed([])
-        screen = problem.screen(starts.only(np.arange(n_starts)), budget.check_time)[0]
-        budget.charge(screen * np.nan)
-        chosen = np.argsort(screen, kind="stable")[: _ROUNDS[0][0]]
-        found = halved(problem, starts.take(chosen), _ROUNDS, budget)
-        return whole.tuned(whole.packed(list(found)), 4)
+        if rng.random() < _P_ONE_FEATURE:
+            return reshaped(archive, parent, _one(archive, parent, rng), turn)
+        return reshaped(archive, parent, _pair(archive, rng), turn, rng.random() < _P_KEEPING)
+
+
+def reshaped(
+    archive: Archive, parent: Skeleton, features: np.ndarray, turn: Turn, keeps_all: bool = False
+) -> Models:
+    """The parent with a new term in these features, and without its own unless it keeps all."""
+    whole = archive.problem
+    rules = whole.rules
+    rng = turn.rng()
+    budget = turn.budget
+    turn.count(len(features))
+    turn.count(0.3, len(whole.rows))
+    problem = on_few_rows(whole, rng)
+    kept = [t for t in parent.terms if keeps_all or not np.isin(~features, t.codes).any()]
+    base = problem.packed([Skeleton(kept[: rules.max_terms - 1], True)])
+    forms = _OF_ONE if len(features) == 1 else _OF_TWO
+    families = [_starts(form, features, problem.rows.X[:, features], rng) for form in forms]
+    allowed = [trees for trees in families if rules.allow(*trees[0].codes[trees[0].codes >= 0])]
+    starts = base.with_each(Trees.concatenate([Trees.pack([]), *allowed]))
+    if not (n_starts := budget.affordable(len(starts))):
+        return whole.packed([])
+    screen = problem.screen(starts.only(np.arange(n_starts)), budget.check_time)[0]
+    budget.charge(screen * np.nan)
+    chosen = np.argsort(screen, kind="stable")[: _ROUNDS[0][0]]
+    # A few rows can tell a surface, but not the finer points of one feature's shape.
+    rounds = _ROUNDS[: 1 + len(features)]
+    found = halved(problem, starts.take(chosen), rounds, budget)
+    return whole.tuned(whole.packed(list(found)), 4)
 
 
 def _one(archive: Archive, parent: Skeleton, rng: np.random.Generator) -> np.ndarray:

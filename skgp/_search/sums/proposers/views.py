@@ -38,7 +38,11 @@ class View:
 
     @property
     def is_plain(self) -> bool:
-        return self.power == 1 and self.scale is ONE and not self.columns
+        return self.power == 1 and self.is_of_features
+
+    @property
+    def is_of_features(self) -> bool:
+        return self.scale is ONE and not self.columns
 
     def of(self, whole: Problem, chosen: np.ndarray, is_short: bool = True) -> Problem | None:
         """The problem on the chosen rows, or None if it cannot be seen so."""
@@ -90,6 +94,9 @@ class View:
     def _as_sums(self, found: Archive, index: int) -> Iterator[Skeleton]:
         model = found.model(index)
         factors = list[Tree]()
+        if self.power == 0 and self.is_of_features:
+            # Where the target varies little, what adds up in its logarithm adds up in it.
+            yield Skeleton(model.terms, True)
         if self.power == 0:
             model, factors = _with_lookups_as_factors(model, found.rules)
 

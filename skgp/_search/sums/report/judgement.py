@@ -123,18 +123,18 @@ def _autocorrelation(archive: Archive) -> _Autocorrelation | None:
     used = [columns.searchsorted(features) for features in read]
     along = {j for features in used for j in features[:_MAX_ORDERS]}
     orders = {_ROWS: np.arange(len(X))} | {j: np.argsort(X[:, j], kind="stable") for j in along}
-    # Neighbours repeat each other only as far as their features do too.
-    persistence = {j: autocorrelation(X[order]) for j, order in orders.items()}
     options = []
     by_leader = _residuals(problem, archive.models.take(leaders), is_left_out=False)
     for index, features, by_row in zip(leaders, used, by_leader, strict=True):
         residuals = (np.bincount(groups, by_row) / np.sqrt(np.bincount(groups)))[groups[firsts]]
         best = AR1(0.0, orders[_ROWS])
         for j in (*features[:_MAX_ORDERS], _ROWS):
-            least = persistence[j][features].min(initial=1).clip(0)
-            rho = float(autocorrelation(residuals[orders[j]]) * least)
+            rho = float(autocorrelation(residuals[orders[j]]))
+            if rho > best.rho and _change(rho, len(firsts)) < 0:
+                # Neighbours repeat each other only as far as their features do too.
+                rho *= autocorrelation(X[np.ix_(orders[j], features)]).min(initial=1).clip(0)
             best = AR1(rho, orders[j]) if rho > best.rho else best
-        change = min(len(firsts) * np.log(1 - best.rho**2) + 2 * PRIOR.autocorrelation, 0)
+        change = min(_change(best.rho, len(firsts)), 0)
         options.append((archive.results.score[index] + change, change, best, residuals))
     _, change, best, residuals = min(options, key=lambda option: option[0])
     if not change < 0:
@@ -144,6 +144,10 @@ def _autocorrelation(archive: Archive) -> _Autocorrelation | None:
     if not (can_whiten or share < 1):
         return None
     return _Autocorrelation(best if can_whiten else None, share, best.order is not orders[_ROWS])
+
+
+def _change(rho: float, n_rows: int) -> float:
+    return float(n_rows * np.log(1 - rho**2) + 2 * PRIOR.autocorrelation)
 
 
 def _effective_share(residuals: np.ndarray) -> float:
