@@ -88,15 +88,14 @@ def finalists(weak: WeakProblem, max_size: int, generations: float, turn: Turn) 
 
 
 def _completed(archive: Archive, weak: WeakProblem, tidier: Tidier, turn: Turn) -> Archive:
-    """With what random edits can miss: ratios, quotients, and all the neighbours of the leaders."""
+    """With what random edits can miss: ratios, all the neighbours of the leaders, and quotients."""
     if not turn.budget.spent:
         offer_ratios(archive, weak, tidier, turn)
-        archive = with_quotients(archive, weak.totals, turn)
     neighbours = Neighbours(tidier)
     for _ in range(_N_LEADERS):
         if not turn.budget.spent and neighbours.suits(archive):
             archive.offer(neighbours.propose(archive, turn), turn.budget.check_time)
-    return archive
+    return archive if turn.budget.spent else with_quotients(archive, weak.totals, turn)
 
 
 def _distinct_rivals(archive: Archive) -> list[int]:

@@ -45,8 +45,9 @@ def with_quotients(archive: Archive, totals: np.ndarray, turn: Turn) -> Archive:
             each.offer(found, turn.budget.check_time)
         if not wider.results.score.min() < before:
             break
-    gain = archive.results.score.min() - wider.results.score.min()
-    return wider if gain > 2 * PRIOR.pole else archive
+    # At any size, since smoothing blurs a pole, and longer sums fit that error.
+    lags = archive.lag(wider.results.score, wider.results.sizes, archive.results.score)
+    return wider if lags.min() < -2 * PRIOR.pole else archive
 
 
 def _quotients(archive: Archive, totals: np.ndarray) -> Trees:
