@@ -85,8 +85,9 @@ _GROUPS = instance(list | tuple, "a list of groups of features")
     ),
     max_size=(
         '"auto" or int',
-        'The most nodes in a formula, weights and clipping included. "auto" is 64, and up to 1,000 '
-        "where a ridge regression on many features predicts better.",
+        'The most nodes in a formula, weights and clipping included. "auto" is one for each 25 '
+        "rows, from 64 to 128, and up to 1,000 where a ridge regression on many features predicts "
+        "better.",
     ),
     patience=(
         '"auto", int or None',
