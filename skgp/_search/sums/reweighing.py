@@ -66,6 +66,9 @@ def _misleads(weighted: Archive, plainest: np.ndarray | None) -> bool:
     if weighted.unexplained <= PRIOR.near_a_law or plainest is None:
         return False
     rows = weighted.problem.likelihood.objective.rows
+    # A close fit is likely near a law, whose small values only the weights bring out.
+    if rows.weights @ plainest <= PRIOR.near_a_law * rows.variance:
+        return False
     if len(rows) >= PRIOR.many_rows and not weighted.is_among_laws:
         return True
     best = weighted.models.take(np.array([weighted.best]))

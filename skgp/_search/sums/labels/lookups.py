@@ -89,7 +89,7 @@ def with_lookups_fitted(finding: Finding, finisher: Finisher, refits: bool = Tru
     """With its lookups written out, and their weights taken in."""
     rules = finisher.problem.rules
     tree = finding.tree
-    if rules.sources is None:
+    if rules.sources is None or tree.size == 1:
         return finding
     total = tree.between(0, tree.size - (rules.link is not None))
     summands = [_summand_of(each, rules, finisher.training) for each in summands_of(total)]
