@@ -154,6 +154,8 @@ def score_models(
             misfit = _misfit(facts, training, growth * (1 + wildness), k) + unearned
             saved = length - misfit - 2 * nats
             share = cost[READING] + PRIOR.involved * log10(excess)
+            # In a weak fit the shares are of what it explains.
+            share *= _between(1 / unexplained - 1, 0.0, 1.0)
             reading = facts.effective_share * n * log1p(share)
             length += min(discount, 1.0) * min(ramp * reading, reading - saved)
             are_laws[model] = is_exact or not saved > 0

@@ -16,7 +16,7 @@ from .encoding import Encoding
 from .label_effects import AdditiveFit, Effects
 
 # Effects and medians are measured on at most this many rows.
-_MAX_ROWS = 50_000
+MAX_CHOOSING_ROWS = 50_000
 # The rows that a test needs on either side, in a table that is not tiny.
 _LEAST_ROWS = 5
 # For each category and target: the tests of one label, and the cuts in the order of effects.
@@ -43,8 +43,8 @@ def choose_encoding(
 ) -> Encoding:
     """``targets`` has what each formula is to predict, under which loss."""
     sample = np.arange(len(rows))
-    if len(rows) > _MAX_ROWS:
-        sample = np.random.default_rng(0).choice(len(rows), _MAX_ROWS, replace=False)
+    if len(rows) > MAX_CHOOSING_ROWS:
+        sample = np.random.default_rng(0).choice(len(rows), MAX_CHOOSING_ROWS, replace=False)
     X = rows.X[sample]
     n_gaps = np.isnan(rows.X).sum(axis=0)
     least = least_rows(len(X))

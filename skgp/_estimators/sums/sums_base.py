@@ -52,7 +52,7 @@ from ..inputs.constraints import (
 )
 from ..inputs.data import Split
 from ..inputs.encoding import Encoding
-from ..inputs.grouping import choose_encoding
+from ..inputs.grouping import MAX_CHOOSING_ROWS, choose_encoding
 from ..inputs.notes import column_notes
 
 # The search sees at most this many rows. The final weights are fitted on all.
@@ -241,6 +241,7 @@ class BaseSums(ExplainMixin, BaseSearch):
             alphabet=common["breeder"].alphabet,
             box=split.training.box,
             n_rows=len(rows),
+            n_choosing_rows=min(len(training), MAX_CHOOSING_ROWS),
             n_values=1.0 + np.count_nonzero(np.diff(np.sort(rows.X, axis=0), axis=0), axis=0),
             max_size=max(1, size_limit - CLIPPING_NODES * bool(objective.limits)),
             room_for_ridge=(MAX_FORMULA_SIZE - size_limit) * (self.max_size == "auto"),

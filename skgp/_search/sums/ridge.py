@@ -147,7 +147,7 @@ class Design:
         reading = PRIOR.reading * len(design) * float(np.nan_to_num(share, nan=1.0).clip(0, 1))
         # A lookup has seen the target, which the left-out error does not show.
         lookups = features[kept][rules.are_lookups[features[kept]]]
-        reading += 0.0 if rules.extra_prices is None else rules.extra_prices[lookups].sum() / 2
+        reading += rules.choice_prices[lookups].sum() / 2
         prices = max(found.occam, 0) / 2 + reading, np.log(n_kept) + reading
         term = RidgeTerm(~len(rules.box), features[kept], coefficients, prices)
         return RidgeColumn(

@@ -21,9 +21,10 @@ _EVEN = 0.55
 _BY_RESIDUAL = 0.3
 _BY_RARITY = 0.15
 _CHUNK_ROWS = 1 << 14
-# The rows of a second look; its tries to grow, and the pieces of each.
+# The rows of a second look; its most tries to grow, the idle ones that end it, and their pieces.
 _SECOND_ROWS = 80_000
-_STEPS = 6
+_STEPS = 24
+_PATIENCE = 5
 _PIECES = 8
 
 
@@ -67,7 +68,7 @@ def second_look(first: Archive, table: Rows, turn: Turn) -> Archive:
         for index in first.leaders[-2:0:-1]:
             archive.offer(first.models.take(np.array([index])), turn.budget.check_time)
         if isinstance(best, SumModel):
-            climbed(archive, turn, [Pieces(problem, _PIECES)], _STEPS)
+            climbed(archive, turn, [Pieces(problem, _PIECES)], _STEPS, _PATIENCE)
     return archive
 
 

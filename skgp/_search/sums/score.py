@@ -122,8 +122,7 @@ class DescriptionLength:
     @cached_property
     def _prices(self) -> np.ndarray:
         rules = self.rules
-        choice = np.log(len(rules.features)) + np.zeros(len(rules.box))
-        choice += 0.0 if rules.extra_prices is None else rules.extra_prices
+        choice = np.log(len(rules.features)) + rules.choice_prices
         operators = op.by_code("price", PRIOR.constant)
         prices = np.full((len(operators) + 1 + len(choice), 2), self._node)
         prices[:, AS_LAW] = [*operators, PRIOR.primitive, *PRIOR.feature + choice]

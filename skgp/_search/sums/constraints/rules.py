@@ -48,6 +48,8 @@ class Rules:
     # beyond one, and the nats that it costs beyond the choice of a feature.
     extra_nodes: np.ndarray | None = None
     extra_prices: np.ndarray | None = None
+    # The rows on which those were chosen. A sample of them holds only its share of their luck.
+    n_choosing_rows: int = 1
     # Which columns are tests, of 1 or 0, or lookups. These may only be factors.
     tests: np.ndarray | None = None
     # Which columns are lookups, which hold an offset for each label.
@@ -159,6 +161,12 @@ class Rules:
 
     def has_lookups(self, tree: Tree) -> bool:
         return bool(self.are_lookups[~tree.codes[tree.codes < 0]].any())
+
+    @cached_property
+    def choice_prices(self) -> np.ndarray:
+        if self.extra_prices is None:
+            return np.zeros(len(self.box))
+        return self.extra_prices * min(1.0, self.n_rows / self.n_choosing_rows)
 
     def allow(self, *codes: int) -> bool:
         return self.codes.issuperset(codes)

@@ -31,13 +31,19 @@ _PATIENCE = 7
 _LEAST_ROWS_OF_A_SIDE = 8
 
 
-def climbed(archive: Archive, turn: Turn, proposers: Sequence[Proposer], n_steps: int) -> Archive:
+def climbed(
+    archive: Archive,
+    turn: Turn,
+    proposers: Sequence[Proposer],
+    n_steps: int,
+    patience: int = _PATIENCE,
+) -> Archive:
     """The proposers take turns until the best has stopped gaining, or is exact and short."""
     last_gain = 0
     for step in range(n_steps):
         before = archive.results.score.min()
         proposer = proposers[step % len(proposers)]
-        if step - last_gain >= _PATIENCE or turn.budget.spent:
+        if step - last_gain >= patience or turn.budget.spent:
             break
         if proposer.suits(archive):
             # What it finds is no model of the whole problem, so only its work is passed on.
