@@ -16,6 +16,8 @@ from .archive import PLAIN_SIZE, Archive, Assessed
 from .models import Models
 from .problem import Results
 
+# A smaller gain in score is no progress.
+PROGRESS = 2.0
 # A step of mutation takes twice as long on this many rows as on a few.
 _ROWS_PER_STEP = 400
 # The work of a generation: steps on the problem's own rows, and on a few.

@@ -1,13 +1,12 @@
 """The strategy: proposers feed one archive, under the noise that its best models show."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..._engine.budget import OutOfTime, untimed
+from ..._engine.budget import untimed
 from ..._engine.population import LOSS
 from ..._engine.rows import Rows
 from ..._engine.trees import Tree, Trees
@@ -17,49 +16,38 @@ from ..._kernels.prior import PRIOR
 from ..._losses import Loss, Squared
 from ..strategy import IslandStrategy, Others, Report
 from .algebra.tidying import Tidier
-from .archive import RULED_OUT, Archive
-from .confirmation import after_ratios, confirmed
+from .archive import Archive
 from .constraints.rules import Rules
 from .curves.score import CurveScore
-from .errors_in_x import orthogonal, under_effective_variances
-from .labels.lookups import with_lookups_fitted
-from .labels.search import LabelSearch
+from .ending import Ending
+from .errors_in_x import under_effective_variances
 from .likelihood import Likelihood
 from .models import TERM_NODES, Models, Skeleton, SumModel, as_written
 from .points import Points
 from .probes import make_probes
 from .problem import Problem
-from .proposers.pruning import pruned
 from .proposers.starts import monomials
 from .proposers.stepwise import stepwise
 from .proposers.team import all_proposers
 from .report.conclusion import concluded
-from .report.finding import Finding
 from .report.finishing import Finisher
 from .report.judgement import judged
-from .report.outliers import with_even_noise_if_likelier, with_outliers_set_aside
-from .response_surface import with_response_surface
-from .reweighing import MANY_ROWS, Anchor, first_anchor, reweighed
+from .reweighing import Anchor, first_anchor, reweighed
 from .ridge import RidgeColumn, ridge_column
 from .sampling import second_look
-from .schedule import Proposer, Schedule, Turn
+from .schedule import PROGRESS, Proposer, Schedule, Turn
 from .score import DescriptionLength
 from .structure import Structure
 
 # Idle generations after which an exact archive stops looking for a shorter way to say it.
 _SHORTENING = 2
-# And after which a search without the outliers ends.
-_IDLE_PAST_OUTLIERS = 5
 # The likelihood is taken anew each time the run is this much older.
 _REBASING = 1.7
-# Progress is a gain of this much score, and this share: of the RMSE, or of all that was gained.
-_PROGRESS = 2.0
+# Progress also takes this share of all the score that was gained.
 _OF_THE_WHOLE = 0.01
 _SEED_STEPS = 30
 # A loose fit hides no short law, so so many of its nodes earn the patience of one.
 _LOOSE = 3
-# A law with constants by label has at most so many numeric features.
-_FEW_FEATURES = 4
 # Under a deadline, the passes over a long table to keep time for: at the end; for a second look.
 _PASSES_TO_FINISH = 1.0
 _PASSES_TO_LOOK = 10.0
@@ -168,10 +156,10 @@ class SumSearch(IslandStrategy):
                 # Not the schedule's gain, which also counts that of formulas behind a ridge term.
                 before = self.archive.results.score.min()
                 self.schedule.advance(self.archive, turn)
-                n_idle = 0 if self.archive.results.score.min() < before - _PROGRESS else n_idle + 1
+                n_idle = 0 if self.archive.results.score.min() < before - PROGRESS else n_idle + 1
         elif (
             turn.found
-            or self._gained > _PROGRESS * (1 + generation)
+            or self._gained > PROGRESS * (1 + generation)
             or (rebases_at(generation) and not self.objective.loss.is_squares)
         ):
             self._reweigh(turn.found, rebases_at(generation))
@@ -180,7 +168,7 @@ class SumSearch(IslandStrategy):
         score = self.archive.results.score
         whole = min(2 * len(self.objective.rows), score[0] - score.min())
         if (
-            self._gained > max(_PROGRESS, _OF_THE_WHOLE * whole)
+            self._gained > max(PROGRESS, _OF_THE_WHOLE * whole)
             or self.anchor.variance.kind != noise
         ):
             self._gained = 0.0
@@ -241,39 +229,35 @@ class SumSearch(IslandStrategy):
         is_quick = not (objective.loss.is_opaque or objective.graph or self.budget.out_of_time)
         has_time = self.budget.seconds_left > _PASSES_TO_LOOK * self._pass_seconds
         is_sample = objective.rows is not self.training
-        is_weighted = self.noise == "auto" and archive.problem.noise.variance.power
-        if is_quick and is_weighted and not kept and archive.unexplained > PRIOR.near_a_law:
-            _, archive = reweighed(archive, self.noise, [])
-        if is_quick and not (kept or self.structure or archive.is_among_laws):
-            archive = pruned(archive, self.tidier, turn)
+        ending = Ending(
+            self.structure,
+            self.noise,
+            self.training,
+            self.budget,
+            self.tidier,
+            self.finisher,
+            self._proposers,
+            turn,
+        )
+        if is_quick and not kept:
+            archive = ending.settled(archive)
         if is_sample and is_quick and has_time and not (kept or archive.is_exact):
             archive = second_look(archive, self.training, turn)
         given = self._seeded(archive.problem)
         self.engine.buffers.clear()
-        if is_quick and not (kept or self.structure):
-            archive = after_ratios(archive, self.tidier, self.noise, turn)
-        if is_quick and not kept:
-            archive = self._past_outliers(archive, turn)
         is_confirmed = True
-        if is_quick and not (kept or self.structure):
-            with turn.budget.time_cut_to(0.4):
-                archive, is_confirmed = confirmed(archive, self.tidier, self._proposers, turn)
-            archive = with_response_surface(archive)
+        if is_quick and not kept:
+            archive, is_confirmed = ending.challenged(archive)
         if not self.budget.out_of_time:
             archive = judged(archive, given, self.clusters)
         chosen, others = concluded(archive, given, self.finisher, self.budget, kept)
         chosen = replace(chosen, is_confirmed=chosen.is_confirmed and is_confirmed)
         if self.rules.labelled and not (self.structure or ceiling < np.inf):
-            chosen, others = self._with_lookups(archive.problem, chosen, others)
-        if (
-            self.rules.labelled
-            and not archive.is_exact
-            and ((is_quick and _may_hide_a_law(archive)) or self.structure)
-            and not kept
-        ):
-            chosen, others = self._with_labels(archive, turn, chosen, others)
+            chosen, others = ending.with_lookups(archive.problem, chosen, others)
+        if self.rules.labelled and (is_quick or self.structure) and not (kept or archive.is_exact):
+            chosen, others = ending.with_labels(archive, chosen, others)
         if self.training.sigma_X is not None:
-            chosen, others = self._orthogonal(archive.problem, chosen, others)
+            chosen, others = ending.orthogonal(archive.problem, chosen, others)
         if ceiling < np.inf and not self.loss_on_all(chosen) <= ceiling:
             chosen = self.finisher(self.archive.problem).finish(model, faithfully=True)
         return chosen, others
@@ -296,64 +280,6 @@ class SumSearch(IslandStrategy):
     @cached_property
     def tidier(self) -> Tidier:
         return Tidier(self.rules.codes, self.objective.rows.X, self.engine.primitives)
-
-    def _past_outliers(self, archive: Archive, turn: Turn) -> Archive:
-        """Outliers have blurred what tells one law from another, so search on without them.
-
-        Otherwise a few mistyped rows often leave a wrong form, which then passes for a law.
-        """
-        if archive.is_exact or not archive.results.is_law[archive.best]:
-            return archive
-        if self.noise == "auto":
-            archive = with_even_noise_if_likelier(archive)
-        if (clear := with_outliers_set_aside(archive)).problem.noise.outliers is None:
-            return archive
-        # The leaders are now free of their pull, and show how far out they lie.
-        clear = with_outliers_set_aside(clear)
-        schedule = Schedule(self._proposers(clear.problem))
-        n_idle = 0
-        with suppress(OutOfTime), turn.budget.time_cut_to(0.5):
-            while n_idle < _IDLE_PAST_OUTLIERS and clear.results.is_law[clear.best]:
-                n_idle = 0 if schedule.advance(clear, turn) > _PROGRESS else n_idle + 1
-        return clear
-
-    def _with_lookups(
-        self, problem: Problem, chosen: Finding, others: Others
-    ) -> tuple[Finding, Others]:
-        finisher = self.finisher(problem)
-
-        def finished(model: Any) -> Any:
-            if not isinstance(model, Finding):
-                return model
-            is_close = model.score < chosen.score + RULED_OUT / 2
-            return with_lookups_fitted(model, finisher, is_close and not self.budget.out_of_time)
-
-        return finished(chosen), lambda: list(map(finished, others()))
-
-    def _with_labels(
-        self, archive: Archive, turn: Turn, chosen: Finding, others: Others
-    ) -> tuple[Finding, Others]:
-        if self.structure and not self.structure.by_label:
-            return chosen, others
-        # Correlation may be the labels' own effects, so it gets no allowance.
-        noise = replace(
-            archive.problem.noise, correlation=None, shared_error=None, effective_share=1.0
-        )
-        archive = Archive(archive.problem.under(noise=noise), archive.models)
-        search = LabelSearch(self.structure, self.noise, self.finisher, self._proposers, turn)
-        found = [replace(f, score=f.score + chosen.score) for f in search.findings(archive)]
-        # A template's constants go by label whatever that gains.
-        found, rest = (found, list) if self.structure and found else ([*found, chosen], others)
-        best = min(found, key=lambda finding: finding.score)
-        return best, lambda: [*(finding for finding in found if finding is not best), *rest()]
-
-    def _orthogonal(
-        self, problem: Problem, chosen: Finding, others: Others
-    ) -> tuple[Finding, Others]:
-        refitted = partial(
-            orthogonal, rows=self.training, problem=problem, structure=self.structure
-        )
-        return refitted(chosen), lambda: list(map(refitted, others()))
 
     def _set_up(self) -> Problem:
         problem = self._problem()
@@ -496,14 +422,6 @@ class SumSearch(IslandStrategy):
             best_fitness=results.fitness[best],
             update=None if before and before.tree.equals(model.tree) else model.tree,
         )
-
-
-def _may_hide_a_law(archive: Archive) -> bool:
-    """Even with fixed lookups, many rows would show it, or else a fair fit in a few features."""
-    if archive.is_among_laws or len(archive.problem.rows) < MANY_ROWS:
-        return True
-    n_features = np.isin(~archive.rules.numbers, archive.model(archive.best).sum.codes).sum()
-    return archive.unexplained < PRIOR.loose_fit and n_features <= _FEW_FEATURES
 
 
 def _stored(problem: Problem, state: dict[str, Any], chosen: Any = slice(None)) -> Models:

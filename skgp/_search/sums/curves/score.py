@@ -30,11 +30,6 @@ def price_of(curve: Curve) -> float:
     return _PRICES[curve.rarity] + PRIOR.constant * len(curve.constants)
 
 
-def numeric_features(rules: Rules) -> np.ndarray:
-    """Without the tests of labels and gaps."""
-    return rules.features if rules.tests is None else rules.features[~rules.tests[rules.features]]
-
-
 class _CurveIndex(NamedTuple):
     """Each curve in each choice of features, by rising key."""
 
@@ -55,7 +50,7 @@ class CurveScore(DescriptionLength):
     @staticmethod
     def suits(rules: Rules) -> bool:
         """Under a link, the sum is not the curve that a user sees."""
-        return rules.link is None and 0 < len(numeric_features(rules)) <= MAX_FEATURES
+        return rules.link is None and 0 < len(rules.numbers) <= MAX_FEATURES
 
     def costs(self, models: Models) -> np.ndarray:
         costs = super().costs(models)
@@ -67,7 +62,7 @@ class CurveScore(DescriptionLength):
 
     @cached_property
     def _table(self) -> _CurveIndex:
-        return _table(tuple(numeric_features(self.rules).tolist()))
+        return _table(tuple(self.rules.numbers.tolist()))
 
     @cached_property
     def _discounts(self) -> np.ndarray:

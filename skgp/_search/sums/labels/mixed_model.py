@@ -23,9 +23,8 @@ from ...._kernels.regression import LEFT_OUT, TRAINING
 from ....expression._formula import Formula
 from ..problem import Problem
 from ..report.rounding import shortened
+from .pooling import pooled
 
-# The variance between labels to try, over that of a typical label's own estimate.
-_VARIANCES = 10.0 ** np.arange(-1, 16, 0.25)
 _STEPS = 25
 # What counts as left of a row's residual, where a label's constants all but pass through it.
 _LEAST_LEFT = 0.01
@@ -297,21 +296,10 @@ class MixedModel:
     ) -> tuple[float, float]:
         """The gain in marginal likelihood, and the precision. ``offsets`` are present effects."""
         _, weights, residuals, _ = self.local
-        residuals = residuals + offsets
-        pulls, information = (
-            self._by_label(column, weights * derivative * column_values)
-            for column_values in (residuals, derivative)
-        )
-        if not 0 < information.sum() < np.inf:
-            return -np.inf, 1.0
-        precisions = information[information > 0].mean() / _VARIANCES[:, None]
-        explained = (pulls**2 / (information + precisions)).sum(axis=1) / (
-            weights @ residuals**2 + 1e-300
-        )
-        gains = -len(weights) * np.log(np.maximum(1 - explained, 1e-12)) - np.log1p(
-            information / precisions
-        ).sum(axis=1)
-        return float(gains.max()), float(precisions[gains.argmax(), 0] * self.rows.unit**2)
+        labels = self.rows.X[:, column].astype(np.intp)
+        n_labels = self.problem.rules.labelled[column]
+        found = pooled(labels, n_labels, weights, residuals + offsets, derivative)
+        return found.gain, found.precision * self.rows.unit**2 if found.gain > -np.inf else 1.0
 
     def _is_allowed(self) -> bool:
         """It must fit the size, and pass the interval guard with the values of every label."""

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..archive import Archive
-from ..curves.score import CurveScore, numeric_features
+from ..curves.score import CurveScore
 from ..curves.sums import CurveBatch, curve_sums
 from ..models import Models
 from ..schedule import Proposer, Turn
@@ -30,7 +30,7 @@ class KnownCurves(Proposer):
         rng = turn.rng()
         problem = replace(on_few_rows(whole, rng), score=whole.score)
         # Those of the best model, and others by lot.
-        drawn = rng.permutation(numeric_features(whole.rules))
+        drawn = rng.permutation(whole.rules.numbers)
         pair = list(dict.fromkeys([*features_in_play(archive).tolist(), *drawn.tolist()]))[:2]
         if (batch := _batch(whole.rules.codes, len(pair))) is None:
             return whole.packed([])
@@ -48,7 +48,7 @@ class KnownCurves(Proposer):
 def features_in_play(archive: Archive) -> np.ndarray:
     """The numeric features of the best model."""
     used = [~term.codes for term in archive.models[archive.best].terms]
-    return np.intersect1d(numeric_features(archive.rules), np.concatenate([[-1], *used]))
+    return np.intersect1d(archive.rules.numbers, np.concatenate([[-1], *used]))
 
 
 @lru_cache(8)

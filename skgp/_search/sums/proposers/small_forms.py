@@ -9,7 +9,6 @@ from .... import _operators as op
 from ...._kernels.prior import PRIOR
 from ..algebra.tidying import Tidier
 from ..archive import Archive
-from ..curves.score import numeric_features
 from ..models import Models, Skeleton
 from ..schedule import Proposer, Turn
 from .enumeration import MAX_STEPS, FormBatch, enumeration
@@ -68,7 +67,7 @@ class SmallForms(Proposer):
 
 def _features(archive: Archive) -> np.ndarray:
     """All; or of more than two, those that a close fit needs."""
-    features = numeric_features(archive.rules)
+    features = archive.rules.numbers
     is_close = archive.unexplained < PRIOR.near_a_law
     return features_in_play(archive) if is_close and len(features) > 2 else features
 
