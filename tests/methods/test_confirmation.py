@@ -112,13 +112,23 @@ def test_heavy_tails_alone_earn_no_pole():
     assert confirmation.after_ratios(archive, tidier, "auto", turn) is archive
 
 
+def around_a_pole(noise, rng):
+    x = 3 + np.geomspace(0.2, 2, 60) * np.tile([-1, 1], 30)
+    y = 1 / (x - 3)
+    return x[:, None], y + rng.normal(0, noise * y.std(), len(y))
+
+
+@in_most_draws
+def test_a_pole_is_found_through_more_noise_than_a_close_law_has(rng):
+    assert fitted(*around_a_pole(0.12, rng)).predict([[3.1]])[0] > 8
+
+
 def test_a_loose_fit_earns_no_pole():
-    rng = np.random.default_rng(0)
-    y = 1 / (X[:, 0] - 3.01)
-    archive, tidier, turn = started("x0", y + rng.normal(0, 0.3 * y.std(), len(y)))
+    x, y = around_a_pole(0.4, np.random.default_rng(0))
+    archive, tidier, turn = started("x0", y, x)
     guarded = archive.problem
     unguarded = replace(guarded, points=replace(guarded.points, engine=Engine()))
-    pole = [Skeleton(list(parse("1/(x0 - 3.01)")), False)]
+    pole = [Skeleton(list(parse("1/(x0 - 3)")), False)]
     assert Archive.of(unguarded, pole).results.score.min() < archive.results.score.min() - 50
     after = confirmation.confirmed(archive, tidier, lambda _: [], turn).archive
     assert after.problem.engine.box is not None

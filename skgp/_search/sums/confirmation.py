@@ -43,7 +43,9 @@ def after_ratios(archive: Archive, tidier: Tidier, noise: str, turn: Turn) -> Ar
     problem = archive.problem
     objective = problem.likelihood.objective
     ratios = Ratios(tidier)
-    if not (objective.loss.is_squares and ratios.suits(archive)) or _fits_most_rows(archive):
+    if not (objective.loss.is_squares and ratios.suits(archive)):
+        return archive
+    if _fits_most_rows(archive, PRIOR.near_a_law):
         return archive
     wider = Archive(_unguarded(problem), archive.models.take(np.unique([0, archive.best])))
     found = []
@@ -59,12 +61,12 @@ def after_ratios(archive: Archive, tidier: Tidier, noise: str, turn: Turn) -> Ar
     # The noise that was believed may be mostly the law that was missed.
     anchored = reweighed(wider, noise, found)[1].problem
     found += [anchored.tuned(models, _RETUNING_STEPS) for models in found]
-    if not _fits_most_rows(Archive(anchored, Models.concatenate(found))):
+    if not _fits_most_rows(Archive(anchored, Models.concatenate(found)), PRIOR.loose_fit):
         return archive
     wider = Archive(anchored, Models.concatenate([archive.models, *found]))
     guarded = Archive(replace(anchored, points=problem.points), wider.models)
     best = wider if _has_earned_a_pole(wider, guarded) else guarded
-    return best if _fits_most_rows(best) else archive
+    return best if _fits_most_rows(best, PRIOR.loose_fit) else archive
 
 
 def confirmed(
@@ -136,17 +138,20 @@ def _unguarded(problem: Problem) -> Problem:
     return replace(problem, points=replace(problem.points, engine=problem.engine.unguarded))
 
 
-def _fits_most_rows(archive: Archive) -> bool:
-    """Whether the best is a close law by medians. Under heavy tails a mere spike is by means."""
+def _fits_most_rows(archive: Archive, share: float) -> bool:
+    """Whether the best is a law that leaves under this share of the variance, by medians.
+
+    Under heavy tails a mere spike does so by means.
+    """
     if not archive.results.is_law[archive.best]:
         return False
     y = archive.problem.likelihood.objective.rows.y
     left = np.median(np.abs(y - archive.problem.values(archive.model(archive.best).sum)))
-    return bool(left < PRIOR.near_a_law**0.5 * np.median(np.abs(y - np.median(y))))
+    return bool(left < share**0.5 * np.median(np.abs(y - np.median(y))))
 
 
 def _has_earned_a_pole(unguarded: Archive, guarded: Archive) -> bool:
-    """Only a close law may have one within the features' ranges, and at a price."""
+    """Only a law that is no loose fit may have one within the features' ranges, at a price."""
     gain = guarded.results.score.min() - unguarded.results.score.min()
-    is_close = unguarded.unexplained < PRIOR.near_a_law
+    is_close = unguarded.unexplained < PRIOR.loose_fit
     return bool(gain > 2 * PRIOR.pole and is_close and unguarded.results.is_law[unguarded.best])
