@@ -65,7 +65,7 @@ def plot(results):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", type=Path)
-    parser.add_argument("--splits", type=int, default=2)
+    parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--n-jobs", type=int, default=1, help="splits to run at once")
     parser.add_argument("--quick", action="store_true", help="only check that the script works")
     arguments = parser.parse_args()
@@ -78,7 +78,7 @@ if __name__ == "__main__":
     else:
         files = {f.stem: pd.read_csv(f).to_numpy(float) for f in arguments.tables.glob("*.csv")}
         tables = {name: (values[:, :-1], values[:, -1]) for name, values in files.items()}
-        n_splits, seconds = arguments.splits, 30
+        n_splits, seconds = arguments.splits, 10
 
     # Compile once, before the workers start.
     SymbolicRegressor(generations=10).fit(*load_diabetes(return_X_y=True))

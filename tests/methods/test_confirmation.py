@@ -1,6 +1,7 @@
 """What a formula must survive before its verdict, and what the prior makes of odd numbers."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from skgp._kernels.regression import LEFT_OUT, N_ERRORS, TRAINING
 from skgp._search.sums import confirmation
 from skgp._search.sums.algebra.tidying import Tidier
 from skgp._search.sums.archive import Archive
+from skgp._search.sums.ending import Ending
 from skgp._search.sums.models import Skeleton
 from skgp._search.sums.proposers.neighbours import Neighbours
 from skgp._search.sums.report import conclusion
@@ -173,6 +175,22 @@ def test_thirteen_runs_of_a_central_composite_design_earn_their_quadratic(rng):
     y = 80 + a + 0.5 * b - 1.4 * a**2 - b**2 + rng.normal(0, 0.2, 13)
     runs = np.column_stack([85 + 5 * a, 175 + 5 * b])
     assert fitted(runs, y, generations=3).score(runs, y) > 0.95
+
+
+def test_a_quadratic_that_wins_as_a_whole_is_not_confirmed():
+    a, b = np.random.default_rng(0).uniform(-1, 1, (2, 13))
+    runs = np.column_stack([a, b])
+    y = a + b - a**2 - 2 * b**2 + np.random.default_rng(1).normal(0, 0.01, 13)
+    archive, tidier, turn = started("x0*x1", y, runs)
+    ending = Ending(None, "auto", Rows(runs, y), turn.budget, tidier, None, lambda _: [], turn)
+    with patch.multiple(
+        "skgp._search.sums.ending",
+        after_ratios=lambda archive, *_: archive,
+        confirmed=lambda archive, *_: (archive, True),
+    ):
+        last, is_confirmed = ending.challenged(archive)
+    assert last.unexplained < 0.01
+    assert not is_confirmed
 
 
 @pytest.mark.slow

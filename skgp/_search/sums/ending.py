@@ -63,7 +63,9 @@ class Ending:
         archive = self._past_outliers(after_ratios(archive, self.tidier, self.noise, self.turn))
         with self.turn.budget.time_cut_to(0.4):
             archive, is_confirmed = confirmed(archive, self.tidier, self.proposers, self.turn)
-        return with_response_surface(archive), is_confirmed
+        # The quadratic wins as a whole, so none of its terms has been tested.
+        last = with_response_surface(archive)
+        return last, is_confirmed and last is archive
 
     def _past_outliers(self, archive: Archive) -> Archive:
         """Outliers have blurred what tells one law from another, so search on without them.
