@@ -102,7 +102,8 @@ def plain_attempt(judge: Judge, budget: Budget, rng: np.random.Generator) -> Att
     first = _with_constant_holes(judge, rng)
     if not np.isfinite(first.score):
         return None
-    return finished(judge, simplified(judge, search.found(first, budget), budget), first)
+    best = simplified(judge, search.found(first, budget), budget)
+    return finished(judge, _against_simplified_rivals(judge, best, budget), first)
 
 
 def attempted(
@@ -130,10 +131,7 @@ def attempted(
             finalists[hole].append(untied(tuple(term for term in terms if term.hole == hole)))
         best = chosen(judge, best, finalists, budget)
         best = _with_shared_curves(judge, best, finalists, budget, rng)
-    # A rival may be ahead once it too has shed its spare constants.
-    for rival in occams_window(judge, best)[1:_MAX_RIVALS]:
-        if rival.score < best.score + _CLOSE:
-            best = min(best, simplified(judge, rival, budget), key=score_of)
+    best = _against_simplified_rivals(judge, best, budget)
     if plain and not best.score < plain.judged.score - 1e-6:
         # A copy, which has the searches' systems among its rivals.
         return replace(plain)
@@ -147,6 +145,14 @@ def finished(judge: Judge, best: Judged, last_resort: Judged) -> Attempt | None:
         if np.isfinite((fit := joined(fit)).error):
             return Attempt(judge, judged, fit, judge.score(filled, fit))
     return None
+
+
+def _against_simplified_rivals(judge: Judge, best: Judged, budget: Budget) -> Judged:
+    """A rival may be close, or ahead, once it too has shed its spare constants."""
+    for rival in occams_window(judge, best)[1:_MAX_RIVALS]:
+        if rival.score < best.score + _CLOSE:
+            best = min(best, simplified(judge, rival, budget), key=score_of)
+    return best
 
 
 def _with_shared_curves(

@@ -128,11 +128,8 @@ class PlainSearch:
                 start = min(selection.met.values(), key=cost_of).chosen
             winners.append(selection.search(start, pool, self.rng))
             start = winners[-1].chosen
-        best, *others = sorted(selection.met.values(), key=cost_of)
+        best, *close = selection.leaders(_CLOSE)
         self._last = best.chosen
-        close = [other for other in others if other.cost < best.cost + _CLOSE]
-        # Those that only add to the best are poor rivals, and may be many.
-        close.sort(key=lambda other: {*best.chosen} < {*other.chosen})
         # A kind that the data lacks leaves far more than those errors.
         winners = [winner for winner in winners if winner.cost < _FAR * best.cost]
         tried = {subset.chosen: subset for subset in [best, *winners, *close[:_N_RIVALS]]}

@@ -5,7 +5,7 @@ stepwise, with Miller's exchanges (Subset Selection in Regression), in an iterat
 """
 
 from dataclasses import dataclass
-from itertools import combinations, permutations, product
+from itertools import combinations, permutations, product, takewhile
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -130,6 +130,23 @@ class SubsetSearch:
             if n_idle >= n_rates:
                 break
         return best
+
+    def leaders(self, margin: float) -> list[Subset]:
+        """The best that it has met, and then those within so many nats of it.
+
+        One that has all the terms of a better one is a poor rival, so those come last.
+        """
+        ranked = sorted(self.met.values(), key=cost_of)
+        distinct: dict[frozenset[int], Subset] = {}
+        others = []
+        for subset in takewhile(lambda each: each.cost < ranked[0].cost + margin, ranked):
+            at = np.array(subset.chosen, int)
+            terms = frozenset(self._columns[at][self.reactions.signs[at] != 0].tolist())
+            if any(better <= terms for better in distinct):
+                others.append(subset)
+            else:
+                distinct[terms] = subset
+        return [*distinct.values(), *others] or ranked[:1]
 
     def fitted(self, chosen: tuple[int, ...]) -> Subset:
         """Reactions whose weights would be negative are dropped, as in Lawson and Hanson's NNLS."""
