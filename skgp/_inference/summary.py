@@ -45,6 +45,7 @@ _VERDICTS = {
     "idle": (*_UNDECIDED, "the fit is no closer than that of a constant."),
     "untested": (*_UNDECIDED, "there are too few rows to test the fit."),
     "unconfirmed": (*_UNDECIDED, "the search ended before it could confirm its choice."),
+    "unvaried": (*_UNDECIDED, "the runs are too few or too alike to single out these terms."),
     "structure": (*_ROUGH, "the residuals are not just noise."),
     "long": (*_ROUGH, "too many terms or numbers are needed."),
     # A model of format 3 kept no reason.

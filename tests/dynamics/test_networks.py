@@ -11,9 +11,11 @@ from scipy.optimize import nnls
 from skgp import DynamicsRegressor
 from skgp._engine.budget import Budget
 from skgp._estimators.dynamics import regressor
-from skgp._search.dynamics.equations import Shape
+from skgp._search.dynamics.attempts import _with_constant_holes
+from skgp._search.dynamics.equations import RateTerm, Shape
 from skgp._search.dynamics.fitting import SystemFit
 from skgp._search.dynamics.judging import Judge
+from skgp._search.dynamics.plain import PlainSearch
 from skgp._search.dynamics.products import products
 from skgp._search.dynamics.reactions import Reactions, SubsetSearch, WeakSystem
 from skgp._search.dynamics.variational import linearised
@@ -92,6 +94,30 @@ def test_an_exact_linear_system_ends_the_fit(no_search):
     model = DynamicsRegressor(random_state=0).fit(times[:, None], y)
     assert model.verdict_ == "exact"
     assert_allclose(model.predict_rates(np.eye(4)), matrix.T + push, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("n_runs", [1, 4])
+def test_a_long_chain_is_recoverable_only_from_varied_runs(n_runs):
+    matrix = chain(12, 0)[0]
+    rng = np.random.default_rng(0)
+    times = np.linspace(0, 5, 40)
+    X = pd.DataFrame({"t": np.tile(times, n_runs), "run": np.repeat(range(n_runs), 40)})
+    starts = rng.uniform(0.1, 2, (n_runs, 12))
+    y = np.vstack([solved(lambda _, x: matrix @ x, start, times) for start in starts])
+    y = pd.DataFrame(y + rng.normal(0, 0.01, y.shape)).add_prefix("x")
+    equations, runs = prepared(X, y, run="run")
+    judge = Judge(equations, runs, weak_form(runs), 64, ALL_CODES)
+    shapes = [*map(Shape, products(range(12), ALL_CODES, 1, 12))]
+    terms = tuple(RateTerm(i, matrix[i, j], shapes[j]) for i, j in np.argwhere(matrix).tolist())
+    true = judge.judged(terms, _with_constant_holes(judge, rng))
+    assert PlainSearch(judge, rng).is_recoverable(true) == (n_runs > 1)
+
+
+def test_what_is_not_recoverable_is_no_law(monkeypatch):
+    monkeypatch.setattr(PlainSearch, "is_recoverable", lambda *_: False)
+    model = DynamicsRegressor(generations=1, random_state=0).fit(*epidemic(1))
+    assert model.verdict_ == "undecided"
+    assert "too few or too alike" in " ".join(str(model.summary()).split())
 
 
 def test_a_reaction_of_two_states_has_one_constant(no_search):

@@ -65,15 +65,43 @@ class PlainSearch:
                 break
         return best
 
+    def is_recoverable(self, best: Judged) -> bool:
+        """Whether the runs tell enough for a search to find the sparsest polynomial that fits.
+
+        For k terms of p, that takes n > 2 k log(p / n) measurements (Donoho and Tanner, Counting
+        Faces of Randomly Projected Polytopes). Here n counts the directions in which a term of the
+        usual strength shows above the noise. The p are the quadratic terms, or those of its degree.
+        """
+        terms = best.filled.terms
+        places = {shape.key: j for j, shape in enumerate(self._shapes)}
+        if not (terms and self.is_feasible and all(term.shape.key in places for term in terms)):
+            return True
+        own = np.array([places[term.shape.key] for term in terms])
+        width = np.count_nonzero(self._degrees <= max(2, self._degrees[own].max()))
+        gram = linearised(best.fit, self.judge.equations.sought, self._shapes[:width]).gram
+        lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+        columns = own + width * np.array([term.hole for term in terms])
+        strength = np.median(lengths[columns] * [abs(term.weight) for term in terms])
+        correlations = np.nan_to_num(gram / lengths / lengths[:, None])
+        n = max(1, int(np.sum(np.linalg.eigvalsh(correlations) * strength**2 > 1)))
+        return bool(n > 2 * len(terms) * np.log(len(gram) / n))
+
     @cached_property
     def _shapes(self) -> list[Shape]:
-        """The monomials, and then the curves."""
+        """The monomials by degree, and then the curves."""
         holes = self.judge.equations.holes
         variables = np.unique(np.concatenate([np.empty(0, int), *holes]))
         n = len(variables)
         degree = max([1] + [d for d, most in _MAX_VARIABLES.items() if n <= most])
         monomials = [ONE, *products(variables, self.judge.codes, degree, _MAX_COLUMNS)]
         return [*map(Shape, monomials), *self.curves]
+
+    @cached_property
+    def _degrees(self) -> np.ndarray:
+        """By shape. A curve counts as linear."""
+        at_two = values_of(self._shapes, np.full((1, self.judge.equations.outer.n_variables), 2.0))
+        is_monomial = np.array([shape.is_monomial for shape in self._shapes])
+        return np.where(is_monomial, np.log2(at_two[0]), 1)
 
     @cached_property
     def _reactions(self) -> Reactions:
@@ -92,9 +120,7 @@ class PlainSearch:
         If it shows none, they conserve the sum of all the states.
         """
         reactions = self._reactions
-        at_two = values_of(self._shapes, np.full((1, self.judge.equations.outer.n_variables), 2.0))
-        is_monomial = np.array([shape.is_monomial for shape in self._shapes])
-        degrees = np.where(is_monomial, np.log2(at_two[0]), 1)[reactions.monomials]
+        degrees = self._degrees[reactions.monomials]
         is_linear = degrees <= 1
         found = self.judge.weak.totals[:, self.judge.equations.sought]
         totals = found if len(found) else np.ones((1, found.shape[1]))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._engine.budget import Budget
-from ..._inference.model import FittedModel
+from ..._inference.model import FittedModel, Verdict
 from .attempts import Attempt, attempted, finished, plain_attempt, weighed
 from .choosing import simplified, untied
 from .equations import Equations
@@ -88,10 +88,13 @@ def find(
         if other and other.error < fit.error * (1 - 0.1 / runs.counts.sum()):
             fit = reweighted(other, noise)
     model = best.with_verdict(fit, is_confirmed)
-    assert model.verdict is not None
+    verdict = model.verdict
+    assert verdict is not None
+    if verdict.word == "law" and not PlainSearch(best.judge, rng).is_recoverable(best.judged):
+        model = replace(model, verdict=Verdict("undecided", "unvaried", verdict.rivals))
     reported = _rounded(fit, len(best.judged.filled.values))
     fits = [reported, *(rival.fit for rival in best.rivals[1:])]
-    places = sorted({0, *model.verdict.rivals}) if equations.holes else []
+    places = sorted({0, *verdict.rivals}) if equations.holes else []
     return Outcome(fit, reported, model, [(best.probabilities[j], fits[j]) for j in places])
 
 
