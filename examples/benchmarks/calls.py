@@ -81,6 +81,11 @@ def after_fit(call, prepare):
     return lambda size: partial(call, prepare(size)())
 
 
+def once_stored(call, make, data):
+    """``call(model)``, when pickling has done what the fit left for later."""
+    return lambda size: partial(call, round_trip(w.fitted(make, data, size)))
+
+
 def after_run(call):
     """``call(model, X, y)``. The size is that of the population."""
 
@@ -281,7 +286,9 @@ def results():
     ]:
         yield Row(f"{name}, first pickle", size, unit, after_fit(round_trip, fit(make, data)))
         for method in "confidence_intervals", "summary":
-            yield Row(f"{name}, {method}", size, unit, on_model(of_model(method), make, data))
+            yield Row(
+                f"{name}, {method}", size, unit, once_stored(methodcaller(method), make, data)
+            )
     pickled = after_run(lambda model, X, y: round_trip(model))
     yield Row("StandardGPRegressor, first pickle", 500, "individuals", pickled)
     estimate = on_model(of_model("estimate", "log(2)/k"), w.by_subject, w.subjects)
