@@ -69,8 +69,8 @@ class PlainSearch:
         """Whether the runs tell enough for a search to find the sparsest polynomial that fits.
 
         For k terms of p, that takes n > 2 k log(p / n) measurements (Donoho and Tanner, Counting
-        Faces of Randomly Projected Polytopes). Here n counts the directions in which a term of the
-        usual strength shows above the noise. The p are the quadratic terms, or those of its degree.
+        Faces of Randomly Projected Polytopes). Here n counts the directions in which the weakest
+        term shows above the noise. The p are the quadratic terms, or those of its degree.
         """
         terms = best.filled.terms
         places = {shape.key: j for j, shape in enumerate(self._shapes)}
@@ -81,7 +81,7 @@ class PlainSearch:
         gram = linearised(best.fit, self.judge.equations.sought, self._shapes[:width]).gram
         lengths = np.sqrt(np.maximum(gram.diagonal(), 1e-300))
         columns = own + width * np.array([term.hole for term in terms])
-        strength = np.median(lengths[columns] * [abs(term.weight) for term in terms])
+        strength = np.min(lengths[columns] * [abs(term.weight) for term in terms])
         correlations = np.nan_to_num(gram / lengths / lengths[:, None])
         n = max(1, int(np.sum(np.linalg.eigvalsh(correlations) * strength**2 > 1)))
         return bool(n > 2 * len(terms) * np.log(len(gram) / n))
