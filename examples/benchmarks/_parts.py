@@ -41,7 +41,7 @@ def fitted(model, X, y):
 
 
 def timed(seconds, seed, **settings):
-    return untimed(seed, generations=None, max_time=seconds, **settings)
+    return untimed(seed, **{"generations": None, "max_time": seconds} | settings)
 
 
 def untimed(seed, **settings):
